@@ -1,0 +1,1 @@
+//! Runs axum and tonic services on boss threads, pinned reactors and bounded business pools.
