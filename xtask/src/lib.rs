@@ -1,0 +1,26 @@
+//! The repository's own commands, and the helpers that they share with the tests in `xtask/tests`.
+
+pub mod step;
+pub mod tools;
+
+pub mod project;
+
+pub mod test;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+/// The root of this checkout.
+pub fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().expect("xtask is a folder of the checkout")
+}
+
+/// Refuses whatever is left once a command has taken its options.
+pub fn no_more(args: pico_args::Arguments) -> Result<()> {
+    match args.finish().first() {
+        Some(extra) => bail!("unexpected argument {extra:?}; see `cargo xtask --help`"),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,42 @@
+//! The command line of `cargo xtask`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use pico_args::Arguments;
+
+/// A command's name, its line of help and its entry point.
+type Task = (&'static str, &'static str, fn(Arguments) -> Result<()>);
+
+const TASKS: &[Task] = &[("test", "Run every test", xtask::test::run)];
+
+fn main() -> ExitCode {
+    match dispatch(Arguments::from_env()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(mut args: Arguments) -> Result<()> {
+    let name = args.subcommand()?;
+    if name.is_none() || args.contains(["-h", "--help"]) {
+        println!("{}", usage());
+        return Ok(());
+    }
+    let name = name.unwrap_or_default();
+    match TASKS.iter().find(|task| task.0 == name) {
+        Some((_, _, run)) => run(args),
+        None => bail!("there is no command `{name}`\n\n{}", usage()),
+    }
+}
+
+fn usage() -> String {
+    let mut text = String::from("Usage: cargo xtask <command>\n");
+    for (name, about, _) in TASKS {
+        text += &format!("\n  {name:<7}{about}");
+    }
+    text
+}

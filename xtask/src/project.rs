@@ -1,0 +1,55 @@
+//! Generates services from this checkout, as it is on disk.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::{root, step::Run, tools};
+
+/// Generates the service `name` in a new folder below `parent`, and returns that folder.
+///
+/// `parent` must lie outside the checkout. Each option reads like `protocols=http`.
+pub fn generate(parent: &Path, name: &str, options: &[&str]) -> Result<PathBuf> {
+    let source = snapshot()?;
+    let mut command = cargo_generate(parent)?;
+    command.arg("--path").arg(source.path());
+    command.args(["--name", name]);
+    for option in options {
+        command.args(["--define", option]);
+    }
+    command.read()?;
+    Ok(parent.join(name))
+}
+
+/// `cargo generate --silent`, to be run in `folder`.
+pub fn cargo_generate(folder: &Path) -> Result<Command> {
+    let mut command = Command::new(tools::cargo_generate()?);
+    command.args(["generate", "--silent"]).current_dir(folder);
+    // It insists on an author's name, which the template never uses.
+    command.env("USER", "bosun");
+    Ok(command)
+}
+
+/// A copy of the checkout without what git ignores: `--path` would copy all of `target/` too.
+pub fn snapshot() -> Result<TempDir> {
+    let copy = TempDir::with_prefix("bosun-template-")?;
+    let files = Command::new("git")
+        .args(["ls-files", "-z", "--cached", "--others"])
+        .arg("--exclude-standard")
+        .current_dir(root())
+        .read()?;
+    for file in files.split_terminator('\0') {
+        let (from, to) = (root().join(file), copy.path().join(file));
+        // Git still lists a file whose removal is not staged.
+        if from.is_file() {
+            fs::create_dir_all(to.parent().unwrap_or(copy.path()))?;
+            fs::copy(&from, &to).with_context(|| format!("cannot copy {file}"))?;
+        }
+    }
+    Ok(copy)
+}
