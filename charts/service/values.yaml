@@ -1,0 +1,219 @@
+# The service's name in labels. Empty: the name of its objects.
+nameOverride: ""
+# The name of the Deployment and the Service. Empty: the release's name.
+fullnameOverride: ""
+
+image:
+  # Empty: the service's name, which suits an image loaded into a local cluster.
+  repository: ""
+  # Empty: the chart's appVersion. Quote it, or YAML reads 1.10 as 1.1.
+  tag: ""
+  # sha256:... fixes the image whatever the tag says.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Left to the autoscaler when that is on.
+replicaCount: 2
+
+# The CPU request and limit also decide how many threads the service starts.
+resources:
+  requests:
+    cpu: 100m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+
+# Above 0, each pod is Guaranteed and has this many whole cores, in place of the CPU in `resources`.
+# On a node with the static CPU manager the service then pins one reactor to each.
+dedicatedCores: 0
+
+# Null leaves the choice to the service, whose first log lines say what it chose and why.
+threads:
+  # boss-worker, single, pooled, reuseport, thread-per-connection or work-stealing.
+  model: null
+  # epoll, io-uring or auto. Most runtimes' default seccomp profile denies io_uring.
+  io: null
+  # Threads that accept connections and do TLS handshakes.
+  boss: null
+  # Reactors: they do I/O and run handlers.
+  workers: null
+  # auto, on, off, or a CPU list such as "2-5,8".
+  pin: null
+  business:
+    threads: null
+    queue: null
+    nice: null
+  # Pools that the service declares, such as `hash: {threads: 2, queue: 64}`.
+  pools: {}
+
+# The service's settings file. Running pods take up a change to business_threads, business_queue,
+# log_filter or a pool's size; any other change replaces them. `app` holds the service's own
+# settings. It is kept in a ConfigMap, so secrets belong in `env` or `envFrom`.
+#   log_filter: debug
+#   max_body: 16MiB
+#   app: {greeting: Ahoy}
+config: {}
+
+# As in a container's spec. A variable wins over the same setting in `config`.
+env: []
+envFrom: []
+
+shutdown:
+  # How long a pod keeps serving after SIGTERM, while its endpoint is withdrawn. Raise it if
+  # rollouts refuse connections, as they can behind a cloud load balancer.
+  delaySeconds: 5
+  # How long work in flight then has to finish.
+  timeoutSeconds: 20
+  # Time for shutdown hooks and the last export of telemetry. The grace period is the three's sum.
+  cleanupSeconds: 10
+
+tls:
+  # A kubernetes.io/tls Secret. The service then speaks only TLS, and reloads a renewed certificate.
+  secretName: ""
+  # none, optional or required. Clients' certificates are checked against the Secret's ca.crt.
+  clientAuth: none
+
+# The pod's ports: HTTP and gRPC share one; probes and metrics have the other.
+ports:
+  http: 8080
+  admin: 9090
+
+service:
+  type: ClusterIP
+  port: 80
+  # A second door to the same port, so that meshes and gateways know to speak HTTP/2.
+  grpcPort: 50051
+  # Some gateways want kubernetes.io/h2c. With TLS, both ports say https.
+  grpcAppProtocol: grpc
+  annotations: {}
+  # Also make NAME-headless, whose DNS name lists the ready pods, for gRPC clients that balance.
+  # They dial `ports.http`.
+  headless: false
+
+serviceAccount:
+  create: true
+  # Empty: the service's name, or `default` when `create` is false.
+  name: ""
+  annotations: {}
+  # Switch on if the service calls the Kubernetes API.
+  automount: false
+
+# Timings, as in a container's spec. All three ask the admin port, which answers under any load.
+probes:
+  # Asks /livez, so a slow set-up or a missing database never restarts the pod.
+  startup: {periodSeconds: 1, timeoutSeconds: 2, failureThreshold: 60}
+  readiness: {periodSeconds: 2, timeoutSeconds: 3, failureThreshold: 3}
+  liveness: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 3}
+
+# Runs the image's `migrate` command before each install and upgrade. A failure stops the release.
+migration:
+  enabled: false
+  args: [migrate]
+  backoffLimit: 2
+  activeDeadlineSeconds: 600
+  # The chart's own account does not exist before the first install. Empty: the service's account
+  # if you supply it, and otherwise the namespace's default.
+  serviceAccountName: ""
+
+test:
+  # `helm test` asks /readyz, and also this path through the Service unless TLS is on.
+  path: ""
+
+# The default never takes a pod away before its replacement is ready.
+strategy:
+  type: RollingUpdate
+  rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+minReadySeconds: 0
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+  # Set, it takes the place of maxUnavailable.
+  minAvailable: null
+
+# A constraint with no labelSelector gets the service's own.
+topologySpreadConstraints:
+  - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+  - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  # Of the request. Null leaves the metric out.
+  targetCPUUtilizationPercentage: 70
+  targetMemoryUtilizationPercentage: null
+  # Further metrics and the scaling behaviour, as in an autoscaler's spec.
+  metrics: []
+  behavior: {}
+
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  # - host: orders.example.com
+  #   paths: [{path: /, pathType: Prefix}]
+  hosts: []
+  tls: []
+
+# Gateway API routes. Each needs parentRefs; with no `matches` it takes every request.
+httpRoute:
+  enabled: false
+  annotations: {}
+  parentRefs: []
+  hostnames: []
+  matches: []
+grpcRoute:
+  enabled: false
+  annotations: {}
+  parentRefs: []
+  hostnames: []
+  matches: []
+
+networkPolicy:
+  enabled: false
+  # Who may call the service. The default is its namespace; add your gateway's. Empty: nobody.
+  from:
+    - podSelector: {}
+  # Who may reach the admin port: add Prometheus.
+  metricsFrom: []
+  # Rules for outbound traffic. Empty leaves it open; otherwise remember DNS.
+  egress: []
+
+# For the Prometheus operator and Grafana's sidecar. `labels` are what they select by.
+metrics:
+  podMonitor: {enabled: false, interval: 30s, labels: {}}
+  serviceMonitor: {enabled: false, interval: 30s, labels: {}}
+  alerts: {enabled: false, labels: {}}
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+# These defaults meet the `restricted` Pod Security level.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# On every object, and on the pods.
+labels: {}
+podLabels: {}
+# On the Deployment.
+annotations: {}
+podAnnotations: {}
+
+# As in a pod's spec. /tmp is a small emptyDir unless you mount your own.
+volumes: []
+volumeMounts: []
+initContainers: []
+nodeSelector: {}
+affinity: {}
+tolerations: []
+priorityClassName: ""
