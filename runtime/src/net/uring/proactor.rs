@@ -1,0 +1,151 @@
+//! The connections of one ring, and the turn that starts their operations and completes them.
+//!
+//! Invariant: turns run on the reactor's thread alone, and leave nothing unsubmitted. The kernel
+//! finishes an operation on the thread that submitted it, so one left by another thread would
+//! interrupt that thread and fail when it exits. Other threads only queue their connection.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::task::Waker;
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use slab::Slab;
+
+use super::connection::{Connection, Shared, Spares};
+use super::kernel::Kernel;
+
+/// A turn comes early once this many connections wait for it. More would save little, while the
+/// first responses waited and new requests used up the shared buffers.
+const BATCH: usize = 32;
+
+/// The most dropped streams that may be waiting for their peers to make room. They no longer
+/// count as connections, so they need a bound of their own.
+pub(super) const MOST_LINGERING: usize = 64;
+
+pub(super) struct Proactor {
+    pub(super) shared: Shared,
+    pub(super) connections: Slab<Connection>,
+    /// The connections that need a turn, each once.
+    queue: VecDeque<usize>,
+    /// Dropped streams with unsent bytes, and when each is given up on; oldest first.
+    lingering: VecDeque<(usize, Instant)>,
+    linger: Duration,
+    reactor: ThreadId,
+    /// The task that takes turns. Waking it puts it behind the tasks that are ready now, so they
+    /// share one submission, and that happens even if the reactor never parks.
+    pub(super) driver: Option<Waker>,
+}
+
+impl Proactor {
+    pub(super) fn new(linger: Duration) -> io::Result<Self> {
+        Ok(Self {
+            shared: Shared {
+                kernel: Kernel::new()?,
+                spares: Spares::default(),
+                woken: Vec::new(),
+            },
+            connections: Slab::new(),
+            queue: VecDeque::new(),
+            lingering: VecDeque::new(),
+            linger,
+            reactor: thread::current().id(),
+            driver: None,
+        })
+    }
+
+    pub(super) fn open(&mut self, socket: Arc<TcpStream>) -> usize {
+        self.connections.insert(Connection::new(socket))
+    }
+
+    /// Runs `action` on a connection, and arranges the turn that this calls for.
+    pub(super) fn update<T>(
+        &mut self,
+        key: usize,
+        action: impl FnOnce(&mut Connection, &mut Shared) -> T,
+    ) -> T {
+        let result = action(&mut self.connections[key], &mut self.shared);
+        self.enqueue(key);
+        if self.queue.len() >= BATCH && self.on_reactor() {
+            self.turn();
+        } else if !self.queue.is_empty() || self.shared.kernel.has_completions() {
+            self.shared.woken.extend(self.driver.take());
+        }
+        result
+    }
+
+    pub(super) fn close(&mut self, key: usize) {
+        let connection = &mut self.connections[key];
+        connection.close(&mut self.shared);
+        if connection.has_unsent() {
+            let deadline = Instant::now() + self.linger;
+            self.lingering.push_back((key, deadline));
+            self.shared.woken.extend(self.driver.take());
+        }
+        self.update(key, |_, _| ());
+    }
+
+    /// When a turn is needed even if nothing else happens.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.lingering.front().map(|&(_, deadline)| deadline)
+    }
+
+    pub(super) fn turn(&mut self) {
+        debug_assert!(self.on_reactor(), "a ring is driven where it was made");
+        self.abort_overdue();
+        loop {
+            for _ in 0..2 * BATCH {
+                let Some(key) = self.queue.pop_front() else {
+                    break;
+                };
+                self.advance(key);
+            }
+            self.shared.kernel.submit();
+            while let Some((key, completion)) = self.shared.kernel.next_completion() {
+                self.connections[key].complete(&mut self.shared, completion);
+                self.enqueue(key);
+            }
+            if self.queue.is_empty() && !self.shared.kernel.needs_submit() {
+                return;
+            }
+        }
+    }
+
+    fn advance(&mut self, key: usize) {
+        let connection = &mut self.connections[key];
+        connection.queued = false;
+        if connection.is_finished() {
+            self.connections.remove(key);
+            self.lingering.retain(|&(lingering, _)| lingering != key);
+        } else {
+            connection.start_operations(&mut self.shared, key);
+        }
+    }
+
+    fn enqueue(&mut self, key: usize) {
+        let connection = &mut self.connections[key];
+        if !connection.queued && connection.needs_turn() {
+            connection.queued = true;
+            self.queue.push_back(key);
+        }
+    }
+
+    fn abort_overdue(&mut self) {
+        while let Some(&(key, deadline)) = self.lingering.front()
+            && (self.lingering.len() > MOST_LINGERING || deadline <= Instant::now())
+        {
+            self.lingering.pop_front();
+            let connection = &mut self.connections[key];
+            if connection.has_unsent() {
+                connection.abort(&mut self.shared);
+                self.enqueue(key);
+            }
+        }
+    }
+
+    fn on_reactor(&self) -> bool {
+        thread::current().id() == self.reactor
+    }
+}

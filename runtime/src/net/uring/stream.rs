@@ -1,0 +1,92 @@
+//! A TCP stream whose reads and writes complete through a ring. Any thread may use or drop it.
+
+use std::io::{self, IoSlice};
+use std::net::TcpStream;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::connection::{Connection, Shared};
+use super::ring::Ring;
+
+/// As with any socket, a write that succeeds has been accepted, not delivered, and a failure to
+/// deliver it is reported by a later call. Accepted bytes are still sent after a drop; shutting
+/// down waits until the kernel has them all.
+pub(crate) struct Stream {
+    ring: Ring,
+    key: usize,
+    socket: Arc<TcpStream>,
+}
+
+impl Ring {
+    /// Takes over a connected socket, which must not be registered with a runtime.
+    pub(crate) fn adopt(&self, socket: TcpStream) -> io::Result<Stream> {
+        let socket = Arc::new(socket);
+        Ok(Stream {
+            ring: self.clone(),
+            key: self.with(|proactor| proactor.open(Arc::clone(&socket))),
+            socket,
+        })
+    }
+}
+
+impl Stream {
+    fn update<T>(&self, action: impl FnOnce(&mut Connection, &mut Shared) -> T) -> T {
+        self.ring.with(|proactor| proactor.update(self.key, action))
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.update(|connection, shared| connection.poll_read(shared, cx, buf))
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.update(|connection, shared| connection.poll_write(shared, cx, slices))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.update(|connection, _| connection.poll_flush(cx))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.update(|connection, shared| connection.poll_shutdown(shared, cx))
+    }
+}
+
+impl AsFd for Stream {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.ring.with(|proactor| proactor.close(self.key));
+    }
+}
