@@ -1,0 +1,163 @@
+//! The command line that every service has. Settings come from variables, never from flags.
+
+use clap::{Arg, ArgAction, ArgMatches};
+
+use crate::config;
+
+/// What the process was asked to do.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Command {
+    Serve,
+    Plan {
+        json: bool,
+    },
+    Config,
+    Probe {
+        url: String,
+    },
+    /// One of the service's own commands.
+    Custom {
+        name: String,
+        args: Vec<String>,
+    },
+}
+
+/// Reads the process's arguments. `custom` has the name and summary of each of the service's own
+/// commands. Exits with 0 after `--help` or `--version`, and with 2 on misuse.
+pub(crate) fn parse(name: &str, version: &str, custom: &[(&str, &str)]) -> Command {
+    interpret(&grammar(name, version, custom).get_matches())
+}
+
+fn grammar(name: &str, version: &str, custom: &[(&str, &str)]) -> clap::Command {
+    let json = Arg::new("json")
+        .long("json")
+        .action(ArgAction::SetTrue)
+        .help("Print it as JSON");
+    let url = Arg::new("url")
+        .value_name("URL")
+        .required(true)
+        .help("Such as http://127.0.0.1:9090/readyz");
+    let mut grammar = clap::Command::new(name.to_owned())
+        .version(version.to_owned())
+        .about("With no command, serves HTTP and gRPC until SIGTERM or Ctrl-C.")
+        .after_help(config::variables_help())
+        .subcommand(
+            clap::Command::new("plan")
+                .about("Show which threads would run here, and why")
+                .arg(json),
+        )
+        .subcommand(
+            clap::Command::new("config")
+                .about("Show each setting's value and source, with secrets hidden"),
+        )
+        .subcommand(
+            clap::Command::new("probe")
+                .about("GET an http URL, and exit with 0 if it answers 2xx")
+                .arg(url),
+        );
+    for &(name, summary) in custom {
+        assert!(
+            name != "help" && grammar.find_subcommand(name).is_none(),
+            "there is already a command called `{name}`; give `.command(..)` another name"
+        );
+        let args = Arg::new("args")
+            .value_name("ARGS")
+            .num_args(0..)
+            .trailing_var_arg(true)
+            .allow_hyphen_values(true);
+        grammar = grammar.subcommand(
+            clap::Command::new(name.to_owned())
+                .about(summary.to_owned())
+                .arg(args),
+        );
+    }
+    grammar
+}
+
+fn interpret(matches: &ArgMatches) -> Command {
+    match matches.subcommand() {
+        None => Command::Serve,
+        Some(("plan", plan)) => Command::Plan {
+            json: plan.get_flag("json"),
+        },
+        Some(("config", _)) => Command::Config,
+        Some(("probe", probe)) => Command::Probe {
+            url: probe.get_one("url").cloned().unwrap_or_default(),
+        },
+        Some((name, custom)) => Command::Custom {
+            name: name.to_owned(),
+            args: custom
+                .get_many("args")
+                .unwrap_or_default()
+                .cloned()
+                .collect(),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::error::ErrorKind;
+
+    use super::*;
+
+    fn run(line: &str) -> Result<Command, clap::Error> {
+        let grammar = grammar("orders", "1.2.3", &[("migrate", "Apply migrations")]);
+        grammar
+            .try_get_matches_from(line.split(' '))
+            .map(|matches| interpret(&matches))
+    }
+
+    #[test]
+    fn each_command_is_understood() {
+        let migrate = |args: &[&str]| Command::Custom {
+            name: "migrate".into(),
+            args: args.iter().map(|arg| arg.to_string()).collect(),
+        };
+        for (line, want) in [
+            ("orders", Command::Serve),
+            ("orders plan", Command::Plan { json: false }),
+            ("orders plan --json", Command::Plan { json: true }),
+            ("orders config", Command::Config),
+            (
+                "orders probe http://a/b",
+                Command::Probe {
+                    url: "http://a/b".into(),
+                },
+            ),
+            ("orders migrate", migrate(&[])),
+            ("orders migrate --to 7 -n", migrate(&["--to", "7", "-n"])),
+        ] {
+            assert_eq!(run(line).unwrap(), want, "{line}");
+        }
+    }
+
+    #[test]
+    fn asking_for_help_never_runs_a_command() {
+        assert_eq!(
+            run("orders migrate --help").unwrap_err().kind(),
+            ErrorKind::DisplayHelp
+        );
+        let help = run("orders --help").unwrap_err().to_string();
+        for part in [
+            "Apply migrations",
+            "BOSUN_MODEL  [default: boss-worker]",
+            "BOSUN_POOL_<NAME>_QUEUE",
+        ] {
+            assert!(help.contains(part), "{part} is not in {help}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_command_exits_with_2_and_a_suggestion() {
+        let error = run("orders migrat").unwrap_err();
+        assert_eq!(error.exit_code(), 2);
+        assert!(error.to_string().contains("'migrate'"), "{error}");
+    }
+
+    #[test]
+    #[should_panic = "already a command called `plan`"]
+    fn a_built_in_command_cannot_be_shadowed() {
+        grammar("orders", "1.2.3", &[("plan", "")]);
+    }
+}

@@ -1,0 +1,92 @@
+//! Settings that are each valid but contradict one another, whatever the host.
+
+use std::net::SocketAddr;
+
+use super::problem::Problem;
+use super::settings::Settings;
+
+pub(super) fn contradictions(settings: &Settings) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    // Blames the first of the two that the user set. A bad value has had its message already.
+    let mut clash = |variables: [&str; 2], advice: String| {
+        if !variables
+            .iter()
+            .any(|variable| settings.is_refused(variable))
+        {
+            let blamed = variables
+                .into_iter()
+                .find(|variable| settings.is_set(variable));
+            problems.push(settings.problem(blamed.unwrap_or(variables[0]), advice));
+        }
+    };
+
+    for (variable, needed) in [
+        ("BOSUN_TLS_CERT", "BOSUN_TLS_KEY"),
+        ("BOSUN_TLS_KEY", "BOSUN_TLS_CERT"),
+        ("BOSUN_TLS_CLIENT_CA", "BOSUN_TLS_CERT"),
+        ("BOSUN_TLS_CLIENT_AUTH", "BOSUN_TLS_CLIENT_CA"),
+    ] {
+        if settings.is_set(variable) && !settings.is_set(needed) {
+            clash(
+                [variable, needed],
+                format!("needs {needed}; set both or neither"),
+            );
+        }
+    }
+
+    if let (Some(request), Some(limit)) = (settings.cpu_request, settings.cpu_limit)
+        && request > limit
+    {
+        let advice =
+            format!("is above BOSUN_CPU_LIMIT, {limit}; lower the request or raise the limit");
+        clash(["BOSUN_CPU_REQUEST", "BOSUN_CPU_LIMIT"], advice);
+    }
+
+    if settings.stall_fatal < settings.stall_warn {
+        let [warn, fatal] =
+            [settings.stall_warn, settings.stall_fatal].map(humantime::format_duration);
+        let advice = format!(
+            "a stall would fail /livez before it is reported; keep BOSUN_STALL_WARN ({warn}) below \
+             BOSUN_STALL_FATAL ({fatal})"
+        );
+        clash(["BOSUN_STALL_FATAL", "BOSUN_STALL_WARN"], advice);
+    }
+
+    let mut listeners = vec![
+        ("BOSUN_LISTEN", settings.listen),
+        ("BOSUN_ADMIN_LISTEN", settings.admin_listen),
+    ];
+    if !settings.debug_listen_is_default {
+        listeners.extend(
+            settings
+                .debug_listen
+                .map(|address| ("BOSUN_DEBUG_LISTEN", address)),
+        );
+    }
+    for (index, &(later, address)) in listeners.iter().enumerate() {
+        for &(earlier, _) in listeners[..index]
+            .iter()
+            .filter(|(_, other)| overlap(address, *other))
+        {
+            let port = address.port();
+            let advice = format!("{earlier} and {later} both use port {port}; give each its own");
+            clash([later, earlier], advice);
+        }
+    }
+
+    let is_denied = |allowed| settings.deny.iter().any(|denied| denied.contains(allowed));
+    if !settings.allow.is_empty() && settings.allow.iter().all(is_denied) {
+        let advice = "BOSUN_DENY covers all of it and wins, so nobody could connect; BOSUN_ALLOW \
+                      alone already refuses everyone else";
+        clash(["BOSUN_ALLOW", "BOSUN_DENY"], advice.into());
+    }
+    problems
+}
+
+fn overlap(a: SocketAddr, b: SocketAddr) -> bool {
+    // `[::]` takes IPv4 as well; `0.0.0.0` leaves IPv6 free.
+    let covers = |wide: SocketAddr, other: SocketAddr| {
+        wide.ip().is_unspecified() && (wide.is_ipv6() || other.is_ipv4())
+    };
+    a.port() != 0 && a.port() == b.port() && (a.ip() == b.ip() || covers(a, b) || covers(b, a))
+}

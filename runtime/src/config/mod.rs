@@ -1,0 +1,78 @@
+//! Settings: defaults, then the file that `BOSUN_CONFIG` names, then the environment.
+//!
+//! Invariants: a value stays text until its type is known; one load finds every problem; and
+//! no problem or report holds a secret.
+
+mod checks;
+mod environment;
+mod keywords;
+mod parse;
+mod pool_spec;
+mod problem;
+mod reader;
+mod report;
+mod secret;
+mod settings;
+mod sources;
+mod table;
+mod tree;
+mod typed;
+
+use serde::de::DeserializeOwned;
+
+pub(crate) use self::environment::Environment;
+pub(crate) use self::keywords::{Io, LogFormat, Model, Pin};
+pub(crate) use self::pool_spec::PoolKind;
+pub use self::pool_spec::PoolSpec;
+pub(crate) use self::problem::Problem;
+pub(crate) use self::report::variables_help;
+pub use self::secret::Secret;
+pub(crate) use self::settings::{Millicores, Settings, Tls};
+
+/// What the service's code declares.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Declared {
+    pub(crate) pools: Vec<PoolSpec>,
+    /// A field of the typed settings, and a conventional variable that also sets it.
+    pub(crate) aliases: Vec<(String, String)>,
+}
+
+/// The outcome of [`load`]. It is fit to run on only if `problems` is empty.
+pub(crate) struct Loaded<S> {
+    /// A bad value leaves its default here, so that the planner can add its own problems.
+    pub(crate) settings: Settings,
+    /// The service's own settings, unless one of them is missing or bad.
+    pub(crate) app: Option<S>,
+    pub(crate) problems: Vec<Problem>,
+}
+
+impl<S> Loaded<S> {
+    /// The text of the `config` command: each effective value and its source.
+    pub(crate) fn report(&self) -> String {
+        report::effective(&self.settings.rows)
+    }
+}
+
+/// Reads Bosun's settings and the service's own. Blocks while it reads the files they name.
+pub(crate) fn load<S: DeserializeOwned>(env: &Environment, declared: &Declared) -> Loaded<S> {
+    let sources = sources::gather(env, &declared.aliases);
+    let mut problems = sources.problems;
+
+    let mut reader = reader::Reader::new(sources.bosun);
+    let mut settings = table::read(&mut reader, env, &declared.pools);
+    settings.rows = reader.finish(&mut problems);
+    problems.extend(checks::contradictions(&settings));
+    problems.extend(pool_spec::problems(&declared.pools));
+
+    let typed = typed::read(sources.app, &declared.aliases);
+    settings.rows.extend(typed.rows);
+    // Whatever an unreadable file was meant to supply is not worth listing as missing.
+    if !sources.file_failed {
+        problems.extend(typed.problems);
+    }
+    Loaded {
+        settings,
+        app: typed.value,
+        problems,
+    }
+}

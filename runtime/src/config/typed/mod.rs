@@ -1,0 +1,43 @@
+//! The service's own settings: `APP_*` and the file's `[app]` table, read into its own type.
+//!
+//! serde stops at its first error, and an operator wants them all. So a value that is bad or
+//! missing is marked in the tree and given a stand-in, and deserializing starts again, until it
+//! gets through. What it builds from stand-ins is thrown away; the marks become the problems.
+
+mod de;
+mod error;
+mod findings;
+mod node;
+
+use serde::de::DeserializeOwned;
+
+use self::error::Error;
+use self::node::Node;
+use super::problem::Problem;
+use super::tree::{Content, Given, Origin, Row, Table};
+
+pub(super) struct Typed<S> {
+    pub(super) value: Option<S>,
+    pub(super) rows: Vec<Row>,
+    pub(super) problems: Vec<Problem>,
+}
+
+pub(super) fn read<S: DeserializeOwned>(given: Table, aliases: &[(String, String)]) -> Typed<S> {
+    let mut root = Node::from(Given {
+        origin: Origin::Default,
+        content: Content::Table(given),
+    });
+    // Each retry marks one more value or uses up one of its stand-ins, so this ends.
+    let value = loop {
+        match root.attempt(|root| S::deserialize(root)) {
+            Err(Error::Retry) if !root.is_left_out() => {}
+            outcome => break outcome.ok(),
+        }
+    };
+    let (rows, problems) = findings::collect(&root, aliases);
+    Typed {
+        value: value.filter(|_| problems.is_empty()),
+        rows,
+        problems,
+    }
+}

@@ -1,0 +1,129 @@
+//! Finds the cgroup whose CPU quota binds this process, under cgroup v1 or v2.
+//!
+//! A quota on any ancestor binds too, so the tightest one wins. Whatever cannot be read sets no
+//! quota: sandboxes hide these files, and a service must still start there.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use crate::config::Millicores;
+
+/// A CPU quota, and the cgroup that sets it.
+#[derive(Clone, Debug)]
+pub(crate) struct Quota {
+    pub(super) cpus: Millicores,
+    pub(super) directory: PathBuf,
+}
+
+/// How much the quota has held the cgroup back since it was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Throttling {
+    pub(crate) periods: u64,
+    pub(crate) throttled_periods: u64,
+    pub(crate) throttled: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Version {
+    V1,
+    V2,
+}
+
+impl Quota {
+    /// Looks under `root`, which is `/` outside tests.
+    pub(super) fn find(root: &Path) -> Option<Self> {
+        let memberships = fs::read_to_string(root.join("proc/self/cgroup")).ok()?;
+        let mounts = fs::read_to_string(root.join("proc/self/mountinfo")).ok()?;
+        let (version, cgroup) = membership(&memberships)?;
+        let mounts = mounts.lines().filter_map(|line| mount(line, version));
+        let directories = mounts.flat_map(|(subtree, mount_point)| {
+            // A container may see its own cgroup mounted under a name that is not its path.
+            let inside = Path::new(cgroup).strip_prefix(subtree).ok();
+            let inside =
+                inside.filter(|path| !path.components().any(|part| part == Component::ParentDir));
+            let top = root.join(mount_point.trim_start_matches('/'));
+            inside
+                .unwrap_or(Path::new(""))
+                .ancestors()
+                .map(move |path| top.join(path))
+        });
+        directories
+            .filter_map(|directory| {
+                Some(Self {
+                    cpus: quota(&directory, version)?,
+                    directory,
+                })
+            })
+            .min_by_key(|quota| quota.cpus)
+    }
+
+    pub(super) fn throttling(&self) -> Option<Throttling> {
+        let stat = fs::read_to_string(self.directory.join("cpu.stat")).ok()?;
+        let field = |name: &str| {
+            stat.lines()
+                .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+        };
+        let v2 = field("throttled_usec").map(Duration::from_micros);
+        Some(Throttling {
+            periods: field("nr_periods")?,
+            throttled_periods: field("nr_throttled")?,
+            throttled: v2.or_else(|| field("throttled_time").map(Duration::from_nanos))?,
+        })
+    }
+}
+
+/// The hierarchy that has the CPU controller, and this process's path in it. A hybrid host
+/// lists both versions, and then v1 has it.
+fn membership(memberships: &str) -> Option<(Version, &str)> {
+    let entries = || {
+        memberships
+            .lines()
+            .filter_map(|line| line.split_once(':')?.1.split_once(':'))
+    };
+    let v1 = entries().find(|(controllers, _)| lists_cpu(controllers));
+    let v2 = entries().find(|(controllers, _)| controllers.is_empty());
+    v1.map(|(_, path)| (Version::V1, path))
+        .or(v2.map(|(_, path)| (Version::V2, path)))
+}
+
+/// The subtree that a line of `mountinfo` mounts, and where, if it is of the CPU's hierarchy.
+fn mount(line: &str, version: Version) -> Option<(String, String)> {
+    let (place, filesystem) = line.split_once(" - ")?;
+    let mut filesystem = filesystem.split(' ');
+    let matches = match (version, filesystem.next()?) {
+        (Version::V1, "cgroup") => lists_cpu(filesystem.nth(1)?),
+        (Version::V2, "cgroup2") => true,
+        _ => false,
+    };
+    // systemd's unit names hold backslashes, which `mountinfo` writes in octal, like spaces.
+    let mut paths = place
+        .split(' ')
+        .skip(3)
+        .map(|path| path.replace("\\040", " ").replace("\\134", "\\"));
+    matches.then_some((paths.next()?, paths.next()?))
+}
+
+fn lists_cpu(controllers: &str) -> bool {
+    controllers.split(',').any(|controller| controller == "cpu")
+}
+
+/// No quota is `max` in v2 and `-1` in v1; neither parses.
+fn quota(directory: &Path, version: Version) -> Option<Millicores> {
+    let read = |name| fs::read_to_string(directory.join(name)).ok();
+    let text = match version {
+        Version::V1 => format!(
+            "{} {}",
+            read("cpu.cfs_quota_us")?,
+            read("cpu.cfs_period_us")?
+        ),
+        Version::V2 => read("cpu.max")?,
+    };
+    let mut numbers = text
+        .split_whitespace()
+        .map(|number| number.parse::<usize>().ok());
+    let (quota, period) = (numbers.next()??, numbers.next()??);
+    Some(Millicores(
+        quota.checked_mul(1000)?.checked_div(period)?.max(1),
+    ))
+}

@@ -1,0 +1,48 @@
+//! What the planner needs to know about the machine, gathered once at start.
+
+use std::path::Path;
+
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+use super::cgroup::{Quota, Throttling};
+use crate::config::Environment;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Host {
+    /// The affinity mask, in rising order; never empty.
+    pub(crate) cpus: Vec<usize>,
+    pub(crate) quota: Option<Quota>,
+    pub(crate) kubernetes: bool,
+    /// The soft limit on open files.
+    pub(crate) file_limit: u64,
+    /// Whether io_uring can be used, or why not.
+    pub(crate) io_uring: Result<(), String>,
+}
+
+impl Host {
+    /// Call it on a thread that is not pinned, once the file limit is what it will stay.
+    pub(crate) fn detect(env: &Environment, io_uring: Result<(), String>) -> Self {
+        let cpus = match sched_getaffinity(None) {
+            Ok(mask) => (0..CpuSet::MAX_CPU)
+                .filter(|cpu| mask.is_set(*cpu))
+                .collect(),
+            // The machine has more CPUs than a `CpuSet` holds.
+            Err(_) => (0..std::thread::available_parallelism().map_or(1, usize::from)).collect(),
+        };
+        Self {
+            cpus,
+            quota: Quota::find(Path::new("/")),
+            kubernetes: env
+                .get("KUBERNETES_SERVICE_HOST")
+                .is_some_and(|host| !host.is_empty()),
+            file_limit: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
+            io_uring,
+        }
+    }
+
+    /// Reads the limiting cgroup's counters now. There are none without a quota.
+    pub(crate) fn throttling(&self) -> Option<Throttling> {
+        self.quota.as_ref()?.throttling()
+    }
+}

@@ -1,0 +1,17 @@
+//! Decides who accepts, who does I/O, where jobs run and on which CPUs, and says why.
+//!
+//! A thread model is data: [`plan`] is a pure function of the settings and the [`Host`], and the
+//! engine carries out whatever it returns.
+
+mod budget;
+mod cgroup;
+mod host;
+mod layout;
+mod pinning;
+mod planner;
+mod words;
+
+pub(crate) use self::cgroup::Throttling;
+pub(crate) use self::host::Host;
+pub(crate) use self::layout::{Backend, Plan, PoolPlan, Workers};
+pub(crate) use self::planner::plan;
