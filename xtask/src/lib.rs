@@ -5,6 +5,8 @@ pub mod tools;
 
 pub mod project;
 
+pub mod demo;
+pub mod lock;
 pub mod test;
 
 use std::path::Path;

@@ -8,7 +8,19 @@ use pico_args::Arguments;
 /// A command's name, its line of help and its entry point.
 type Task = (&'static str, &'static str, fn(Arguments) -> Result<()>);
 
-const TASKS: &[Task] = &[("test", "Run every test", xtask::test::run)];
+const TASKS: &[Task] = &[
+    (
+        "demo",
+        "Generate a service, start it and call it",
+        xtask::demo::run,
+    ),
+    (
+        "test",
+        "Run every test; arguments go to `cargo test`",
+        xtask::test::run,
+    ),
+    ("lock", "Rewrite the template's lock file", xtask::lock::run),
+];
 
 fn main() -> ExitCode {
     match dispatch(Arguments::from_env()) {

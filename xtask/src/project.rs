@@ -9,7 +9,21 @@ use std::{
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::{root, step::Run, tools};
+use crate::{
+    root,
+    step::{self, Run},
+    tools,
+};
+
+/// Every combination of the options `protocols` and `postgres`, the fullest first.
+pub const VARIANTS: [(&str, bool); 6] = [
+    ("both", true),
+    ("http", true),
+    ("grpc", true),
+    ("both", false),
+    ("http", false),
+    ("grpc", false),
+];
 
 /// Generates the service `name` in a new folder below `parent`, and returns that folder.
 ///
@@ -33,6 +47,26 @@ pub fn cargo_generate(folder: &Path) -> Result<Command> {
     // It insists on an author's name, which the template never uses.
     command.env("USER", "bosun");
     Ok(command)
+}
+
+/// Cargo in a generated service, building into [`target`].
+///
+/// Cargo knows a service there by its name alone, so services that exist at one time need
+/// different names.
+pub fn cargo(service: &Path) -> Command {
+    let mut cargo = step::cargo();
+    cargo
+        .current_dir(service)
+        .env("CARGO_TARGET_DIR", target())
+        .env("CARGO_BUILD_BUILD_DIR", target())
+        .env("CARGO_INCREMENTAL", "0")
+        .env("CARGO_PROFILE_DEV_DEBUG", "false");
+    cargo
+}
+
+/// The target folder that generated services share, so that their dependencies build once.
+pub fn target() -> PathBuf {
+    root().join("target/generated")
 }
 
 /// A copy of the checkout without what git ignores: `--path` would copy all of `target/` too.

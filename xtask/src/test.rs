@@ -11,12 +11,18 @@ use crate::{
 
 /// Runs the command. Its arguments go to `cargo test`.
 pub fn run(args: Arguments) -> Result<()> {
-    tools::helm()?;
-    tools::cargo_generate()?;
+    let programs = [
+        tools::helm()?,
+        tools::postgres()?,
+        tools::shellcheck()?,
+        tools::cargo_generate()?,
+    ];
     step("Running the tests", || {
         cargo()
-            .args(["test", "--workspace", "--locked", "--no-fail-fast"])
+            .args(["test", "--workspace", "--all-features"])
+            .args(["--locked", "--no-fail-fast"])
             .args(args.finish())
+            .env("PATH", tools::path_with(&programs)?)
             .current_dir(root())
             .run()
     })

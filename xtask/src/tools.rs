@@ -5,6 +5,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     fs::{self, File},
     path::PathBuf,
     process::Command,
@@ -68,6 +69,40 @@ pub fn cargo_generate() -> Result<PathBuf> {
 /// Helm.
 pub fn helm() -> Result<PathBuf> {
     conda("helm", "kubernetes-helm")
+}
+
+/// The linter for shell scripts.
+pub fn shellcheck() -> Result<PathBuf> {
+    conda("shellcheck", "shellcheck")
+}
+
+/// PostgreSQL's `initdb`, which stands beside its server.
+pub fn postgres() -> Result<PathBuf> {
+    let debian = || {
+        let versions = fs::read_dir("/usr/lib/postgresql").ok()?.flatten();
+        let mut paths = versions.map(|version| version.path().join("bin/initdb"));
+        paths.find(|path| path.is_file())
+    };
+    if let Some(path) = find("initdb").or_else(debian) {
+        return Ok(path);
+    }
+    // Root runs the server as another user, who could not read it in root's cache.
+    if !is_root() {
+        return conda("initdb", "postgresql");
+    }
+    apt_install(&["postgresql"])?;
+    debian().context("postgresql is installed, but has no initdb")
+}
+
+/// `PATH`, with the folders of `programs` added where it lacks them.
+pub fn path_with(programs: &[PathBuf]) -> Result<OsString> {
+    let mut path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    for folder in programs.iter().filter_map(|program| program.parent()) {
+        if !path.iter().any(|known| known == folder) {
+            path.push(folder.to_owned());
+        }
+    }
+    Ok(env::join_paths(path)?)
 }
 
 /// `program` from `PATH`, or else from the conda-forge `package`, which may be `name=version`.
