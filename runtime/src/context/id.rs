@@ -1,0 +1,97 @@
+//! Request ids.
+
+use std::cell::RefCell;
+use std::fmt;
+
+use bytes::BytesMut;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+pub(crate) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+#[derive(Clone, Debug)]
+pub(crate) enum RequestId {
+    /// The caller's. It is visible ASCII.
+    Given(HeaderValue),
+    /// Shown as 32 hex digits.
+    Made(u128),
+}
+
+impl RequestId {
+    const MAX_LEN: usize = 128;
+
+    /// The caller's id if it is fit to log and to send on, and otherwise a new one.
+    #[inline]
+    pub(crate) fn of(headers: &HeaderMap) -> Self {
+        let fit = |id: &&HeaderValue| {
+            (1..=Self::MAX_LEN).contains(&id.len())
+                && id.as_bytes().iter().all(u8::is_ascii_graphic)
+        };
+        match headers.get(REQUEST_ID).filter(fit) {
+            Some(id) => Self::Given(id.clone()),
+            None => Self::Made(fastrand::u128(1..)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn to_header(&self) -> HeaderValue {
+        thread_local! {
+            /// Ids are cut from this, so that one allocation serves many.
+            static ARENA: RefCell<BytesMut> = RefCell::default();
+        }
+        match self {
+            Self::Given(id) => id.clone(),
+            Self::Made(id) => ARENA.with_borrow_mut(|arena| {
+                if arena.capacity() == 0 {
+                    arena.reserve(32 * 32);
+                }
+                arena.extend_from_slice(&hex(*id));
+                HeaderValue::from_maybe_shared(arena.split().freeze())
+                    .expect("hex digits are a valid header value")
+            }),
+        }
+    }
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Given(id) => f.write_str(id.to_str().unwrap_or_default()),
+            Self::Made(id) => write!(f, "{id:032x}"),
+        }
+    }
+}
+
+/// `{:032x}` without the formatting machinery, which costs several times as much.
+#[inline]
+fn hex(id: u128) -> [u8; 32] {
+    let mut text = [0; 32];
+    for (pair, byte) in text.chunks_exact_mut(2).zip(id.to_be_bytes()) {
+        let digit = |n: u8| n + if n < 10 { b'0' } else { b'a' - 10 };
+        pair.copy_from_slice(&[digit(byte >> 4), digit(byte & 15)]);
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_header_and_the_log_show_the_same_id() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let id = RequestId::Made(random.u128(..) >> random.u32(..128));
+            assert_eq!(id.to_header(), id.to_string());
+        }
+    }
+
+    #[test]
+    fn only_a_fit_id_is_kept() {
+        let long = "x".repeat(129);
+        for (given, kept) in [("a-1", true), ("", false), ("a b", false), (&long, false)] {
+            let headers = HeaderMap::from_iter([(REQUEST_ID, given.parse().unwrap())]);
+            let id = RequestId::of(&headers).to_string();
+            assert_eq!(id == given, kept, "{given:?}");
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What travels with a request: its id, its deadline and its route.
+
+mod current;
+mod id;
+mod timeout;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use axum::extract::MatchedPath;
+use http::uri::PathAndQuery;
+
+pub(crate) use self::current::{Activity, Carried, current, scope, with_current};
+pub(crate) use self::id::{REQUEST_ID, RequestId};
+pub use self::timeout::RequestTimeout;
+use crate::os::clock::{AtomicMoment, Moment, nanos};
+
+#[derive(Debug)]
+pub(crate) struct RequestContext {
+    pub(crate) id: RequestId,
+    pub(crate) started: Moment,
+    /// Set once the request is routed.
+    pub(crate) route: OnceLock<Route>,
+    /// The client stopped sending the request's body.
+    pub(crate) upload_stalled: AtomicBool,
+    deadline: AtomicMoment,
+    /// The nanoseconds that the deadline was set from.
+    timeout: AtomicU64,
+}
+
+impl RequestContext {
+    #[inline]
+    pub(crate) fn new(id: RequestId, started: Moment, timeout: Option<Duration>) -> Self {
+        let timeout = timeout.unwrap_or(Duration::MAX);
+        Self {
+            id,
+            started,
+            route: OnceLock::new(),
+            upload_stalled: AtomicBool::new(false),
+            deadline: AtomicMoment::new(started + timeout),
+            timeout: AtomicU64::new(nanos(timeout)),
+        }
+    }
+
+    /// The same request, for work that must outlast its deadline.
+    pub(crate) fn detached(&self) -> Self {
+        Self {
+            route: self.route.clone(),
+            ..Self::new(self.id.clone(), self.started, None)
+        }
+    }
+
+    pub(crate) fn route(&self) -> Option<&str> {
+        self.route.get().map(Route::as_str)
+    }
+
+    /// [`Moment::NEVER`] if there is none.
+    #[inline]
+    pub(crate) fn deadline(&self) -> Moment {
+        self.deadline.get()
+    }
+
+    #[inline]
+    pub(crate) fn set_timeout(&self, timeout: Option<Duration>) {
+        let timeout = timeout.unwrap_or(Duration::MAX);
+        self.timeout.store(nanos(timeout), Relaxed);
+        self.deadline.set(self.started + timeout);
+    }
+
+    /// Gives the request its whole timeout again, counted from `start`.
+    pub(crate) fn restart_timeout(&self, start: Moment) {
+        let timeout = Duration::from_nanos(self.timeout.load(Relaxed));
+        self.deadline.set(start + timeout);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Route {
+    Http(MatchedPath),
+    /// The path that the client sent, which may name no method of the service.
+    Grpc(PathAndQuery),
+}
+
+impl Route {
+    pub(crate) fn as_str(&self) -> &str {
+        match self {
+            Self::Http(template) => template.as_str(),
+            Self::Grpc(path) => path.path(),
+        }
+    }
+}
+
+/// The id of the request being served: the client's `x-request-id`, or one that Bosun made.
+///
+/// It is known in handlers, layers, response streams, pool jobs and [`Tasks`](crate::Tasks), but
+/// not in a task started with `tokio::spawn`.
+pub fn request_id() -> Option<String> {
+    with_current(|request| request.id.to_string())
+}
+
+/// When the request being served times out, if it does.
+///
+/// It is known where [`request_id`] is.
+pub fn deadline() -> Option<Instant> {
+    with_current(RequestContext::deadline)
+        .filter(|&deadline| deadline != Moment::NEVER)
+        .map(Moment::to_instant)
+}

@@ -1,0 +1,69 @@
+//! A monotonic clock whose readings fit in an atomic, which an [`Instant`] does not.
+
+use std::ops::Add;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// Nanoseconds on the monotonic clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(u64);
+
+impl Moment {
+    /// Later than any reading. Adding to it leaves it unchanged.
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
+    #[inline]
+    pub(crate) fn now() -> Self {
+        let now = clock_gettime(ClockId::Monotonic);
+        Self(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64)
+    }
+
+    /// The time from `earlier` to this, or zero.
+    #[inline]
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+
+    /// The same time on the standard library's clock, never earlier.
+    pub(crate) fn to_instant(self) -> Instant {
+        let left = self.since(Self::now());
+        Instant::now() + left
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(nanos(span)))
+    }
+}
+
+/// Whole nanoseconds, saturating at 584 years.
+#[inline]
+pub(crate) fn nanos(span: Duration) -> u64 {
+    u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
+}
+
+/// A [`Moment`] that several threads can see. It orders no other memory.
+#[derive(Debug)]
+pub(crate) struct AtomicMoment(AtomicU64);
+
+impl AtomicMoment {
+    pub(crate) fn new(moment: Moment) -> Self {
+        Self(AtomicU64::new(moment.0))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Moment {
+        Moment(self.0.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn set(&self, moment: Moment) {
+        self.0.store(moment.0, Relaxed);
+    }
+}

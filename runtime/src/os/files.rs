@@ -1,0 +1,26 @@
+//! The limit on open descriptors.
+
+use std::io;
+
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+/// Raises the soft limit, often 1024 for the sake of `select`, toward the hard one.
+pub(crate) fn raise_limit() {
+    const ENOUGH: u64 = 1 << 20;
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.map_or(ENOUGH, |hard| hard.min(ENOUGH));
+    if limit.current.is_some_and(|soft| soft < wanted) {
+        limit.current = Some(wanted);
+        // If this is refused, the plan is made from the limit that stands.
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
+}
+
+/// Whether a call failed for want of descriptors or kernel memory, and so would fail again now.
+pub(crate) fn exhausted(error: &io::Error) -> bool {
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM)
+    )
+}

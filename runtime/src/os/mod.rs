@@ -1,0 +1,6 @@
+//! What Bosun asks of Linux beyond the standard library.
+
+pub(crate) mod clock;
+pub(crate) mod files;
+pub(crate) mod socket;
+pub(crate) mod thread;

@@ -1,0 +1,84 @@
+//! Affinity, priority and scheduler state of this process's threads.
+
+use std::time::Duration;
+use std::{fs, io};
+
+use rustix::process::{Pid, getpriority_process, setpriority_process};
+use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_setaffinity};
+
+/// A thread's id in the kernel.
+pub(crate) type Tid = i32;
+
+pub(crate) fn current() -> Tid {
+    gettid().as_raw_nonzero().get()
+}
+
+/// Every thread of this process.
+pub(crate) fn all() -> io::Result<Vec<Tid>> {
+    let tasks = fs::read_dir("/proc/self/task")?.flatten();
+    Ok(tasks
+        .filter_map(|task| task.file_name().to_str()?.parse().ok())
+        .collect())
+}
+
+pub(crate) fn set_cpus(tid: Tid, cpus: &[usize]) -> io::Result<()> {
+    let mut set = CpuSet::new();
+    cpus.iter().for_each(|&cpu| set.set(cpu));
+    Ok(sched_setaffinity(Pid::from_raw(tid), &set)?)
+}
+
+/// Whether the thread may run on just one CPU.
+pub(crate) fn is_pinned(tid: Tid) -> bool {
+    sched_getaffinity(Pid::from_raw(tid)).is_ok_and(|set| set.count() == 1)
+}
+
+/// Lowers this thread's priority by `nice` steps. Without privileges, that cannot be undone.
+pub(crate) fn be_nicer(nice: i32) -> io::Result<()> {
+    let thread = Some(gettid());
+    Ok(setpriority_process(
+        thread,
+        getpriority_process(thread)? + nice,
+    )?)
+}
+
+/// What the scheduler knows about a thread.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Schedule {
+    /// It is on a CPU or waiting for one, as opposed to asleep in a system call.
+    pub(crate) runnable: bool,
+    /// CPU time so far, in steps of 10 ms.
+    pub(crate) cpu: Duration,
+}
+
+pub(crate) fn schedule(tid: Tid) -> Option<Schedule> {
+    parse_stat(&fs::read_to_string(format!("/proc/self/task/{tid}/stat")).ok()?)
+}
+
+fn parse_stat(stat: &str) -> Option<Schedule> {
+    // The thread's name comes first, and may hold spaces and brackets.
+    let mut fields = stat.rsplit_once(')')?.1.split_ascii_whitespace();
+    let runnable = fields.next()? == "R";
+    let user: u64 = fields.nth(10)?.parse().ok()?;
+    let system: u64 = fields.next()?.parse().ok()?;
+    let millis = (user + system) * 1000 / rustix::param::clock_ticks_per_second();
+    Some(Schedule {
+        runnable,
+        cpu: Duration::from_millis(millis),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stat_is_read_past_an_awkward_name() {
+        let stat = "7 (a) R (b) S 1 7 7 0 -1 4194560 90 0 0 0 12 30 0 0 20 0 1 0 5";
+        let want = Schedule {
+            runnable: false,
+            cpu: Duration::from_millis(420),
+        };
+        assert_eq!(parse_stat(stat), Some(want));
+        assert!(schedule(current()).is_some_and(|own| own.runnable));
+    }
+}

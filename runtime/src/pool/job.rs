@@ -1,0 +1,121 @@
+//! One job: its closure, the request it serves, and the way back to its caller.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use tokio::sync::oneshot;
+
+use crate::context::{self, Activity, Carried, RequestContext};
+use crate::error::JobError;
+use crate::os::clock::Moment;
+use crate::stats::{PoolStats, Refusal};
+
+pub(super) struct Job {
+    pub(super) queued: Moment,
+    request: Carried,
+    work: Box<dyn Work>,
+}
+
+impl Job {
+    pub(super) fn new<T, F>(closure: F) -> (Self, oneshot::Receiver<Result<T, JobError>>)
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let (reply, result) = oneshot::channel();
+        let job = Self {
+            queued: Moment::now(),
+            request: context::current(),
+            work: Box::new(Call { closure, reply }),
+        };
+        (job, result)
+    }
+
+    /// Why running the job would help nobody, if so.
+    pub(super) fn pointless(&self, now: Moment) -> Option<Refusal> {
+        if self.request.get().is_some_and(|r| r.deadline() <= now) {
+            Some(Refusal::Expired)
+        } else {
+            self.work.is_abandoned().then_some(Refusal::Abandoned)
+        }
+    }
+
+    pub(super) fn run(mut self, running: Running<'_>) {
+        let waited = running.since.since(self.queued);
+        running.stats.wait.lock().record(waited);
+        self.request.enter(|| self.work.run(running));
+    }
+
+    /// Drops the user's closure, so no lock may be held.
+    pub(super) fn refuse(self, stats: &PoolStats, reason: Refusal) {
+        stats.refused(reason).increment();
+        self.work.fail(match reason {
+            Refusal::QueueFull | Refusal::Overloaded | Refusal::Abandoned => JobError::Overloaded,
+            Refusal::Expired => JobError::Expired,
+            Refusal::Stopped => JobError::Stopped,
+        });
+    }
+}
+
+pub(super) fn run_inline<T>(stats: &PoolStats, closure: impl FnOnce() -> T) -> Result<T, JobError> {
+    let now = Moment::now();
+    if context::with_current(RequestContext::deadline).is_some_and(|deadline| deadline <= now) {
+        stats.refused(Refusal::Expired).increment();
+        return Err(JobError::Expired);
+    }
+    Activity::run_inline(|| Running::start(stats, now).call(closure))
+}
+
+/// Counts a job as running, and times it.
+pub(super) struct Running<'a> {
+    stats: &'a PoolStats,
+    since: Moment,
+}
+
+impl<'a> Running<'a> {
+    pub(super) fn start(stats: &'a PoolStats, since: Moment) -> Self {
+        stats.running.increment();
+        Self { stats, since }
+    }
+
+    /// The count is released before the caller has the result, so its next job finds the room.
+    fn call<T>(self, closure: impl FnOnce() -> T) -> Result<T, JobError> {
+        catch_unwind(AssertUnwindSafe(closure)).map_err(|_| {
+            self.stats.panics.increment();
+            JobError::Panicked
+        })
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        let ran = Moment::now().since(self.since);
+        self.stats.run.lock().record(ran);
+        self.stats.running.decrement();
+    }
+}
+
+/// A [`Call`] of any type.
+trait Work: Send {
+    fn is_abandoned(&self) -> bool;
+    fn run(self: Box<Self>, running: Running<'_>);
+    fn fail(self: Box<Self>, error: JobError);
+}
+
+struct Call<F, T> {
+    closure: F,
+    reply: oneshot::Sender<Result<T, JobError>>,
+}
+
+impl<F: FnOnce() -> T + Send, T: Send> Work for Call<F, T> {
+    fn is_abandoned(&self) -> bool {
+        self.reply.is_closed()
+    }
+
+    fn run(self: Box<Self>, running: Running<'_>) {
+        let _ = self.reply.send(running.call(self.closure));
+    }
+
+    fn fail(self: Box<Self>, error: JobError) {
+        let _ = self.reply.send(Err(error));
+    }
+}

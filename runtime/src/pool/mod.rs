@@ -1,0 +1,93 @@
+//! Bounded pools for blocking and CPU-heavy work.
+//!
+//! A pool is a queue. The engine supplies its threads, each of which calls [`Pool::work`].
+
+mod job;
+mod overload;
+mod queue;
+
+use std::fmt;
+use std::sync::Arc;
+
+use self::job::Job;
+use self::queue::Queue;
+use crate::error::JobError;
+use crate::stats::PoolStats;
+
+/// Threads that take blocking or CPU-heavy work off the reactors.
+///
+/// Get one from [`App::business`](crate::App::business) or [`App::pool`](crate::App::pool). Clones
+/// share the threads.
+#[derive(Clone)]
+pub struct Pool {
+    queue: Arc<Queue>,
+    inline: bool,
+}
+
+impl Pool {
+    /// With no threads, jobs run on the thread that submits them.
+    pub(crate) fn new(stats: Arc<PoolStats>, threads: usize, capacity: usize) -> Self {
+        let queue = Arc::new(Queue::new(stats));
+        queue.resize(threads, capacity);
+        Self {
+            queue,
+            inline: threads == 0,
+        }
+    }
+
+    /// Runs `job` on one of the pool's threads and waits for its result.
+    ///
+    /// An overloaded pool refuses at once. A job that is still queued when this future is dropped,
+    /// or when the request's deadline passes, never runs. One that has started runs to its end, and
+    /// the drain waits for it.
+    pub async fn run<T, F>(&self, job: F) -> Result<T, JobError>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        if self.inline {
+            return job::run_inline(self.stats(), job);
+        }
+        let (job, result) = Job::new(job);
+        self.queue.push(job);
+        // A job goes unanswered only when its thread's loop dies.
+        result.await.unwrap_or(Err(JobError::Panicked))
+    }
+
+    /// Runs jobs until the pool has one thread too many.
+    pub(crate) fn work(&self) {
+        while let Some((job, running)) = self.queue.pop() {
+            job.run(running);
+        }
+    }
+
+    /// Returns how many threads the caller must start. Surplus ones leave after their current job.
+    pub(crate) fn resize(&self, threads: usize, capacity: usize) -> usize {
+        self.queue.resize(threads, capacity)
+    }
+
+    /// How many threads the caller must start for a new pool.
+    pub(crate) fn threads(&self) -> usize {
+        self.stats().threads.get() as usize
+    }
+
+    /// Refuses the queued jobs and any later ones, and lets the threads go.
+    pub(crate) fn stop(&self) {
+        self.queue.stop();
+    }
+
+    /// Jobs that are running, or queued for a caller who still waits.
+    pub(crate) fn unfinished(&self) -> usize {
+        self.queue.unfinished()
+    }
+
+    pub(crate) fn stats(&self) -> &PoolStats {
+        &self.queue.stats
+    }
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pool").field(&self.stats().name).finish()
+    }
+}

@@ -1,0 +1,158 @@
+//! A pool's queue: who gets in, and which thread wakes.
+//!
+//! Invariant: no user code runs, and no job is dropped, while the lock is held.
+//!
+//! At most one thread is being woken at a time, and it wakes the next if jobs remain. A reactor
+//! that submits a batch of jobs thus makes one system call for them all.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::job::{Job, Running};
+use super::overload::Overload;
+use crate::os::clock::Moment;
+use crate::stats::{PoolStats, Refusal};
+
+pub(super) struct Queue {
+    pub(super) stats: Arc<PoolStats>,
+    state: Mutex<State>,
+    wake: Condvar,
+}
+
+struct State {
+    jobs: VecDeque<Job>,
+    threads: usize,
+    capacity: usize,
+    /// Threads that have yet to leave since the pool shrank.
+    surplus: usize,
+    asleep: usize,
+    waking: bool,
+    stopped: bool,
+    overload: Overload,
+}
+
+impl Queue {
+    pub(super) fn new(stats: Arc<PoolStats>) -> Self {
+        let state = State {
+            jobs: VecDeque::new(),
+            threads: 0,
+            capacity: 0,
+            surplus: 0,
+            asleep: 0,
+            waking: false,
+            stopped: false,
+            overload: Overload::new(Moment::now()),
+        };
+        Self {
+            stats,
+            state: Mutex::new(state),
+            wake: Condvar::new(),
+        }
+    }
+
+    /// Queues the job, or answers it with a refusal.
+    pub(super) fn push(&self, job: Job) {
+        let now = job.queued;
+        let mut state = self.state.lock();
+        // Behind long jobs, the queue could fill with ones whose callers have left.
+        while let Some(reason) = state.jobs.front().and_then(|first| first.pointless(now)) {
+            self.refuse_first(&mut state, reason);
+        }
+        let threads = state.threads;
+        let admitted = state.jobs.len() + self.stats.running.get() as usize;
+        let waiting = admitted.checked_sub(threads);
+        let has_time = state.overload.offer(now, threads, waiting);
+        let refusal = match waiting {
+            _ if state.stopped => Refusal::Stopped,
+            Some(waiting) if waiting >= state.capacity => Refusal::QueueFull,
+            _ if !has_time => Refusal::Overloaded,
+            _ => {
+                state.jobs.push_back(job);
+                return self.release(state);
+            }
+        };
+        drop(state);
+        job.refuse(&self.stats, refusal);
+    }
+
+    /// Waits for a job that is worth running. `None` tells the thread to leave.
+    pub(super) fn pop(&self) -> Option<(Job, Running<'_>)> {
+        let mut state = self.state.lock();
+        loop {
+            if state.surplus > 0 {
+                state.surplus -= 1;
+                self.release(state);
+                return None;
+            }
+            let Some(first) = state.jobs.front() else {
+                state.asleep += 1;
+                self.wake.wait(&mut state);
+                state.asleep -= 1;
+                state.waking = false;
+                continue;
+            };
+            let now = Moment::now();
+            let is_stale = state
+                .overload
+                .is_stale(now.since(first.queued), state.jobs.len());
+            let refusal = first.pointless(now);
+            if let Some(reason) = refusal.or(is_stale.then_some(Refusal::Overloaded)) {
+                self.refuse_first(&mut state, reason);
+                continue;
+            }
+            let job = state.jobs.pop_front()?;
+            state.overload.started();
+            let running = Running::start(&self.stats, now);
+            self.release(state);
+            return Some((job, running));
+        }
+    }
+
+    fn refuse_first(&self, state: &mut MutexGuard<'_, State>, reason: Refusal) {
+        if let Some(job) = state.jobs.pop_front() {
+            self.stats.queued.set(state.jobs.len() as u64);
+            MutexGuard::unlocked(state, || job.refuse(&self.stats, reason));
+        }
+    }
+
+    /// Unlocks, and wakes a thread if there is a job for it.
+    fn release(&self, mut state: MutexGuard<'_, State>) {
+        self.stats.queued.set(state.jobs.len() as u64);
+        if !state.jobs.is_empty() && state.asleep > 0 && !state.waking {
+            state.waking = true;
+            drop(state);
+            self.wake.notify_one();
+        }
+    }
+
+    /// Returns how many threads are missing.
+    pub(super) fn resize(&self, threads: usize, capacity: usize) -> usize {
+        let mut state = self.state.lock();
+        let alive = state.threads + state.surplus;
+        state.surplus = alive.saturating_sub(threads);
+        (state.threads, state.capacity) = (threads, capacity);
+        self.stats.threads.set(threads as u64);
+        self.stats.capacity.set(capacity as u64);
+        self.wake.notify_all();
+        threads.saturating_sub(alive)
+    }
+
+    pub(super) fn stop(&self) {
+        let mut state = self.state.lock();
+        state.stopped = true;
+        state.surplus += mem::take(&mut state.threads);
+        self.wake.notify_all();
+        while !state.jobs.is_empty() {
+            self.refuse_first(&mut state, Refusal::Stopped);
+        }
+    }
+
+    pub(super) fn unfinished(&self) -> usize {
+        let (state, now) = (self.state.lock(), Moment::now());
+        let wanted = state.jobs.iter().filter(|job| job.pointless(now).is_none());
+        wanted.count() + self.stats.running.get() as usize
+    }
+}

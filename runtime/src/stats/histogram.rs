@@ -1,0 +1,69 @@
+//! A histogram of durations.
+
+use std::time::Duration;
+
+use crate::os::clock::nanos;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Histogram {
+    /// Not cumulative. The last bucket holds what is above every bound.
+    pub(crate) buckets: [u64; Self::BOUNDS.len() + 1],
+    pub(crate) sum: Duration,
+}
+
+impl Histogram {
+    /// Inclusive upper bounds in nanoseconds: those that OpenTelemetry's semantic conventions
+    /// advise for request durations.
+    pub(crate) const BOUNDS: [u64; 14] = {
+        const MS: u64 = 1_000_000;
+        [
+            5 * MS,
+            10 * MS,
+            25 * MS,
+            50 * MS,
+            75 * MS,
+            100 * MS,
+            250 * MS,
+            500 * MS,
+            750 * MS,
+            1000 * MS,
+            2500 * MS,
+            5000 * MS,
+            7500 * MS,
+            10_000 * MS,
+        ]
+    };
+
+    #[inline]
+    pub(crate) fn record(&mut self, value: Duration) {
+        let nanos = nanos(value);
+        let above = Self::BOUNDS.iter().take_while(|&&bound| nanos > bound);
+        self.buckets[above.count()] += 1;
+        self.sum += value;
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.buckets.iter().sum()
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        for (own, other) in self.buckets.iter_mut().zip(other.buckets) {
+            *own += other;
+        }
+        self.sum += other.sum;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bound_belongs_to_its_own_bucket() {
+        for (nanos, bucket) in [(0, 0), (5_000_000, 0), (5_000_001, 1), (u64::MAX, 14)] {
+            let mut histogram = Histogram::default();
+            histogram.record(Duration::from_nanos(nanos));
+            assert_eq!(histogram.buckets[bucket], 1, "{nanos} ns");
+        }
+    }
+}

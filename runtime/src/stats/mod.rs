@@ -1,0 +1,218 @@
+//! Counters that threads write and observers read.
+//!
+//! Invariant: a request writes only to its own reactor's [`WorkerStats`], so reactors share no lock
+//! and no cache line. Observers add them up.
+
+mod histogram;
+mod requests;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+pub(crate) use self::histogram::Histogram;
+pub(crate) use self::requests::{KnownMethod, Outcome, Requests};
+
+/// Everything that one service counts.
+#[derive(Debug)]
+pub(crate) struct Stats {
+    /// One for each reactor, or for each thread of a shared runtime.
+    pub(crate) workers: Box<[CachePadded<WorkerStats>]>,
+    /// In the plan's order.
+    pub(crate) pools: Box<[Arc<PoolStats>]>,
+    pub(crate) accept: CachePadded<AcceptStats>,
+    /// Requests refused at `BOSUN_MAX_REQUESTS`.
+    pub(crate) requests_refused: Counter,
+    /// Boss, reactor and pool loops started again after they died.
+    pub(crate) restarts: Counter,
+    /// Background tasks that returned an error or panicked.
+    pub(crate) task_failures: Counter,
+    stalls: Mutex<VecDeque<Stall>>,
+}
+
+impl Stats {
+    const STALLS_KEPT: usize = 16;
+
+    pub(crate) fn new<'a>(workers: usize, pools: impl IntoIterator<Item = &'a str>) -> Self {
+        let pool = |name: &str| PoolStats {
+            name: name.to_owned(),
+            ..PoolStats::default()
+        };
+        Self {
+            workers: (0..workers).map(|_| CachePadded::default()).collect(),
+            pools: pools.into_iter().map(pool).map(Arc::new).collect(),
+            accept: CachePadded::default(),
+            requests_refused: Counter::default(),
+            restarts: Counter::default(),
+            task_failures: Counter::default(),
+            stalls: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn record_stall(&self, stall: Stall) {
+        let mut stalls = self.stalls.lock();
+        stalls.truncate(Self::STALLS_KEPT - 1);
+        stalls.push_front(stall);
+    }
+
+    /// The latest stalls, newest first.
+    pub(crate) fn stalls(&self) -> Vec<Stall> {
+        self.stalls.lock().iter().cloned().collect()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct WorkerStats {
+    pub(crate) requests: Mutex<Requests>,
+    pub(crate) connections: Gauge,
+    /// Nanoseconds spent running tasks. The watchdog keeps this and the fields below.
+    pub(crate) busy_nanos: Gauge,
+    /// The share of the last second spent running tasks, in thousandths.
+    pub(crate) busy_permille: Gauge,
+    /// How long a task that became ready waited for its turn, sampled on each watchdog tick.
+    pub(crate) loop_delay: Mutex<Histogram>,
+    pub(crate) stalls: Counter,
+    /// It has made no progress since the last tick, so the boss passes it over.
+    pub(crate) stuck: AtomicBool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct PoolStats {
+    pub(crate) name: String,
+    /// The size in force, which live tuning can change. Zero when jobs run inline.
+    pub(crate) threads: Gauge,
+    pub(crate) capacity: Gauge,
+    pub(crate) queued: Gauge,
+    pub(crate) running: Gauge,
+    pub(crate) wait: Mutex<Histogram>,
+    pub(crate) run: Mutex<Histogram>,
+    pub(crate) panics: Counter,
+    /// Jobs that never ran, indexed by [`Refusal`].
+    refused: [Counter; Refusal::ALL.len()],
+}
+
+impl PoolStats {
+    pub(crate) fn refused(&self, reason: Refusal) -> &Counter {
+        &self.refused[reason as usize]
+    }
+}
+
+/// Why a job never ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    QueueFull,
+    /// Jobs have been arriving faster than they finish, and this one would have waited too long.
+    Overloaded,
+    Expired,
+    /// Its caller left while it waited.
+    Abandoned,
+    Stopped,
+}
+
+impl Refusal {
+    pub(crate) const ALL: [Self; 5] = [
+        Self::QueueFull,
+        Self::Overloaded,
+        Self::Expired,
+        Self::Abandoned,
+        Self::Stopped,
+    ];
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::QueueFull => "queue_full",
+            Self::Overloaded => "overloaded",
+            Self::Expired => "expired",
+            Self::Abandoned => "abandoned",
+            Self::Stopped => "stopped",
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct AcceptStats {
+    pub(crate) accepted: Counter,
+    /// Turned away by the CIDR lists or the admission hook.
+    pub(crate) denied: Counter,
+    /// Times that accepting paused, at the connection cap or the file limit.
+    pub(crate) pauses: Counter,
+    /// Idle connections closed to make room.
+    pub(crate) evicted: Counter,
+    /// Connections asked to reconnect to even out the reactors.
+    pub(crate) rebalanced: Counter,
+    pub(crate) handshakes: Counter,
+    /// Failed or timed out.
+    pub(crate) handshakes_failed: Counter,
+}
+
+/// A reactor that made no progress for `BOSUN_STALL_WARN`.
+#[derive(Clone, Debug)]
+pub(crate) struct Stall {
+    pub(crate) at: SystemTime,
+    pub(crate) thread: String,
+    pub(crate) route: Option<String>,
+    pub(crate) request_id: Option<String>,
+    /// How long it had lasted when it was reported.
+    pub(crate) duration: Duration,
+    pub(crate) cause: StallCause,
+    /// Function names, innermost first. Empty if the stack could not be taken.
+    pub(crate) stack: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StallCause {
+    /// Asleep in a system call or on a lock.
+    Blocked,
+    /// Computing without yielding.
+    Busy,
+    /// Ready to run, and given no CPU.
+    Throttled,
+}
+
+impl StallCause {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Blocked => "blocked",
+            Self::Busy => "busy",
+            Self::Throttled => "throttled",
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub(crate) fn increment(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Gauge(AtomicU64);
+
+impl Gauge {
+    pub(crate) fn increment(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn decrement(&self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+
+    pub(crate) fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
