@@ -14,7 +14,7 @@
 {{- define "service.fileChecksum" -}}
 {{- $fixed := dict -}}
 {{- range $key, $value := .Values.config -}}
-  {{- if not (regexMatch "^(business_threads|business_queue|log_filter|pool.*)$" $key) -}}
+  {{- if not (regexMatch "^(business_threads|business_queue|log_filter|pool_.+)$" $key) -}}
     {{- $_ := set $fixed $key $value -}}
   {{- end -}}
 {{- end -}}

@@ -29,7 +29,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "service.metadata" (dict "root" . "labels" $metrics.alerts.labels) | nindent 2 }}
 {{- $scope := printf "job=%q,namespace=%q" $name .Release.Namespace }}
-spec: {{- .Files.Get "files/alerts.yaml" | replace "job=\"bosun\"" $scope | nindent 2 }}
+spec: {{- .Files.Get "files/alerts.yaml" | replace `job=~".+"` $scope | nindent 2 }}
 {{- end }}
 {{- if $metrics.dashboard.enabled }}
 {{- $title := printf "%s/%s" .Release.Namespace $name }}

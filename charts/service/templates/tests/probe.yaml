@@ -17,6 +17,7 @@ spec:
       args: [probe, {{ quote $url }}]
       {{- include "service.container" $ | nindent 6 }}
       resources:
-        requests: {cpu: 10m, memory: 32Mi}
+        # No CPU, so that it fits on a node whose cores the service has taken.
+        requests: {cpu: "0", memory: 32Mi}
         limits: {memory: 64Mi}
 {{- end }}

@@ -1,0 +1,245 @@
+//! Which objects a release has, and how they point at each other.
+
+use std::{fs, os::unix::fs::symlink, process::Command};
+
+use serde_json::{Value, json};
+use xtask::{step::Run, tools};
+
+use crate::render::{EVERYTHING, Release, chart, items, render, text};
+
+#[test]
+fn the_chart_passes_helms_strict_lint() -> anyhow::Result<()> {
+    let mut lint = Command::new(tools::helm()?);
+    lint.args(["lint", "--strict"]).arg(chart()).read()?;
+    let everything = xtask::root().join("xtask/tests/chart/everything.yaml");
+    lint.arg("--values").arg(everything).read().map(drop)
+}
+
+#[test]
+fn objects_take_the_releases_name() {
+    assert_eq!(
+        render("").names(),
+        [
+            "ConfigMap/orders",
+            "Deployment/orders",
+            "Pod/orders-test-ready",
+            "PodDisruptionBudget/orders",
+            "Service/orders",
+            "Service/orders-admin",
+            "ServiceAccount/orders",
+        ]
+    );
+}
+
+#[test]
+fn the_longest_release_name_leaves_room_for_suffixes() -> anyhow::Result<()> {
+    let release = Release::of(&chart(), &"a".repeat(53), EVERYTHING)?;
+    let named_by_dns_label =
+        |name: &String| name.starts_with("Service/") || name.starts_with("Job/");
+    let names: Vec<_> = release
+        .names()
+        .into_iter()
+        .filter(named_by_dns_label)
+        .collect();
+    assert_eq!(names.len(), 4);
+    for name in names {
+        assert!(name.split_once('/').unwrap().1.len() <= 63, "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn two_copies_can_be_subcharts_of_one_chart() -> anyhow::Result<()> {
+    let parent = tempfile::tempdir()?;
+    fs::create_dir(parent.path().join("charts"))?;
+    symlink(chart(), parent.path().join("charts/service"))?;
+    fs::write(
+        parent.path().join("Chart.yaml"),
+        "{apiVersion: v2, name: shop, version: 1.0.0, dependencies: [
+          {name: service, version: '*', alias: cart, condition: cart.enabled},
+          {name: service, version: '*', alias: stock}]}",
+    )?;
+    let values = "{global: {region: north}, cart: {enabled: true, replicaCount: 5}}";
+    let release = Release::of(parent.path(), "shop", values)?;
+    assert_eq!(release.get("Deployment/shop-cart")["spec"]["replicas"], 5);
+    assert_eq!(release.get("Deployment/shop-stock")["spec"]["replicas"], 2);
+    Ok(())
+}
+
+#[test]
+fn the_service_has_http_first_then_grpc_and_never_the_admin_port() {
+    assert_eq!(
+        render("").get("Service/orders")["spec"]["ports"],
+        json!([
+            {"name": "http", "port": 80, "targetPort": "http", "appProtocol": "http"},
+            {"name": "grpc", "port": 50051, "targetPort": "http", "appProtocol": "grpc"},
+        ])
+    );
+}
+
+#[test]
+fn the_headless_service_names_the_port_that_pods_listen_on() {
+    let release = render("{service: {headless: true}, ports: {http: 7070}}");
+    let spec = &release.get("Service/orders-headless")["spec"];
+    assert_eq!(spec["clusterIP"], "None");
+    assert_eq!(spec["ports"][0]["port"], 7070);
+}
+
+#[test]
+fn selectors_match_the_serving_pods_alone_whatever_labels_are_added() {
+    let release = render(
+        "{migration: {enabled: true}, test: {path: /}, labels: {app.kubernetes.io/name: other},
+          podLabels: {app.kubernetes.io/component: server, app.kubernetes.io/instance: other}}",
+    );
+    assert_eq!(release.pods().count(), 4);
+    for selector in [
+        &release.get("Service/orders")["spec"]["selector"],
+        &release.get("Service/orders-admin")["spec"]["selector"],
+        &release.get("Deployment/orders")["spec"]["selector"]["matchLabels"],
+        &release.get("PodDisruptionBudget/orders")["spec"]["selector"]["matchLabels"],
+        &release.pod()["spec"]["topologySpreadConstraints"][1]["labelSelector"]["matchLabels"],
+    ] {
+        let selected: Vec<_> = release
+            .pods()
+            .filter(|pod| selects(selector, pod))
+            .collect();
+        assert_eq!(selected, [release.pod()]);
+    }
+}
+
+#[test]
+fn replicas_are_left_to_the_autoscaler() {
+    let replicas = |values| render(values).get("Deployment/orders")["spec"]["replicas"].clone();
+    assert_eq!(replicas("replicaCount: 0"), 0);
+    assert_eq!(replicas("autoscaling: {enabled: true}"), Value::Null);
+    let release = render(EVERYTHING);
+    let metrics = items(&release.get("HorizontalPodAutoscaler/orders")["spec"]["metrics"]);
+    let targets = metrics
+        .iter()
+        .map(|m| m["resource"]["target"]["averageUtilization"].as_u64());
+    assert_eq!(targets.collect::<Vec<_>>(), [Some(70), Some(80), None]);
+}
+
+#[test]
+fn a_disruption_budget_of_zero_is_kept() {
+    for (key, other) in [
+        ("maxUnavailable", "minAvailable"),
+        ("minAvailable", "maxUnavailable"),
+    ] {
+        let release = render(&format!("podDisruptionBudget: {{{key}: 0}}"));
+        let spec = &release.get("PodDisruptionBudget/orders")["spec"];
+        assert_eq!((&spec[key], &spec[other]), (&json!(0), &Value::Null));
+    }
+}
+
+#[test]
+fn ingress_and_routes_lead_to_the_matching_port() {
+    let release = render(EVERYTHING);
+    let rules = items(&release.get("Ingress/orders")["spec"]["rules"]);
+    for (rule, port) in [(&rules[0], "http"), (&rules[1], "grpc")] {
+        let backend = &rule["http"]["paths"][0]["backend"]["service"];
+        assert_eq!(*backend, json!({"name": "orders", "port": {"name": port}}));
+    }
+    assert_eq!(
+        release.get("HTTPRoute/orders")["spec"],
+        json!({
+            "parentRefs": [{"name": "edge"}],
+            "hostnames": ["orders.example.com"],
+            "rules": [{
+                "backendRefs": [{"name": "orders", "port": 80}],
+                "matches": [{"path": {"type": "PathPrefix", "value": "/orders"}}],
+            }],
+        })
+    );
+    assert_eq!(
+        release.get("GRPCRoute/orders")["spec"],
+        json!({
+            "parentRefs": [{"name": "edge"}],
+            "rules": [{"backendRefs": [{"name": "orders", "port": 50051}]}],
+        })
+    );
+}
+
+#[test]
+fn a_network_policy_with_no_peers_admits_only_helm_test() {
+    let release = render("networkPolicy: {enabled: true, from: []}");
+    let spec = &release.get("NetworkPolicy/orders")["spec"];
+    assert_eq!(spec["policyTypes"], json!(["Ingress"]));
+    assert_eq!(items(&spec["ingress"]).len(), 2);
+    for rule in items(&spec["ingress"]) {
+        let [peer] = items(&rule["from"]) else {
+            panic!("{rule}")
+        };
+        let selector = &peer["podSelector"]["matchLabels"];
+        assert!(selects(selector, release.get("Pod/orders-test-ready")));
+        assert!(!selects(selector, release.pod()));
+    }
+}
+
+#[test]
+fn each_monitor_scrapes_the_admin_port_once_under_the_services_name() {
+    for (switch, monitor, list, target) in [
+        (
+            "podMonitor",
+            "PodMonitor/orders",
+            "podMetricsEndpoints",
+            None,
+        ),
+        (
+            "serviceMonitor",
+            "ServiceMonitor/orders",
+            "endpoints",
+            Some("Service/orders-admin"),
+        ),
+    ] {
+        let release = render(&format!("metrics: {{{switch}: {{enabled: true}}}}"));
+        let spec = &release.get(monitor)["spec"];
+        let selector = &spec["selector"]["matchLabels"];
+        assert_eq!(
+            *spec,
+            json!({"selector": {"matchLabels": selector}, list: [{
+                "port": "admin", "path": "/metrics", "interval": "30s",
+                "relabelings": [{"action": "replace", "targetLabel": "job", "replacement": "orders"}],
+            }]})
+        );
+        assert!(selects(
+            selector,
+            target.map_or(release.pod(), |name| release.get(name))
+        ));
+    }
+}
+
+#[test]
+fn alerts_and_the_dashboard_belong_to_one_release() -> anyhow::Result<()> {
+    let release = render(EVERYTHING);
+    let groups = items(&release.get("PrometheusRule/orders")["spec"]["groups"]);
+    let rules: Vec<_> = groups
+        .iter()
+        .flat_map(|group| items(&group["rules"]))
+        .collect();
+    assert!(!rules.is_empty());
+    for rule in rules {
+        let query = text(&rule["expr"]);
+        assert!(
+            query.contains(r#"job="orders",namespace="shop""#),
+            "{query}"
+        );
+    }
+
+    let map = release.get("ConfigMap/orders-dashboard");
+    assert_eq!(map["metadata"]["labels"]["grafana_dashboard"], "1");
+    let dashboard: Value = serde_json::from_str(text(&map["data"]["shop-orders.json"]))?;
+    let source: Value = serde_json::from_slice(&fs::read(chart().join("files/dashboard.json"))?)?;
+    assert_eq!(dashboard["title"], "shop/orders");
+    assert_ne!(dashboard["uid"], source["uid"]);
+    assert_eq!(
+        items(&dashboard["panels"]).len(),
+        items(&source["panels"]).len()
+    );
+    Ok(())
+}
+
+fn selects(selector: &Value, object: &Value) -> bool {
+    let mut wanted = selector.as_object().expect("a selector").iter();
+    wanted.all(|(key, value)| object["metadata"]["labels"][key] == *value)
+}
