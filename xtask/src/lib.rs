@@ -6,6 +6,7 @@ pub mod tools;
 pub mod project;
 
 pub mod demo;
+pub mod e2e;
 pub mod lock;
 pub mod test;
 

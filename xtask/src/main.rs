@@ -19,6 +19,11 @@ const TASKS: &[Task] = &[
         "Run every test; arguments go to `cargo test`",
         xtask::test::run,
     ),
+    (
+        "e2e",
+        "Deploy to a real cluster [--profile dev] [--rollouts N] [--only service|rollouts|shop]",
+        xtask::e2e::run,
+    ),
     ("lock", "Rewrite the template's lock file", xtask::lock::run),
 ];
 

@@ -1,0 +1,146 @@
+//! `examples/shop` on a real PostgreSQL: an order, its trace, and a flood of logins.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{
+    eventually,
+    namespace::{self, COLLECTOR, Namespace},
+    release::Release,
+};
+use crate::{root, step::step};
+
+const TRACE: &str = "5ca1ab1e5ca1ab1e5ca1ab1e5ca1ab1e";
+const CALLER: &str = "00000000000000a1";
+
+pub(super) fn check(namespace: &Namespace) -> Result<()> {
+    let [catalog, checkout] = ["catalog", "checkout"].map(|name| {
+        let project = root().join("examples/shop").join(name);
+        Release::new(namespace, name, &root().join("charts/service"), &project)
+    });
+    step(
+        "Deploying the shop, with PostgreSQL and its migrations",
+        || {
+            let password = json!({"env": [{"name": "PASSWORD", "value": "007"}]});
+            namespace.serve("postgres", "postgres", 5432, password)?;
+            let values = json!({"env": [
+            {"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": COLLECTOR},
+            {"name": "OTEL_EXPORTER_OTLP_PROTOCOL", "value": "http/protobuf"},
+            {"name": "OTEL_TRACES_SAMPLER", "value": "parentbased_always_off"},
+        ], "replicaCount": 1});
+            for (name, release) in [("catalog", &catalog), ("checkout", &checkout)] {
+                let url = json!({"DATABASE_URL": format!("postgres://shop:007@postgres/{name}")});
+                namespace.secret(&format!("{name}-database"), "Opaque", &url)?;
+                release.apply(&values)?;
+            }
+            catalog.rolled_out()?;
+            checkout.rolled_out()?;
+            eventually(|| namespace.request(&json!({"url": "http://checkout/products"})))?;
+            catalog.test()?;
+            checkout.test()
+        },
+    )?;
+    let account = json!({"name": "ada", "password": "correct horse"});
+    let login = json!({"url": "http://checkout/sessions", "body": account});
+    step(
+        "One order's trace crosses both services and the pool",
+        || {
+            namespace.request(&json!({"url": "http://checkout/accounts", "body": account}))?;
+            let session = namespace.request(&login)?;
+            let token = session["token"].as_str().context("no token")?;
+            let order = namespace.request(&json!({
+                "url": "http://checkout/orders",
+                "headers": {
+                    "authorization": format!("Bearer {token}"),
+                    "traceparent": format!("00-{TRACE}-{CALLER}-01"),
+                },
+                "body": {"sku": "rope", "quantity": 2, "password": account["password"]},
+            }))?;
+            ensure!(order["state"] == "placed", "the order is {order}");
+            let spans = eventually(|| whole_trace(namespace))?;
+            print_children(&spans, CALLER, 1);
+            let pod = catalog.only_pod()?.name;
+            let resource = &find(&spans, "catalog", "Reserve")?["resource"];
+            let placed = resource["k8s.pod.name"] == pod
+                && resource["k8s.namespace.name"] == namespace::NAME;
+            ensure!(placed, "the resource does not name the pod: {resource}");
+            Ok(())
+        },
+    )?;
+    step("Checkout outlives a flood of logins within 128Mi", || {
+        let flood = json!({"request": login, "clients": 256, "total": 2000});
+        let statuses = namespace.drive("flood", &flood)?;
+        eprintln!("    responses by status: {statuses}");
+        let seen: Vec<_> = statuses
+            .as_object()
+            .context("no statuses")?
+            .keys()
+            .collect();
+        ensure!(
+            seen == ["201", "503"],
+            "logins must succeed or be refused, and some of each"
+        );
+        let pod = checkout.only_pod()?;
+        let limit = &pod.object["spec"]["containers"][0]["resources"]["limits"]["memory"];
+        ensure!(limit == "128Mi", "the limit is {limit}");
+        ensure!(
+            pod.status()["restartCount"] == 0,
+            "the pod restarted: {}",
+            pod.status()
+        );
+        eventually(|| namespace.request(&login)).map(drop)
+    })
+}
+
+/// The order's spans, once the pool's and the catalog's both descend from the request's.
+fn whole_trace(namespace: &Namespace) -> Result<Vec<Value>> {
+    let listed = namespace.request(&json!({"url": format!("{COLLECTOR}/traces/{TRACE}")}))?;
+    let spans: Vec<Value> = serde_json::from_value(listed)?;
+    let request = find(&spans, "checkout", "POST /orders")?;
+    ensure!(
+        request["parent"] == CALLER,
+        "the request's span is {request}"
+    );
+    for (service, name) in [("checkout", "hash"), ("catalog", "Reserve")] {
+        let parent = |child: &&Value| spans.iter().find(|span| span["id"] == child["parent"]);
+        let mut line = std::iter::successors(Some(find(&spans, service, name)?), parent);
+        ensure!(
+            line.any(|span| span == request),
+            "{name} is adrift in {}",
+            json!(spans)
+        );
+    }
+    Ok(spans)
+}
+
+fn find<'a>(spans: &'a [Value], service: &str, name: &str) -> Result<&'a Value> {
+    let mut own = spans
+        .iter()
+        .filter(|span| span["resource"]["service.name"] == service);
+    own.find(|span| {
+        span["name"]
+            .as_str()
+            .is_some_and(|full| full.contains(name))
+    })
+    .with_context(|| format!("{service} has no span for {name} in {}", json!(spans)))
+}
+
+fn print_children(spans: &[Value], parent: &str, depth: usize) {
+    let time = |span: &Value, end| span[end].as_u64().unwrap_or_default();
+    let mut children: Vec<_> = spans
+        .iter()
+        .filter(|span| span["parent"] == parent)
+        .collect();
+    children.sort_by_key(|span| time(span, "start"));
+    for span in children {
+        let [service, name, id] = [
+            &span["resource"]["service.name"],
+            &span["name"],
+            &span["id"],
+        ]
+        .map(|text| text.as_str().unwrap_or_default());
+        let millis = time(span, "end").saturating_sub(time(span, "start")) / 1_000_000;
+        eprintln!("{}{service}: {name} ({millis} ms)", "    ".repeat(depth));
+        print_children(spans, id, depth + 1);
+    }
+}
