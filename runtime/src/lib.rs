@@ -15,6 +15,8 @@ mod pool;
 
 mod net;
 
+mod telemetry;
+
 pub use self::config::{PoolSpec, Secret};
 pub use self::context::{RequestTimeout, deadline, request_id};
 pub use self::error::{Error, JobError, Result};

@@ -3,6 +3,7 @@
 mod current;
 mod id;
 mod timeout;
+pub(crate) mod trace;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};

@@ -3,4 +3,5 @@
 pub(crate) mod clock;
 pub(crate) mod files;
 pub(crate) mod socket;
+pub(crate) mod stack;
 pub(crate) mod thread;

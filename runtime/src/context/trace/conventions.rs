@@ -1,0 +1,61 @@
+//! How OpenTelemetry's semantic conventions describe a served request, in spans and metrics alike.
+
+use opentelemetry::KeyValue;
+use tonic::Code;
+
+use crate::stats::Outcome;
+
+/// The attributes that have a bounded set of values, and so may label a metric.
+pub(crate) fn labels(route: Option<&str>, outcome: &Outcome) -> Vec<KeyValue> {
+    let mut labels = Vec::with_capacity(5);
+    match outcome {
+        Outcome::Http(method, status) => {
+            let status = i64::from(status.as_u16());
+            labels.push(KeyValue::new("http.request.method", method.as_str()));
+            labels.push(KeyValue::new("http.response.status_code", status));
+            labels.extend(route.map(|route| KeyValue::new("http.route", route.to_owned())));
+        }
+        Outcome::Grpc(code) => {
+            let method = route.map_or("_OTHER", |path| path.trim_start_matches('/'));
+            labels.push(KeyValue::new("rpc.system.name", "grpc"));
+            labels.push(KeyValue::new("rpc.method", method.to_owned()));
+            labels.push(KeyValue::new("rpc.response.status_code", code_name(*code)));
+        }
+    }
+    labels
+}
+
+/// The `error.type` of an outcome that is the server's fault.
+pub(crate) fn error_type(outcome: &Outcome) -> Option<&str> {
+    use Code::{DataLoss, DeadlineExceeded, Internal, Unavailable, Unimplemented, Unknown};
+    match outcome {
+        Outcome::Http(_, status) => status.is_server_error().then(|| status.as_str()),
+        Outcome::Grpc(
+            code @ (Unknown | DeadlineExceeded | Unimplemented | Internal | Unavailable | DataLoss),
+        ) => Some(code_name(*code)),
+        Outcome::Grpc(_) => None,
+    }
+}
+
+/// A status code as gRPC's specification spells it.
+pub(crate) fn code_name(code: Code) -> &'static str {
+    match code {
+        Code::Ok => "OK",
+        Code::Cancelled => "CANCELLED",
+        Code::Unknown => "UNKNOWN",
+        Code::InvalidArgument => "INVALID_ARGUMENT",
+        Code::DeadlineExceeded => "DEADLINE_EXCEEDED",
+        Code::NotFound => "NOT_FOUND",
+        Code::AlreadyExists => "ALREADY_EXISTS",
+        Code::PermissionDenied => "PERMISSION_DENIED",
+        Code::ResourceExhausted => "RESOURCE_EXHAUSTED",
+        Code::FailedPrecondition => "FAILED_PRECONDITION",
+        Code::Aborted => "ABORTED",
+        Code::OutOfRange => "OUT_OF_RANGE",
+        Code::Unimplemented => "UNIMPLEMENTED",
+        Code::Internal => "INTERNAL",
+        Code::Unavailable => "UNAVAILABLE",
+        Code::DataLoss => "DATA_LOSS",
+        Code::Unauthenticated => "UNAUTHENTICATED",
+    }
+}

@@ -1,0 +1,245 @@
+//! The W3C Trace Context and Baggage headers, read as strictly as their specifications ask.
+//!
+//! A header that breaks the rules is dropped in silence: a client must not be able to fill the log.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use opentelemetry::baggage::Baggage;
+use opentelemetry::trace::{SpanId, TraceFlags, TraceId, TraceState};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use super::Ids;
+
+pub(super) const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+pub(super) const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
+pub(super) const BAGGAGE: HeaderName = HeaderName::from_static("baggage");
+
+/// `sampled` and `random`. The others must not be passed on.
+const KNOWN_FLAGS: u8 = 0b11;
+
+const MAX_STATE_MEMBERS: usize = 32;
+const MAX_BAGGAGE_MEMBERS: usize = 64;
+const MAX_BAGGAGE_BYTES: usize = 8192;
+
+/// The caller's span, if there is exactly one `traceparent` and it is valid.
+pub(super) fn parent(headers: &HeaderMap) -> Option<Ids> {
+    let mut values = headers.get_all(TRACEPARENT).iter();
+    let (Some(value), None) = (values.next(), values.next()) else {
+        return None;
+    };
+    let (known, rest) = value.as_bytes().trim_ascii().split_first_chunk::<55>()?;
+    let [version] = unhex(&known[..2])?;
+    let ends_well = match version {
+        0 => rest.is_empty(),
+        0xff => false,
+        _ => matches!(rest, [] | [b'-', ..]), // A later version may add fields.
+    };
+    let [flags] = unhex(&known[53..])?;
+    let ids = Ids {
+        trace: TraceId::from_bytes(unhex(&known[3..35])?),
+        span: SpanId::from_bytes(unhex(&known[36..52])?),
+        flags: TraceFlags::new(flags & KNOWN_FLAGS),
+    };
+    let separated = [known[2], known[35], known[52]] == *b"---";
+    let nonzero = ids.trace != TraceId::INVALID && ids.span != SpanId::INVALID;
+    (ends_well && separated && nonzero).then_some(ids)
+}
+
+/// Reads twice `N` hex digits. Upper case is not allowed.
+fn unhex<const N: usize>(text: &[u8]) -> Option<[u8; N]> {
+    let digit = |c: u8| match c {
+        b'0'..=b'9' => Some(c - b'0'),
+        b'a'..=b'f' => Some(c - b'a' + 10),
+        _ => None,
+    };
+    let mut bytes = [0; N];
+    for (byte, pair) in bytes.iter_mut().zip(text.chunks_exact(2)) {
+        *byte = digit(pair[0])? << 4 | digit(pair[1])?;
+    }
+    Some(bytes)
+}
+
+pub(super) fn write_parent(ids: Ids) -> String {
+    let flags = ids.flags.to_u8() & KNOWN_FLAGS;
+    format!("00-{}-{}-{flags:02x}", ids.trace, ids.span)
+}
+
+/// A list that may be spread over several headers, as one value.
+pub(super) fn list(headers: &HeaderMap, name: HeaderName) -> Option<HeaderValue> {
+    let all = headers.get_all(name);
+    if all.iter().nth(1).is_none() {
+        return all.iter().next().cloned();
+    }
+    let parts: Vec<_> = all.iter().map(HeaderValue::as_bytes).collect();
+    HeaderValue::from_bytes(&parts.join(&b',')).ok()
+}
+
+fn members(list: &HeaderValue) -> impl Iterator<Item = &str> {
+    let members = list.to_str().unwrap_or_default().split(',');
+    members.map(str::trim).filter(|member| !member.is_empty())
+}
+
+/// One bad member voids the whole state. Of a repeated key, the first is kept.
+pub(super) fn state(list: &HeaderValue) -> Option<TraceState> {
+    let mut pairs: Vec<(&str, &str)> = Vec::new();
+    for (index, member) in members(list).enumerate() {
+        let (key, value) = member.split_once('=')?;
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let valid = index < MAX_STATE_MEMBERS
+            && key.len() <= 256
+            && key.starts_with(plain)
+            && key.chars().all(|c| plain(c) || "_-*/@".contains(c))
+            && (1..=256).contains(&value.len())
+            && !value.contains(['=', '\t']);
+        if !valid {
+            return None;
+        }
+        if pairs.iter().all(|(known, _)| *known != key) {
+            pairs.push((key, value));
+        }
+    }
+    TraceState::from_key_value(pairs).ok()
+}
+
+/// Bad members, and those beyond the limits, are left out.
+pub(super) fn baggage(list: &HeaderValue) -> Baggage {
+    let mut baggage = Baggage::new();
+    for member in within_limits(members(list)) {
+        let (pair, properties) = member.split_once(';').unwrap_or((member, ""));
+        if let Some((key, value)) = pair.split_once('=') {
+            let value = percent_decode_str(value.trim()).decode_utf8_lossy();
+            // This checks that the key is a token.
+            baggage.insert_with_metadata(key.trim().to_owned(), value.into_owned(), properties);
+        }
+    }
+    baggage
+}
+
+pub(super) fn write_baggage(baggage: &Baggage) -> String {
+    const ESCAPED: &AsciiSet = &(CONTROLS.add(b' ').add(b'"').add(b'%').add(b'+'))
+        .add(b',')
+        .add(b';')
+        .add(b'\\');
+    let members = baggage.iter().map(|(key, (value, properties))| {
+        let value = utf8_percent_encode(value.as_str(), ESCAPED);
+        match properties.as_str() {
+            "" => format!("{key}={value}"),
+            properties => format!("{key}={value};{properties}"),
+        }
+    });
+    within_limits(members).collect::<Vec<_>>().join(",")
+}
+
+fn within_limits<T: AsRef<str>>(members: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    let mut room = MAX_BAGGAGE_BYTES + 1; // The last member needs no comma.
+    members.take(MAX_BAGGAGE_MEMBERS).filter(move |member| {
+        let left = room.checked_sub(member.as_ref().len() + 1);
+        left.inspect(|&left| room = left).is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const IDS: &str = "4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7";
+
+    fn headers(name: &HeaderName, values: &[&str]) -> HeaderMap {
+        let pair = |value: &&str| (name.clone(), value.parse().unwrap());
+        values.iter().map(pair).collect()
+    }
+
+    fn passed_on(values: &[&str]) -> Option<String> {
+        parent(&headers(&TRACEPARENT, values)).map(write_parent)
+    }
+
+    #[test]
+    fn a_valid_parent_is_passed_on_as_version_zero_with_known_flags() {
+        for (given, flags) in [
+            (format!("00-{IDS}-01"), "01"),
+            (format!("00-{IDS}-00"), "00"),
+            (format!("00-{IDS}-03"), "03"),
+            (format!("00-{IDS}-fd"), "01"),
+            (format!("\t00-{IDS}-01 "), "01"),
+            (format!("cc-{IDS}-01"), "01"),
+            (format!("cc-{IDS}-01-what-comes-next"), "01"),
+        ] {
+            assert_eq!(passed_on(&[&given]), Some(format!("00-{IDS}-{flags}")));
+        }
+    }
+
+    #[test]
+    fn an_invalid_parent_is_ignored() {
+        let good = format!("00-{IDS}-01");
+        assert_eq!(passed_on(&[&good, &good]), None, "repeated");
+        for given in [
+            format!("ff-{IDS}-01"),
+            format!("00-{IDS}-01-more"),
+            format!("cc-{IDS}-01.more"),
+            format!("00-{IDS}-1"),
+            format!("00-{IDS}-+1"),
+            format!("000-{IDS}-01"),
+            format!("00_{IDS}-01"),
+            good.to_uppercase(),
+            good.replace("4bf9", "4bf"),
+            format!("00-{:032}-00f067aa0ba902b7-01", 0),
+            format!("00-4bf92f3577b34da6a3ce929d0e0e4736-{:016}-01", 0),
+            String::new(),
+        ] {
+            assert_eq!(passed_on(&[&given]), None, "{given}");
+        }
+    }
+
+    #[test]
+    fn state_is_joined_trimmed_and_checked() {
+        let many = |count| Vec::from_iter((0..count).map(|n| format!("k{n}=v"))).join(",");
+        let (most, too_many) = (many(32), many(33));
+        for (given, want) in [
+            (&["a=1 ,\tb=2", "", "c@d= 3"][..], Some("a=1,b=2,c@d= 3")),
+            (&["a=1,a=2"], Some("a=1")),
+            (&[&most], Some(&most)),
+            (&[&too_many], None),
+            (&["a=1,B=2"], None),
+            (&["a=1,b="], None),
+            (&["a=1,b=2=3"], None),
+            (&["a=1,b"], None),
+        ] {
+            let joined = list(&headers(&TRACESTATE, given), TRACESTATE).unwrap();
+            let got = state(&joined).map(|state| state.header());
+            assert_eq!(got.as_deref(), want, "{given:?}");
+        }
+    }
+
+    #[test]
+    fn baggage_keeps_its_good_members_within_the_limits() {
+        let huge = format!("huge={}", "x".repeat(MAX_BAGGAGE_BYTES));
+        let given = headers(
+            &BAGGAGE,
+            &["nonsense,a b=1", &huge, "user = Am%C3%A9lie;p=1"],
+        );
+        let kept = baggage(&list(&given, BAGGAGE).unwrap());
+        assert_eq!(kept.get("user").unwrap().as_str(), "Amélie");
+        assert_eq!(write_baggage(&kept), "user=Am%C3%A9lie;p=1");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..Default::default() })]
+
+        #[test]
+        fn any_baggage_value_survives_a_hop(value in "[\\x00-\\x7fé]{0,30}") {
+            let mut sent = Baggage::new();
+            sent.insert("key", value.clone());
+            let received = baggage(&write_baggage(&sent).parse().unwrap());
+            prop_assert_eq!(received.get("key").unwrap().as_str(), value);
+        }
+
+        #[test]
+        fn a_damaged_parent_is_ignored_or_read_as_written(at in 3..52_usize, c in "[!-~]") {
+            let mut given = format!("00-{IDS}-01");
+            given.replace_range(at..=at, &c);
+            prop_assert!(passed_on(&[&given]).is_none_or(|read| read == given));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Writes log lines from a thread of its own, `log`.
+//!
+//! Invariant: handing over a line never waits. When the output is stuck, a bounded number of
+//! bytes queue up, and lines beyond that are dropped whole and counted.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+const MAX_QUEUED_BYTES: usize = 4 << 20;
+
+/// Lines that are already waiting are joined into writes of about this size.
+const BATCH_BYTES: usize = 32 << 10;
+
+pub(super) struct Writer {
+    queue: mpsc::Sender<Message>,
+    counts: Arc<Counts>,
+}
+
+enum Message {
+    Line(Vec<u8>),
+    Flush(mpsc::Sender<()>),
+}
+
+#[derive(Default)]
+struct Counts {
+    queued_bytes: AtomicUsize,
+    dropped_lines: AtomicU64,
+}
+
+impl Writer {
+    /// `notice` makes the line that says how many were dropped, once the output moves again.
+    pub(super) fn start(
+        output: impl Write + Send + 'static,
+        notice: impl Fn(u64) -> Vec<u8> + Send + 'static,
+    ) -> io::Result<Self> {
+        let (queue, messages) = mpsc::channel();
+        let counts = Arc::<Counts>::default();
+        let shared = counts.clone();
+        thread::Builder::new()
+            .name("log".into())
+            .spawn(move || pump(&messages, &shared, output, notice))?;
+        Ok(Self { queue, counts })
+    }
+
+    pub(super) fn write(&self, line: Vec<u8>) {
+        let size = line.capacity();
+        let queued = self.counts.queued_bytes.fetch_add(size, Relaxed);
+        if queued + size > MAX_QUEUED_BYTES || self.queue.send(Message::Line(line)).is_err() {
+            self.counts.queued_bytes.fetch_sub(size, Relaxed);
+            self.counts.dropped_lines.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Waits until the lines so far are written, or for `limit`.
+    pub(super) fn flush(&self, limit: Duration) {
+        let (done, wait) = mpsc::channel();
+        let _ = self.queue.send(Message::Flush(done));
+        let _ = wait.recv_timeout(limit);
+    }
+
+    pub(super) fn dropped(&self) -> u64 {
+        self.counts.dropped_lines.load(Relaxed)
+    }
+}
+
+fn pump(
+    messages: &mpsc::Receiver<Message>,
+    counts: &Counts,
+    mut output: impl Write,
+    notice: impl Fn(u64) -> Vec<u8>,
+) {
+    let mut batch = Vec::new();
+    let mut reported = 0;
+    while let Ok(first) = messages.recv() {
+        let mut lines = 0;
+        let mut flush = None;
+        for message in [first].into_iter().chain(messages.try_iter()) {
+            match message {
+                Message::Line(line) => {
+                    counts.queued_bytes.fetch_sub(line.capacity(), Relaxed);
+                    batch.extend(line);
+                    lines += 1;
+                }
+                Message::Flush(done) => flush = Some(done),
+            }
+            if flush.is_some() || batch.len() >= BATCH_BYTES {
+                break;
+            }
+        }
+        let dropped = counts.dropped_lines.load(Relaxed);
+        if dropped > reported {
+            batch.extend(notice(dropped - reported));
+        }
+        match output.write_all(&batch).and_then(|()| output.flush()) {
+            Ok(()) => reported = dropped,
+            Err(_) => _ = counts.dropped_lines.fetch_add(lines, Relaxed),
+        }
+        batch.clear();
+        drop(flush); // Ends the wait in `Writer::flush`.
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stuck_output_drops_whole_lines_and_accounts_for_each() {
+        let (pipe, output) = io::pipe().unwrap();
+        let writer = Writer::start(output, |count| format!("{count}\n").into()).unwrap();
+        let line = format!("{}\n", "x".repeat(999));
+        for _ in 0..10_000 {
+            writer.write(line.clone().into());
+        }
+        writer.flush(Duration::from_millis(1)); // Gives up: nobody reads yet.
+        let dropped = writer.dropped();
+        assert!((5_000..6_000).contains(&dropped), "{dropped}");
+
+        drop(writer);
+        let text = io::read_to_string(pipe).unwrap();
+        let (kept, notices): (Vec<_>, Vec<_>) = text.lines().partition(|l| *l == line.trim_end());
+        assert_eq!(kept.len() as u64, 10_000 - dropped);
+        let noticed: u64 = notices.iter().map(|n| n.parse::<u64>().unwrap()).sum();
+        assert_eq!(noticed, dropped);
+    }
+
+    #[test]
+    fn a_closed_output_counts_its_lines_as_dropped() {
+        let (_, output) = io::pipe().unwrap();
+        let writer = Writer::start(output, |_| Vec::new()).unwrap();
+        writer.write(b"lost\n".to_vec());
+        writer.flush(Duration::from_secs(60));
+        assert_eq!(writer.dropped(), 1);
+    }
+}

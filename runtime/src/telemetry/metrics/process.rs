@@ -1,0 +1,52 @@
+//! The metrics of the process as a whole.
+
+use std::fs;
+use std::time::Duration;
+
+use opentelemetry::KeyValue;
+use rustix::process::{Resource, getrlimit};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::reading::{About, Reading};
+use crate::telemetry::Process;
+
+const CPU: About = ("process.cpu.time", "s", "CPU time used.");
+const MEMORY: About = ("process.memory.usage", "By", "Resident memory.");
+const THREADS: About = ("process.thread.count", "", "Threads.");
+const FILES: About = (
+    "process.unix.file_descriptor.count",
+    "",
+    "Open descriptors.",
+);
+const MAX_FILES: About = ("process.max_fds", "", "The limit on open descriptors.");
+const START: About = ("process.start_time", "s", "When the service started.");
+const LOG_DROPS: About = ("bosun.log.dropped", "", "Lines that stdout did not take.");
+const EXPORT_FAILURES: About = ("bosun.otlp.failures", "", "Exports that were given up.");
+
+pub(super) fn read(telemetry: &Process, out: &mut Reading) {
+    let cpu = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
+    out.counter(CPU, &[], cpu.unwrap_or_default().as_secs_f64());
+    out.gauge(START, &[], out.start());
+
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let field = |name: &str| {
+        let value = status.lines().find_map(|line| line.strip_prefix(name))?;
+        value.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    let files = fs::read_dir("/proc/self/fd").ok();
+    for (about, value) in [
+        (MEMORY, field("VmRSS:").map(|kibibytes| kibibytes << 10)),
+        (THREADS, field("Threads:")),
+        (FILES, files.map(|files| files.count() as u64)),
+        (MAX_FILES, getrlimit(Resource::Nofile).current),
+    ] {
+        if let Some(value) = value {
+            out.gauge(about, &[], value);
+        }
+    }
+
+    out.counter(LOG_DROPS, &[], telemetry.log.dropped());
+    for (signal, count) in telemetry.otlp.iter().flat_map(|otlp| otlp.failures()) {
+        out.counter(EXPORT_FAILURES, &[KeyValue::new("signal", signal)], count);
+    }
+}

@@ -1,0 +1,295 @@
+//! Writes OTLP metrics in Prometheus' text format, named as OpenTelemetry's specification says:
+//! `http.server.request.duration`, in `s`, is `http_server_request_duration_seconds`.
+
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
+
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
+use opentelemetry_proto::tonic::metrics::v1::metric::Data;
+use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value;
+use opentelemetry_proto::tonic::metrics::v1::{
+    HistogramDataPoint, Metric, NumberDataPoint, ResourceMetrics,
+};
+
+/// Prometheus has names of its own for these, which existing dashboards use.
+const CUSTOMARY: [(&str, &str); 4] = [
+    ("process.cpu.time", "process_cpu"),
+    ("process.memory.usage", "process_resident_memory"),
+    ("process.thread.count", "process_threads"),
+    ("process.unix.file_descriptor.count", "process_open_fds"),
+];
+
+type Labels = BTreeMap<String, String>;
+
+pub(super) fn encode(all: &ResourceMetrics) -> String {
+    let mut target = Family::new("target_info", "gauge", "What is being scraped.");
+    let resource = all.resource.as_ref().map_or(&[][..], |r| &r.attributes);
+    target.sample("", &labels(resource, None), 1);
+    let mut families = BTreeMap::from([(target.name.clone(), target)]);
+
+    for scope in &all.scope_metrics {
+        for metric in &scope.metrics {
+            let (kind, numbers, histograms) = match &metric.data {
+                Some(Data::Sum(s)) if s.is_monotonic => ("counter", &*s.data_points, &[][..]),
+                Some(Data::Sum(s)) => ("gauge", &*s.data_points, &[][..]),
+                Some(Data::Gauge(g)) => ("gauge", &*g.data_points, &[][..]),
+                Some(Data::Histogram(h)) => ("histogram", &[][..], &*h.data_points),
+                _ => continue, // No instrument makes the other kinds.
+            };
+            let name = name(metric, kind);
+            // Two libraries may use one name. A repeated series would fail the whole scrape.
+            let shared = families.contains_key(&name);
+            let origin = scope.scope.as_ref().filter(|_| shared).map(|s| &*s.name);
+            let help = Some(&metric.description).filter(|text| !text.is_empty());
+            let new = |name: &String| Family::new(name, kind, help.unwrap_or(&metric.name));
+            let family = families.entry(name).or_insert_with_key(new);
+            if family.kind == kind {
+                numbers.iter().for_each(|p| family.number(p, origin));
+                histograms.iter().for_each(|p| family.histogram(p, origin));
+            }
+        }
+    }
+    families.into_values().map(|family| family.text).collect()
+}
+
+struct Family {
+    name: String,
+    kind: &'static str,
+    text: String,
+}
+
+impl Family {
+    fn new(name: &str, kind: &'static str, help: &str) -> Self {
+        let help = help.replace('\\', r"\\").replace('\n', r"\n");
+        Self {
+            name: name.to_owned(),
+            kind,
+            text: format!("# HELP {name} {help}\n# TYPE {name} {kind}\n"),
+        }
+    }
+
+    fn number(&mut self, point: &NumberDataPoint, origin: Option<&str>) {
+        let labels = labels(&point.attributes, origin);
+        match point.value {
+            Some(Value::AsInt(value)) => self.sample("", &labels, value),
+            Some(Value::AsDouble(value)) => self.sample("", &labels, value),
+            None => {}
+        }
+    }
+
+    fn histogram(&mut self, point: &HistogramDataPoint, origin: Option<&str>) {
+        let labels = labels(&point.attributes, origin);
+        let comma = if labels.is_empty() { "" } else { "," };
+        let bounds = point.explicit_bounds.iter().map(f64::to_string);
+        let mut so_far = 0;
+        for (bound, count) in bounds.chain(["+Inf".into()]).zip(&point.bucket_counts) {
+            so_far += count;
+            self.sample("_bucket", &format!("{labels}{comma}le=\"{bound}\""), so_far);
+        }
+        self.sample("_sum", &labels, point.sum.unwrap_or_default());
+        self.sample("_count", &labels, point.count);
+    }
+
+    fn sample(&mut self, suffix: &str, labels: &str, value: impl Display) {
+        let name = &self.name;
+        let _ = match labels {
+            "" => writeln!(self.text, "{name}{suffix} {value}"),
+            _ => writeln!(self.text, "{name}{suffix}{{{labels}}} {value}"),
+        };
+    }
+}
+
+fn name(metric: &Metric, kind: &str) -> String {
+    let customary = CUSTOMARY.iter().find(|(name, _)| *name == metric.name);
+    let mut name = identifier(customary.map_or(&metric.name, |(_, name)| name));
+    if kind == "counter" {
+        name.truncate(name.trim_end_matches("_total").len());
+    }
+    let unit = match metric.unit.as_str() {
+        "1" if kind == "gauge" => "ratio".into(),
+        unit => unit_name(unit),
+    };
+    if !unit.is_empty() && !name.ends_with(&format!("_{unit}")) {
+        name = format!("{name}_{unit}");
+    }
+    if kind == "counter" {
+        name += "_total";
+    }
+    name
+}
+
+fn unit_name(unit: &str) -> String {
+    if let Some((amount, time)) = unit.split_once('/') {
+        let per = format!("{}_per_{}", unit_name(amount), unit_name(time));
+        return per.trim_matches('_').trim_end_matches('s').into();
+    }
+    match unit {
+        "" | "1" => "",
+        _ if unit.starts_with('{') => "", // An annotation, such as `{order}`.
+        "ns" => "nanoseconds",
+        "us" => "microseconds",
+        "ms" => "milliseconds",
+        "s" => "seconds",
+        "min" => "minutes",
+        "h" => "hours",
+        "d" => "days",
+        "By" => "bytes",
+        "KiBy" => "kibibytes",
+        "MiBy" => "mebibytes",
+        "%" => "percent",
+        "Cel" => "celsius",
+        "Hz" => "hertz",
+        other => return identifier(other),
+    }
+    .into()
+}
+
+fn identifier(text: &str) -> String {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric());
+    let name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("_");
+    match name.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        true => name,
+        false => format!("key_{name}"),
+    }
+}
+
+/// `a="1",b="2"`. Values whose keys come to the same name are joined with `;`.
+fn labels(attributes: &[KeyValue], origin: Option<&str>) -> String {
+    let mut labels = Labels::new();
+    for attribute in attributes {
+        let value = attribute.value.as_ref().map(text).unwrap_or_default();
+        let name = match identifier(&attribute.key) {
+            name if name == "le" => "key_le".into(),
+            name => name,
+        };
+        let entry = labels.entry(name);
+        let entry = entry.and_modify(|known| *known = format!("{known};{value}"));
+        entry.or_insert(value);
+    }
+    labels.extend(origin.map(|scope| ("otel_scope_name".into(), scope.into())));
+    let pairs = labels.into_iter().map(|(name, value)| {
+        let value = value.replace('\\', r"\\").replace('\n', r"\n");
+        format!("{name}=\"{}\"", value.replace('"', "\\\""))
+    });
+    Vec::from_iter(pairs).join(",")
+}
+
+fn text(value: &AnyValue) -> String {
+    match &value.value {
+        Some(any_value::Value::StringValue(value)) => value.clone(),
+        Some(any_value::Value::BoolValue(value)) => value.to_string(),
+        Some(any_value::Value::IntValue(value)) => value.to_string(),
+        Some(any_value::Value::DoubleValue(value)) => value.to_string(),
+        Some(any_value::Value::ArrayValue(array)) => {
+            format!("{:?}", Vec::from_iter(array.values.iter().map(text)))
+        }
+        _ => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    use opentelemetry::KeyValue;
+    use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
+    use opentelemetry_proto::tonic::metrics::v1::ScopeMetrics;
+
+    use super::super::reading::Reading;
+    use super::*;
+    use crate::stats::Histogram;
+
+    /// The text for some scopes, each filled by a function.
+    fn encoded(scopes: &[fn(&mut Reading)]) -> String {
+        let scope = |(index, fill): (usize, &fn(&mut Reading))| {
+            let mut reading = Reading::since(SystemTime::now());
+            fill(&mut reading);
+            ScopeMetrics {
+                scope: Some(InstrumentationScope {
+                    name: format!("scope{index}"),
+                    ..Default::default()
+                }),
+                metrics: reading.finish(),
+                ..Default::default()
+            }
+        };
+        encode(&ResourceMetrics {
+            scope_metrics: scopes.iter().enumerate().map(scope).collect(),
+            ..Default::default()
+        })
+    }
+
+    #[test]
+    fn names_get_their_unit_and_suffix_once() {
+        for (given, unit, kind, want) in [
+            ("orders.placed", "{order}", "counter", "orders_placed_total"),
+            ("sent_bytes_total", "By", "counter", "sent_bytes_total"),
+            ("a..b-c/d", "ms", "histogram", "a_b_c_d_milliseconds"),
+            ("load", "1", "gauge", "load_ratio"),
+            ("events", "1", "counter", "events_total"),
+            ("speed", "By/s", "gauge", "speed_bytes_per_second"),
+            ("pace", "{order}/s", "gauge", "pace_per_second"),
+            (
+                "process.cpu.time",
+                "s",
+                "counter",
+                "process_cpu_seconds_total",
+            ),
+        ] {
+            let metric = Metric {
+                name: given.into(),
+                unit: unit.into(),
+                ..Default::default()
+            };
+            assert_eq!(name(&metric, kind), want);
+        }
+    }
+
+    #[test]
+    fn labels_stay_text_and_never_repeat() {
+        let text = encoded(&[|out| {
+            let labels = [("a.b", "\"\\\n"), ("a_b", "2"), ("le", "3"), ("4", "5")];
+            out.gauge(
+                ("m", "", "a\nb"),
+                &labels.map(|(k, v)| KeyValue::new(k, v)),
+                7_u64,
+            );
+        }]);
+        let want = r#"# HELP m a\nb
+# TYPE m gauge
+m{a_b="\"\\\n;2",key_4="5",key_le="3"} 7
+"#;
+        assert!(text.starts_with(want), "{text}");
+    }
+
+    #[test]
+    fn scopes_that_share_a_name_make_one_family() {
+        let gauge: fn(&mut Reading) = |out| out.gauge(("m", "", ""), &[], 1_u64);
+        let clash: fn(&mut Reading) = |out| out.histogram(("m", "", ""), &[], &Default::default());
+        let text = encoded(&[gauge, gauge, clash]);
+        let want =
+            "# HELP m m\n# TYPE m gauge\nm 1\nm{otel_scope_name=\"scope1\"} 1\n# HELP target";
+        assert!(text.starts_with(want), "{text}");
+    }
+
+    #[test]
+    fn buckets_are_cumulative() {
+        let text = encoded(&[|out| {
+            let mut histogram = Histogram::default();
+            for millis in [5, 70, 60_000] {
+                histogram.record(Duration::from_millis(millis));
+            }
+            out.histogram(("m", "s", ""), &[], &histogram);
+        }]);
+        for want in [
+            r#"m_seconds_bucket{le="0.05"} 1"#,
+            r#"m_seconds_bucket{le="0.075"} 2"#,
+            r#"m_seconds_bucket{le="10"} 2"#,
+            r#"m_seconds_bucket{le="+Inf"} 3"#,
+            "m_seconds_sum 60.075",
+            "m_seconds_count 3",
+        ] {
+            assert!(text.lines().any(|line| line == want), "{want} in {text}");
+        }
+    }
+}
