@@ -15,6 +15,8 @@ mod secret;
 mod settings;
 mod sources;
 mod table;
+#[cfg(test)]
+pub(crate) mod tests;
 mod tree;
 mod typed;
 

@@ -70,9 +70,11 @@ pub(super) fn closest<'a>(
     let word = word.to_lowercase();
     let likeness = |candidate: &str| {
         let candidate = candidate.to_lowercase();
-        // The first forgives slips of the finger; the second, missing or reordered words.
+        let begins_it = word.len() > 3 && candidate.starts_with(word.trim_end_matches('s'));
+        // These forgive, in turn, a slip of the finger, reordered words and a missing ending.
         strsim::normalized_damerau_levenshtein(&word, &candidate)
             .max(strsim::sorensen_dice(&word, &candidate))
+            .max(if begins_it { 0.7 } else { 0.0 })
     };
     candidates
         .into_iter()

@@ -9,6 +9,8 @@ mod host;
 mod layout;
 mod pinning;
 mod planner;
+#[cfg(test)]
+mod tests;
 mod words;
 
 pub(crate) use self::cgroup::Throttling;

@@ -47,7 +47,10 @@ impl Findings<'_> {
                     }
                 }
                 for (key, child) in unknown {
-                    self.unknown(child, path, key, fields);
+                    let meant = misspelt(key, fields).filter(|field| {
+                        !known.get(*field).is_some_and(|node| node.origin.is_given())
+                    });
+                    self.unknown(child, &[path, &[key]].concat(), fields, meant);
                 }
             }
             Shape::List(items) => {
@@ -112,19 +115,21 @@ impl Findings<'_> {
     }
 
     /// A stray key in the file is a mistake. A stray variable may be the platform's.
-    fn unknown(&mut self, node: &Node, path: &[&str], key: &str, fields: &'static [&'static str]) {
-        let own_path = [path, &[key]].concat();
-        let advice = match (&node.origin, misspelt(key, fields)) {
+    fn unknown(&mut self, node: &Node, path: &[&str], fields: &[&str], meant: Option<&str>) {
+        let Some((key, parent)) = path.split_last() else {
+            return;
+        };
+        let advice = match (&node.origin, meant) {
             (Origin::File { .. }, _) => match closest(key, fields.iter().copied()) {
                 Some(field) => format!("did you mean {field}?"),
                 None if fields.is_empty() => "it has none, so remove this".into(),
                 None => format!("use one of {}", fields.join(", ")),
             },
             (Origin::Alias(_), _) => format!("`.alias(..)` names {key}, which is not a field"),
-            (_, Some(field)) => format!("did you mean {}?", variable(&[path, &[field]].concat())),
-            (_, None) => return self.row(&own_path, "(not a setting; ignored)".into(), node),
+            (_, Some(field)) => format!("did you mean {}?", variable(&[parent, &[field]].concat())),
+            (_, None) => return self.row(path, "(not a setting; ignored)".into(), node),
         };
-        let label = node.origin.label(&variable(&own_path));
+        let label = node.origin.label(&variable(path));
         self.problems.push(Problem::about(
             &label,
             format!("is not one of this service's settings; {advice}"),

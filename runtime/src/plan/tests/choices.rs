@@ -1,0 +1,251 @@
+//! Tables of settings and hosts, and the plan that each must get.
+
+use super::{machine, node, try_plan, with_quota};
+use crate::config::tests::{TestFile, assert_problems};
+use crate::plan::{Backend, Host, Workers};
+
+fn denied() -> Host {
+    Host {
+        io_uring: Err("Operation not permitted".into()),
+        ..machine(4)
+    }
+}
+
+#[test]
+fn threads_follow_the_budget() {
+    for (host, settings, budget, workers, business) in [
+        (machine(8), "", 8.0, 8, 32),
+        (with_quota(machine(8), 2500), "", 2.5, 2, 10),
+        (with_quota(machine(2), 4000), "", 2.0, 2, 8),
+        (with_quota(node(8), 3000), "CPU_LIMIT=250m", 0.25, 1, 4),
+        (node(64), "CPU_REQUEST=100m", 2.0, 2, 8),
+        (node(64), "CPU_REQUEST=2100m", 3.0, 3, 12),
+        (node(1), "CPU_REQUEST=100m", 1.0, 1, 4),
+        (node(64), "CPU_REQUEST=100m CPU_LIMIT=8", 8.0, 8, 32),
+    ] {
+        let plan = try_plan(&host, settings).unwrap();
+        let got = (
+            plan.budget,
+            plan.workers.threads(),
+            plan.pools[0].threads,
+            plan.pools[1].threads,
+        );
+        assert_eq!(
+            got,
+            (budget, workers, business, workers),
+            "{settings} on {host:?}"
+        );
+    }
+}
+
+#[test]
+fn reactors_are_pinned_only_to_cores_of_their_own_or_on_request() {
+    for (host, settings, want) in [
+        (machine(2), "", "2 reactors, pinned to CPUs 4-5"),
+        (machine(2), "WORKER_THREADS=1", "1 reactor, not pinned"),
+        (machine(2), "PIN=off", "2 reactors, not pinned"),
+        (with_quota(machine(1), 500), "", "1 reactor, not pinned"),
+        (with_quota(machine(4), 2000), "", "2 reactors, not pinned"),
+        (node(2), "", "2 reactors, not pinned"),
+        (
+            node(2),
+            "CPU_REQUEST=2 CPU_LIMIT=2",
+            "2 reactors, pinned to CPUs 4-5",
+        ),
+        (
+            node(1),
+            "CPU_REQUEST=1000m CPU_LIMIT=1",
+            "1 reactor, pinned to CPU 4",
+        ),
+        (
+            node(8),
+            "CPU_REQUEST=2 CPU_LIMIT=2",
+            "2 reactors, not pinned",
+        ),
+        (
+            node(2),
+            "CPU_REQUEST=1 CPU_LIMIT=2",
+            "2 reactors, not pinned",
+        ),
+        (
+            node(1),
+            "CPU_REQUEST=500m CPU_LIMIT=500m",
+            "1 reactor, not pinned",
+        ),
+        (
+            node(1),
+            "CPU_REQUEST=1 CPU_LIMIT=1 WORKER_THREADS=2",
+            "2 reactors, not pinned",
+        ),
+        (machine(2), "CPU_REQUEST=100m", "2 reactors, not pinned"),
+        (
+            node(8),
+            "PIN=on WORKER_THREADS=2",
+            "2 reactors, pinned to CPUs 4-5",
+        ),
+        (machine(8), "PIN=9,5-6", "3 reactors, pinned to CPUs 9,5-6"),
+        (
+            machine(8),
+            "PIN=9,5 MODEL=single",
+            "1 reactor, pinned to CPU 9",
+        ),
+    ] {
+        let plan = try_plan(&host, settings).unwrap();
+        assert_eq!(plan.workers.to_string(), want, "{settings} on {host:?}");
+    }
+}
+
+#[test]
+fn each_model_is_a_plan() {
+    let reactors = |count| Workers::Reactors {
+        cpus: vec![None; count],
+    };
+    for (model, bosses, workers, business, connections) in [
+        ("boss-worker", 1, reactors(4), 16, 844),
+        ("single", 0, reactors(1), 0, 860),
+        ("pooled", 0, reactors(1), 16, 860),
+        ("reuseport", 0, reactors(4), 16, 848),
+        (
+            "thread-per-connection",
+            1,
+            Workers::PerConnection { threads: 4 },
+            0,
+            256,
+        ),
+        (
+            "work-stealing",
+            1,
+            Workers::Stealing { threads: 4 },
+            16,
+            844,
+        ),
+    ] {
+        let plan = try_plan(&node(4), &format!("MODEL={model}")).unwrap();
+        let got = (
+            plan.bosses,
+            plan.workers,
+            plan.pools[0].threads,
+            plan.max_connections,
+        );
+        assert_eq!(got, (bosses, workers, business, connections), "{model}");
+        assert_eq!(
+            (plan.pools[1].threads, plan.pools[1].queue),
+            (4, 64),
+            "{model}"
+        );
+    }
+}
+
+#[test]
+fn tls_gets_more_bosses() {
+    let pem = TestFile::new("");
+    let tls = format!("TLS_CERT={0} TLS_KEY={0}", pem.path());
+    assert_eq!(
+        [1, 4, 12].map(|cpus| try_plan(&machine(cpus), &tls).unwrap().bosses),
+        [2, 2, 6]
+    );
+}
+
+#[test]
+fn auto_takes_io_uring_where_it_can_and_says_why_not() {
+    for (host, settings, backend, reason) in [
+        (machine(4), "", Backend::Epoll, "BOSUN_IO is epoll"),
+        (
+            machine(4),
+            "IO=io-uring MODEL=single",
+            Backend::IoUring,
+            "BOSUN_IO is io-uring",
+        ),
+        (machine(4), "IO=auto", Backend::IoUring, "allows it"),
+        (
+            denied(),
+            "IO=auto",
+            Backend::Epoll,
+            "Operation not permitted",
+        ),
+        (
+            machine(4),
+            "IO=auto MODEL=work-stealing",
+            Backend::Epoll,
+            "no reactors",
+        ),
+    ] {
+        let plan = try_plan(&host, settings).unwrap();
+        assert_eq!(plan.backend, backend, "{settings}");
+        assert!(plan.to_string().contains(reason), "{plan}");
+    }
+}
+
+#[test]
+fn contradictions_are_all_refused() {
+    let cases: [(Host, &str, &[&str]); 9] = [
+        (
+            machine(4),
+            "MODEL=single WORKER_THREADS=2 BOSS_THREADS=1 BUSINESS_THREADS=2 BUSINESS_QUEUE=2",
+            &[
+                "BOSUN_WORKER_THREADS=\"2\": contradicts BOSUN_MODEL=single",
+                "BOSUN_BOSS_THREADS=\"1\"",
+                "BOSUN_BUSINESS_THREADS=\"2\"",
+                "BOSUN_BUSINESS_QUEUE=\"2\"",
+            ],
+        ),
+        (
+            machine(4),
+            "MODEL=reuseport BOSS_THREADS=2",
+            &["has no boss"],
+        ),
+        (
+            machine(4),
+            "MODEL=work-stealing PIN=on IO=io-uring",
+            &["BOSUN_PIN=\"on\"", "BOSUN_IO=\"io-uring\""],
+        ),
+        (
+            machine(4),
+            "MODEL=thread-per-connection WORKER_THREADS=200 MAX_CONNECTIONS=50000",
+            &["bound the threads", "at most 10000"],
+        ),
+        (denied(), "IO=io-uring", &["BOSUN_IO=auto"]),
+        (machine(4), "PIN=0", &["choose from 4-7"]),
+        (
+            machine(4),
+            "PIN=on WORKER_THREADS=5",
+            &["lower BOSUN_WORKER_THREADS to 4"],
+        ),
+        (machine(4), "MAX_CONNECTIONS=5000", &["use at most 844"]),
+        (
+            Host {
+                file_limit: 32,
+                ..machine(4)
+            },
+            "",
+            &["ulimit -n=\"32\""],
+        ),
+    ];
+    for (host, settings, wanted) in cases {
+        assert_problems(&try_plan(&host, settings).unwrap_err(), wanted);
+    }
+}
+
+#[test]
+fn the_text_says_what_was_chosen_and_why() {
+    let plan = try_plan(&with_quota(node(8), 2500), "CPU_REQUEST=1 CPU_LIMIT=2500m").unwrap();
+    assert_eq!(plan.to_string(), "\
+model        boss-worker
+I/O          epoll
+CPU budget   2.5 of 8 CPUs
+accepts      1 boss thread
+workers      2 reactors, not pinned
+pool         business: 10 threads at nice 10, a queue of 1024
+pool         hash: 2 threads at nice 10, a queue of 64
+connections  at most 852
+
+Why:
+- The CPU budget is 2.5 CPUs: that is the cgroup's quota, and the affinity mask allows 4-11.
+- 2 worker threads: the budget, rounded down, and at least 1.
+- Reactors are not pinned: the pod shares its cores, since its CPU request and limit do not both equal the mask's 8 CPUs.
+- 1 boss thread: without TLS handshakes, accepting is little work.
+- Sockets use epoll: BOSUN_IO is epoll.
+- The business pool has 10 threads: 4 for each CPU of the budget, and at least 4, since its jobs may block.
+- The hash pool has 2 threads: its jobs compute, so the budget, rounded down, and at least 1.
+- At most 852 connections: the limit of 1024 open files, less 172 for probes, files and outbound calls.");
+}
