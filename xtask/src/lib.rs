@@ -8,6 +8,7 @@ pub mod project;
 pub mod demo;
 pub mod e2e;
 pub mod lock;
+pub mod soak;
 pub mod test;
 
 use std::path::Path;

@@ -24,6 +24,11 @@ const TASKS: &[Task] = &[
         "Deploy to a real cluster [--profile dev] [--rollouts N] [--only service|rollouts|shop]",
         xtask::e2e::run,
     ),
+    (
+        "soak",
+        "Measure overload, a handshake storm and leaks: [overload|storm|churn] [--minutes N]",
+        xtask::soak::run,
+    ),
     ("lock", "Rewrite the template's lock file", xtask::lock::run),
 ];
 

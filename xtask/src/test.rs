@@ -17,6 +17,10 @@ pub fn run(args: Arguments) -> Result<()> {
         tools::shellcheck()?,
         tools::cargo_generate()?,
     ];
+    // `lab`'s tests find these themselves. Getting them now makes a missing one fail early.
+    for tool in [tools::curl, tools::h2load, tools::grpcurl, tools::python] {
+        tool()?;
+    }
     step("Running the tests", || {
         cargo()
             .args(["test", "--workspace", "--all-features"])

@@ -71,6 +71,47 @@ pub fn helm() -> Result<PathBuf> {
     conda("helm", "kubernetes-helm")
 }
 
+/// curl.
+pub fn curl() -> Result<PathBuf> {
+    apt("curl", "curl")
+}
+
+/// nghttp2's load generator.
+pub fn h2load() -> Result<PathBuf> {
+    apt("h2load", "nghttp2-client")
+}
+
+/// grpcurl.
+pub fn grpcurl() -> Result<PathBuf> {
+    conda("grpcurl", "grpcurl")
+}
+
+/// A Python that has what `lab`'s Python client needs.
+pub fn python() -> Result<PathBuf> {
+    let wanted = crate::root().join("examples/lab/tests/python/requirements.txt");
+    let _installing = lock("python")?;
+    let venv = cache()?.join("python");
+    let (python, installed) = (venv.join("bin/python"), venv.join("requirements.txt"));
+    if fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
+        let has_venv = Command::new("python3")
+            .args(["-c", "import ensurepip"])
+            .read();
+        if has_venv.is_err() {
+            apt_install(&["python3-venv"])?;
+        }
+        step("Installing grpcio from PyPI", || {
+            Command::new("python3")
+                .args(["-m", "venv"])
+                .arg(&venv)
+                .read()?;
+            let install = ["-m", "pip", "install", "--requirement"];
+            Command::new(&python).args(install).arg(&wanted).read()?;
+            Ok(fs::copy(&wanted, &installed)?)
+        })?;
+    }
+    Ok(python)
+}
+
 /// The linter for shell scripts.
 pub fn shellcheck() -> Result<PathBuf> {
     conda("shellcheck", "shellcheck")

@@ -1,0 +1,117 @@
+//! The `lab` process under measurement.
+
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::Command,
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::{
+    root,
+    step::{Background, Run, cargo, step},
+};
+
+/// Builds the release binary.
+pub(super) fn build() -> Result<PathBuf> {
+    let messages = step("Building lab", || {
+        cargo()
+            .args(["build", "--release", "--package", "lab", "--bin", "lab"])
+            .arg("--message-format=json-render-diagnostics")
+            .current_dir(root())
+            .read()
+    })?;
+    let executable = |message: Value| message["executable"].as_str().map(PathBuf::from);
+    let found = json_lines(&messages).find_map(executable);
+    found.context("cargo named no executable")
+}
+
+pub(super) struct Lab {
+    process: Background,
+    log: NamedTempFile,
+    pub(super) addr: SocketAddr,
+}
+
+impl Lab {
+    /// Starts on free loopback ports. `BOSUN_*` variables of the caller's, such as the model, apply.
+    pub(super) fn start(program: &Path, vars: &[(&str, &str)]) -> Result<Self> {
+        let log = NamedTempFile::new()?;
+        let mut process = Command::new(program)
+            .env("BOSUN_LISTEN", "127.0.0.1:0")
+            .env("BOSUN_ADMIN_LISTEN", "127.0.0.1:0")
+            .env("BOSUN_DEBUG_LISTEN", "off")
+            .env("BOSUN_LOG_FORMAT", "json")
+            .env("BOSUN_LOG_FILTER", "info")
+            .envs(vars.iter().copied())
+            .stdout(log.reopen()?)
+            .start()?;
+        for _ in 0..600 {
+            if let Some(ready) = logged(&log, "ready")? {
+                let addr = ready["listen"].as_str().unwrap_or_default().parse()?;
+                return Ok(Self { process, log, addr });
+            }
+            if process.0.try_wait()?.is_some() {
+                break;
+            }
+            thread::sleep(Duration::from_millis(50));
+        }
+        bail!("lab did not start\n{}", fs::read_to_string(&log)?)
+    }
+
+    /// Stops it with SIGTERM, which must cut nothing.
+    pub(super) fn stop(mut self) -> Result<()> {
+        kill_process(Pid::from_child(&self.process.0), Signal::TERM)?;
+        let status = self.process.0.wait()?;
+        ensure!(status.success(), "lab ended with {status}");
+        let stopped = logged(&self.log, "stopped")?.context("lab did not log its stop")?;
+        ensure!(stopped["cut_connections"] == 0, "lab cut work: {stopped}");
+        Ok(())
+    }
+
+    /// How many entries a folder such as `fd` or `task` has.
+    pub(super) fn count(&self, folder: &str) -> Result<u64> {
+        Ok(fs::read_dir(self.proc(folder))?.count() as u64)
+    }
+
+    pub(super) fn resident_kib(&self) -> Result<u64> {
+        let status = fs::read_to_string(self.proc("status"))?;
+        let (_, rest) = status.split_once("VmRSS:").context("lab has ended")?;
+        first_number(rest)
+    }
+
+    /// The CPU time so far of the threads whose names start with `prefix`.
+    pub(super) fn cpu_time(&self, prefix: &str) -> Result<Duration> {
+        let mut nanoseconds = 0;
+        for task in fs::read_dir(self.proc("task"))? {
+            let task = task?.path();
+            if fs::read_to_string(task.join("comm"))?.starts_with(prefix) {
+                nanoseconds += first_number(&fs::read_to_string(task.join("schedstat"))?)?;
+            }
+        }
+        Ok(Duration::from_nanos(nanoseconds))
+    }
+
+    fn proc(&self, name: &str) -> String {
+        format!("/proc/{}/{name}", self.process.0.id())
+    }
+}
+
+fn first_number(text: &str) -> Result<u64> {
+    Ok(text.split_whitespace().next().unwrap_or_default().parse()?)
+}
+
+fn logged(log: &NamedTempFile, message: &str) -> Result<Option<Value>> {
+    let text = fs::read_to_string(log)?;
+    Ok(json_lines(&text).find(|line| line["message"] == message))
+}
+
+fn json_lines(text: &str) -> impl Iterator<Item = Value> {
+    text.lines().flat_map(serde_json::from_str)
+}
