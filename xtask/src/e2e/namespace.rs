@@ -137,6 +137,7 @@ impl<'a> Namespace<'a> {
                 "logs",
                 "--selector",
                 "app.kubernetes.io/name",
+                "--ignore-errors",
                 "--prefix",
                 "--tail",
                 "30",
