@@ -1,24 +1,69 @@
 //! Runs axum and tonic services on boss threads, pinned reactors and bounded business pools.
+//!
+//! A service is plain axum routers and tonic services. Bosun owns the threads underneath them, and
+//! `BOSUN_*` variables choose how those are arranged. Handlers run on a reactor and hand blocking
+//! work to a [`Pool`], so a request that does not block pays for no change of thread.
+//!
+//! ```no_run
+//! use std::process::ExitCode;
+//!
+//! use axum::{Router, extract::State, routing::post};
+//! use bosun::Pool;
+//!
+//! fn main() -> ExitCode {
+//!     bosun::service!().run(async |app, (): ()| {
+//!         app.http(Router::new().route("/hash", post(hash)).with_state(app.business()));
+//!         Ok(())
+//!     })
+//! }
+//!
+//! async fn hash(State(pool): State<Pool>, text: String) -> bosun::Result<String> {
+//!     Ok(pool.run(move || digest(&text)).await?) // `?` works in a tonic method too
+//! }
+//! # fn digest(text: &str) -> String { text.into() }
+//! ```
+//!
+//! Start at [`Service`], and see [`App`] for what a set-up can do.
 
+#[cfg(not(target_os = "linux"))]
+compile_error!("Bosun runs on Linux only; elsewhere, build and run it in a container or under WSL");
+
+// A module uses only those above it.
+mod crypto;
 mod os;
 
 mod config;
+
 mod plan;
 
 mod lifecycle;
 mod stats;
 
 mod context;
+
 mod error;
 
 mod pool;
 
 mod net;
 
+mod serve;
+
+mod engine;
+
 mod telemetry;
 
+mod admin;
+
+mod app;
+
+pub mod testing;
+
+pub use self::app::{App, Service, Tasks};
 pub use self::config::{PoolSpec, Secret};
 pub use self::context::{RequestTimeout, deadline, request_id};
 pub use self::error::{Error, JobError, Result};
 pub use self::lifecycle::Drain;
+pub use self::net::PeerCertificates;
 pub use self::pool::Pool;
+pub use self::serve::GrpcService;

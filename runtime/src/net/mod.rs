@@ -1,5 +1,26 @@
-//! Listeners, admission, TLS and the I/O back ends.
+//! From a listening port to an admitted connection, and the I/O back ends under it.
 
+mod acceptor;
+mod admission;
+mod listener;
+mod roster;
+mod socket;
+mod tls;
 #[cfg(feature = "io-uring")]
-#[allow(dead_code, unused_imports)]
-pub(crate) mod uring;
+mod uring;
+
+pub(crate) use self::acceptor::Acceptor;
+pub(crate) use self::admission::{Admission, Admitted, Hook};
+pub(crate) use self::listener::{Listener, bind_plain};
+pub(crate) use self::roster::{Link, Order, Roster, Slot};
+pub(crate) use self::socket::{Driver, Transport};
+pub(crate) use self::tls::Certificates;
+pub use self::tls::PeerCertificates;
+
+/// Whether this process may use io_uring, and if not, why.
+pub(crate) fn probe_io_uring() -> Result<(), String> {
+    #[cfg(feature = "io-uring")]
+    return uring::probe().map_err(|error| error.to_string());
+    #[cfg(not(feature = "io-uring"))]
+    Err("this binary was built without the `io-uring` feature of bosun-runtime".into())
+}

@@ -25,13 +25,11 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// With no threads, jobs run on the thread that submits them.
-    pub(crate) fn new(stats: Arc<PoolStats>, threads: usize, capacity: usize) -> Self {
-        let queue = Arc::new(Queue::new(stats));
-        queue.resize(threads, capacity);
+    /// A pool with no threads yet. An `inline` one runs each job on the thread that submits it.
+    pub(crate) fn new(stats: Arc<PoolStats>, inline: bool) -> Self {
         Self {
-            queue,
-            inline: threads == 0,
+            queue: Arc::new(Queue::new(stats)),
+            inline,
         }
     }
 
@@ -64,11 +62,6 @@ impl Pool {
     /// Returns how many threads the caller must start. Surplus ones leave after their current job.
     pub(crate) fn resize(&self, threads: usize, capacity: usize) -> usize {
         self.queue.resize(threads, capacity)
-    }
-
-    /// How many threads the caller must start for a new pool.
-    pub(crate) fn threads(&self) -> usize {
-        self.stats().threads.get() as usize
     }
 
     /// Refuses the queued jobs and any later ones, and lets the threads go.

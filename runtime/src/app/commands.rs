@@ -1,0 +1,140 @@
+//! What each command does, and its exit code.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::launch::{Launch, survey};
+use super::service::Identity;
+use super::signals::Signals;
+use super::{App, erase, run};
+use crate::config::{self, Environment, Problem};
+use crate::engine::single_threaded;
+use crate::error::{Error, Result};
+use crate::telemetry;
+
+pub(super) fn serve<S, F>(identity: &Identity, environment: &Environment, setup: F) -> ExitCode
+where
+    S: DeserializeOwned + Send + 'static,
+    F: AsyncFnOnce(&mut App, S) -> Result<()> + Send + 'static,
+{
+    let (launch, own) = match Launch::prepare::<S>(identity, environment) {
+        Ok(prepared) => prepared,
+        Err(problems) => return refuse(&problems),
+    };
+    let (name, version) = (identity.name, identity.version);
+    let telemetry = match telemetry::init(name, version, &launch.settings, environment) {
+        Ok(telemetry) => telemetry,
+        Err(problems) => return refuse(&problems),
+    };
+    let outcome = block_on(async {
+        let signals = Signals::install()?;
+        let setup = erase(setup, own);
+        let requests = signals.requests();
+        tokio::select! {
+            outcome = run(launch, setup, Some(&telemetry), requests, drop) => outcome?,
+            code = signals.listen() => return Ok(code),
+        }
+        Ok(ExitCode::SUCCESS)
+    });
+    let outcome = outcome.inspect_err(|error| tracing::error!(%error, "the service failed"));
+    telemetry.shutdown();
+    outcome.unwrap_or_else(fail)
+}
+
+pub(super) fn plan(identity: &Identity, environment: &Environment, json: bool) -> ExitCode {
+    let (loaded, _, plan) = survey::<IgnoredAny>(identity, environment);
+    match plan {
+        Some(plan) if loaded.problems.is_empty() => print(match json {
+            true => serde_json::to_string_pretty(&plan).expect("a plan serialises"),
+            false => plan.to_string(),
+        }),
+        _ => refuse(&loaded.problems),
+    }
+}
+
+pub(super) fn config<S: DeserializeOwned>(identity: &Identity, env: &Environment) -> ExitCode {
+    let (mut loaded, _, plan) = survey::<S>(identity, env);
+    if let Some(plan) = plan {
+        plan.show_in(&mut loaded.settings);
+    }
+    let printed = print(loaded.report().trim_end());
+    match loaded.problems.as_slice() {
+        [] => printed,
+        problems => refuse(problems),
+    }
+}
+
+/// Stands in for curl in an image that has nothing but the service.
+pub(super) fn probe(url: &str) -> ExitCode {
+    const TIMEOUT: Duration = Duration::from_secs(10);
+    let answer = block_on(async {
+        crate::crypto::provider();
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        let response = client.timeout(TIMEOUT).build()?.get(url).send().await;
+        let response = response.map_err(Error::internal)?;
+        Ok((response.status(), response.text().await?))
+    });
+    match answer {
+        Ok((status, body)) if status.is_success() => print(body.trim_end()),
+        Ok((status, body)) => fail(format_args!("{status}: {}", body.trim_end())),
+        Err(error) => fail(error),
+    }
+}
+
+pub(super) fn custom<S: DeserializeOwned, F: Future<Output = Result<()>>>(
+    identity: &Identity,
+    environment: &Environment,
+    command: &str,
+    run: impl FnOnce(S) -> F,
+) -> ExitCode {
+    let loaded = config::load::<S>(environment, &identity.declared);
+    let Some(own) = loaded.app.filter(|_| loaded.problems.is_empty()) else {
+        return refuse(&loaded.problems);
+    };
+    let (name, version) = (identity.name, identity.version);
+    let telemetry = match telemetry::init(name, version, &loaded.settings, environment) {
+        Ok(telemetry) => telemetry,
+        Err(problems) => return refuse(&problems),
+    };
+    let outcome = block_on(async {
+        // As process 1 of a container, it would otherwise ignore SIGTERM.
+        let signals = Signals::install()?;
+        let stop = signals.requests().stop;
+        tokio::select! {
+            outcome = run(own) => outcome,
+            () = stop.cancelled() => Err(Error::internal("interrupted by a signal")),
+            _ = signals.listen() => unreachable!("the first signal ends the command"),
+        }
+    });
+    let outcome = outcome.inspect_err(|error| tracing::error!(command, %error, "command failed"));
+    telemetry.shutdown();
+    outcome.map_or_else(fail, |()| ExitCode::SUCCESS)
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = single_threaded().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+fn print(text: impl Display) -> ExitCode {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => fail(error),
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn fail(error: impl Display) -> ExitCode {
+    let _ = writeln!(io::stderr(), "error: {error}");
+    ExitCode::FAILURE
+}
+
+fn refuse(problems: &[Problem]) -> ExitCode {
+    problems.iter().for_each(|problem| drop(fail(problem)));
+    ExitCode::from(2)
+}

@@ -1,0 +1,73 @@
+//! From the request to stop until no work is left, in the order that loses no request.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Tasks;
+use crate::config::Settings;
+use crate::engine::{Engine, Pools};
+use crate::lifecycle::{Lifecycle, Phase};
+use crate::net::{Order, Roster};
+use crate::pool::Pool;
+
+/// How long a quiet connection is given to send one more request, and so hear that it should go.
+const LAST_CALL: Duration = Duration::from_secs(1);
+/// The longest wait for what takes a healthy thread no time, and a stalled one for ever.
+const MOMENT: Duration = Duration::from_millis(200);
+const LOOK_EVERY: Duration = Duration::from_millis(5);
+
+pub(super) async fn run(
+    settings: &Settings,
+    lifecycle: &Lifecycle,
+    engine: &Engine,
+    roster: &Roster,
+    pools: &Pools,
+    tasks: &Tasks,
+) {
+    let delay = settings.drain_delay;
+    lifecycle.advance(Phase::Unready);
+    tracing::info!(delay_ms = delay.as_millis() as u64, "unready");
+    if !delay.is_zero() {
+        // By half-time new connections go to other pods, so clients can move at their own pace.
+        sleep(delay / 2).await;
+        roster.tell_open(Order::Reconnect);
+        sleep(delay / 2).await;
+    }
+
+    let deadline = Instant::now() + settings.drain_timeout;
+    lifecycle.advance(Phase::Draining);
+    // Listeners close first, or a client that was told to reconnect would come back here.
+    let _ = timeout(MOMENT, engine.listeners_closed()).await;
+    roster.tell_all(Order::Reconnect);
+    tracing::info!(connections = roster.open(), "draining");
+
+    let left = || {
+        let jobs = pools.all().map(Pool::unfinished).sum::<usize>();
+        (roster.open(), jobs, tasks.running())
+    };
+    let finished = async {
+        engine.listeners_closed().await;
+        while left() != (0, 0, 0) {
+            sleep(LOOK_EVERY).await;
+        }
+    };
+    let dismiss = async {
+        sleep(LAST_CALL.min(settings.drain_timeout / 2)).await;
+        roster.tell_all(Order::Leave);
+        tokio::time::sleep_until(deadline).await;
+    };
+    tokio::select! {
+        () = finished => {}
+        () = dismiss => {}
+    }
+
+    let (cut_connections, cut_jobs, cut_tasks) = left();
+    roster.tell_all(Order::Cut);
+    if (cut_connections, cut_jobs, cut_tasks) == (0, 0, 0) {
+        tracing::info!(cut_connections, cut_jobs, cut_tasks, "stopped");
+    } else {
+        let advice = "end streams when the drain starts, or raise BOSUN_DRAIN_TIMEOUT";
+        tracing::warn!(cut_connections, cut_jobs, cut_tasks, advice, "stopped");
+    }
+}

@@ -1,0 +1,84 @@
+//! From variables to a plan: all that is decided before a thread starts or a port opens.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::Service;
+use super::service::Identity;
+use crate::config::{self, Environment, Io, Loaded, Problem, Settings};
+use crate::net::{self, Certificates};
+use crate::os;
+use crate::plan::{self, Host, Plan};
+
+pub(crate) struct Launch {
+    pub(super) identity: Identity,
+    pub(super) environment: Environment,
+    pub(super) settings: Settings,
+    pub(super) host: Host,
+    pub(super) plan: Plan,
+    pub(super) tls: Option<Arc<Certificates>>,
+    /// What the settings file held just before it was loaded, to tell when it changes.
+    pub(super) config_text: Option<Vec<u8>>,
+    /// Loads the settings again, checking the service's own against their type.
+    pub(super) reload: fn(&Environment, &Identity) -> (Settings, Vec<Problem>),
+}
+
+/// The settings and the plan, as far as they could be made, with every problem in either.
+pub(super) fn survey<S: DeserializeOwned>(
+    identity: &Identity,
+    environment: &Environment,
+) -> (Loaded<S>, Host, Option<Plan>) {
+    let mut loaded = config::load::<S>(environment, &identity.declared);
+    os::files::raise_limit();
+    // Some seccomp profiles kill the process for asking, so it asks only when it must.
+    let io_uring = match loaded.settings.io {
+        Io::Epoll => Ok(()),
+        _ => net::probe_io_uring(),
+    };
+    let host = Host::detect(environment, io_uring);
+    let plan = plan::plan(&loaded.settings, &host)
+        .map_err(|problems| loaded.problems.extend(problems))
+        .ok();
+    (loaded, host, plan)
+}
+
+impl Launch {
+    pub(crate) fn of<S: DeserializeOwned>(
+        service: &Service,
+        environment: &Environment,
+    ) -> Result<(Self, S), Vec<Problem>> {
+        Self::prepare(&service.identity, environment)
+    }
+
+    pub(super) fn prepare<S: DeserializeOwned>(
+        identity: &Identity,
+        environment: &Environment,
+    ) -> Result<(Self, S), Vec<Problem>> {
+        let config_file = environment.get("BOSUN_CONFIG").map(str::trim);
+        let config_text = config_file.and_then(|path| std::fs::read(path).ok());
+        let (loaded, host, plan) = survey::<S>(identity, environment);
+        let (settings, mut problems) = (loaded.settings, loaded.problems);
+        let tls = settings.tls.as_ref().map(Certificates::load).transpose();
+        let tls = tls.map_err(|problem| problems.push(problem));
+        match (plan, loaded.app, tls) {
+            (Some(plan), Some(app), Ok(tls)) if problems.is_empty() => {
+                let launch = Self {
+                    identity: identity.clone(),
+                    environment: environment.clone(),
+                    settings,
+                    host,
+                    plan,
+                    tls: tls.map(Arc::new),
+                    config_text,
+                    reload: |environment, identity| {
+                        let loaded = config::load::<S>(environment, &identity.declared);
+                        (loaded.settings, loaded.problems)
+                    },
+                };
+                Ok((launch, app))
+            }
+            _ => Err(problems),
+        }
+    }
+}

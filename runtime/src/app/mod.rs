@@ -1,0 +1,23 @@
+//! The entry point that wires the other modules together, and its command line.
+
+mod app_thread;
+mod background;
+mod cli;
+mod commands;
+mod drain;
+mod launch;
+mod readiness;
+mod reload;
+mod run;
+mod service;
+mod setup;
+mod signals;
+mod tasks;
+
+pub(crate) use self::app_thread::erase;
+pub(crate) use self::launch::Launch;
+pub(crate) use self::run::{Started, run};
+pub use self::service::Service;
+pub use self::setup::App;
+pub(crate) use self::signals::Requests;
+pub use self::tasks::Tasks;

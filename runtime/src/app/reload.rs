@@ -1,0 +1,93 @@
+//! Takes up changes to the settings file and the certificates while the service runs.
+
+use std::convert::Infallible;
+use std::fs;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use super::Launch;
+use crate::config::{Problem, Settings};
+use crate::engine::Pools;
+use crate::plan;
+use crate::telemetry::Telemetry;
+
+/// Files are read and compared, which sees an edit, a rename and Kubernetes' symlink swap alike.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) struct Reloader<'a> {
+    launch: &'a Launch,
+    pools: &'a mut Pools,
+    telemetry: Option<&'a Telemetry>,
+}
+
+impl<'a> Reloader<'a> {
+    pub(super) fn new(
+        launch: &'a Launch,
+        pools: &'a mut Pools,
+        telemetry: Option<&'a Telemetry>,
+    ) -> Self {
+        Self {
+            launch,
+            pools,
+            telemetry,
+        }
+    }
+
+    /// Reloads when a file changes, or when asked. A slow disk does not hold up the main thread.
+    pub(super) async fn run(mut self, asked: &Notify) -> Infallible {
+        let launch = self.launch;
+        let watches = launch.settings.config_file.is_some() || launch.tls.is_some();
+        let mut seen = launch.config_text.clone();
+        loop {
+            let is_asked = tokio::select! {
+                () = asked.notified() => true,
+                () = sleep(LOOK_EVERY), if watches => false,
+            };
+            let (tls, path) = (launch.tls.clone(), launch.settings.config_file.clone());
+            let look = spawn_blocking(move || {
+                tls.inspect(|tls| tls.reload());
+                fs::read(path?).ok()
+            });
+            let text = look.await.unwrap_or_default();
+            if is_asked || text != seen {
+                seen = text;
+                let (load, identity) = (launch.reload, launch.identity.clone());
+                let environment = launch.environment.clone();
+                if let Ok(loaded) = spawn_blocking(move || load(&environment, &identity)).await {
+                    self.apply(loaded);
+                }
+            }
+        }
+    }
+
+    fn apply(&mut self, (settings, mut problems): (Settings, Vec<Problem>)) {
+        let plan = plan::plan(&settings, &self.launch.host).map_err(|more| problems.extend(more));
+        let (Ok(plan), []) = (plan, problems.as_slice()) else {
+            let error = Vec::from_iter(problems.iter().map(Problem::to_string)).join("\n");
+            return tracing::error!(error, "settings not reloaded");
+        };
+        if let Err(error) = self.pools.resize(&plan.pools) {
+            tracing::error!(%error, "a pool has fewer threads than it was asked for");
+        }
+        let variables = self.launch.settings.needing_restart(&settings).join(", ");
+        if !variables.is_empty() {
+            tracing::warn!(variables, "these changes need a restart");
+        }
+        let pools = self.pools.all().map(|pool| {
+            let stats = pool.stats();
+            let (threads, queue) = (stats.threads.get(), stats.capacity.get());
+            format!("{}: {threads} threads, queue of {queue}", stats.name)
+        });
+        let (pools, log_filter) = (Vec::from_iter(pools).join("; "), &settings.log_filter);
+        // Under the more talkative of the old and the new filter, this line would be seen.
+        let announce = || tracing::info!(pools, log_filter, "settings reloaded");
+        let announced = tracing::enabled!(tracing::Level::INFO).then(announce);
+        if let Some(telemetry) = self.telemetry {
+            telemetry.set_filter(log_filter);
+        }
+        announced.unwrap_or_else(announce);
+    }
+}

@@ -1,0 +1,127 @@
+//! A service's life, from its first open port to its last shutdown hook. Runs on the main thread.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::app_thread::{AppThread, Setup};
+use super::reload::Reloader;
+use super::signals::Requests;
+use super::{App, Launch, Tasks, drain};
+use crate::admin;
+use crate::engine::{Crew, Engine, Pools, Threads, single_threaded};
+use crate::error::Result;
+use crate::lifecycle::{Lifecycle, Phase};
+use crate::net::{self, Admission, Listener, Roster};
+use crate::plan::Workers;
+use crate::serve::{Server, Streams};
+use crate::stats::Stats;
+use crate::telemetry::Telemetry;
+
+/// A service that has begun to serve.
+#[derive(Debug)]
+pub(crate) struct Started {
+    pub(crate) listen: SocketAddr,
+    pub(crate) admin: SocketAddr,
+    #[cfg(test)]
+    pub(crate) stats: Arc<Stats>,
+}
+
+pub(crate) async fn run(
+    launch: Launch,
+    setup: Setup,
+    telemetry: Option<&Telemetry>,
+    requests: Requests,
+    on_ready: impl FnOnce(Started),
+) -> Result<()> {
+    let (settings, plan) = (&launch.settings, &launch.plan);
+    announce(&launch);
+    let lifecycle = Lifecycle::default();
+    let pool_names = plan.pools.iter().map(|pool| pool.name.as_str());
+    let stats = Arc::new(Stats::new(plan.workers.threads(), pool_names));
+
+    // Before the set-up, so that a port in use is known at once and a slow start answers probes.
+    let (listeners, listen) = Listener::bind(settings, Engine::listeners_for(plan))?;
+    let (admin_port, admin) = net::bind_plain("BOSUN_ADMIN_LISTEN", settings.admin_listen)?;
+    admin::serve(admin_port, admin::probes(lifecycle.clone()))?;
+
+    let threads = Threads::new(lifecycle.clone(), Arc::clone(&stats));
+    let runtime = single_threaded().build()?;
+    let handle = runtime.handle().clone();
+    let mut pools = Pools::start(&plan.pools, &stats, threads.clone(), handle)?;
+    let tasks = Tasks::new(settings.max_requests, Arc::clone(&stats));
+    let app = App::new(settings, pools.all(), &lifecycle, &tasks);
+    let mut app = AppThread::start(&threads, runtime, app, setup)?;
+
+    let outcome = async {
+        let Some(parts) = requests.stop.run_until_cancelled(app.set_up()).await else {
+            return Ok(());
+        };
+        let (http, grpc, hooks) = parts?;
+        let streams = match plan.workers {
+            Workers::PerConnection { .. } => Streams::OnThread,
+            _ => Streams::OnRuntime,
+        };
+        let (own, counts) = (settings.clone(), Arc::clone(&stats));
+        let server = Server::new(http, grpc, own, streams, lifecycle.clone(), counts)?;
+        let admission = Admission::new(settings, hooks, launch.tls.clone(), Arc::clone(&stats));
+        let roster = Roster::new(plan.max_connections, Arc::clone(&stats));
+        let crew = Crew {
+            settings: settings.clone(),
+            host: launch.host.clone(),
+            plan: plan.clone(),
+            server: Arc::new(server),
+            admission: Arc::new(admission),
+            roster: Arc::clone(&roster),
+            lifecycle: lifecycle.clone(),
+            stats: Arc::clone(&stats),
+            threads: threads.clone(),
+        };
+        lifecycle.advance(Phase::Serving);
+        let engine = Engine::start(crew, listeners)?;
+        tracing::info!(%listen, %admin, "ready");
+        on_ready(Started {
+            listen,
+            admin,
+            #[cfg(test)]
+            stats: Arc::clone(&stats),
+        });
+
+        let reloader = Reloader::new(&launch, &mut pools, telemetry);
+        let outcome = tokio::select! {
+            () = requests.stop.cancelled() => Ok(()),
+            error = app.failure() => Err(error),
+            never = reloader.run(&requests.reload) => match never {},
+        };
+        drain::run(settings, &lifecycle, &engine, &roster, &pools, &tasks).await;
+        outcome
+    }
+    .await;
+
+    lifecycle.advance(Phase::Stopping);
+    app.shut_down().await;
+    drop(pools);
+    threads.stop().await;
+    outcome
+}
+
+fn announce(Launch { identity, plan, .. }: &Launch) {
+    let pools = Vec::from_iter(
+        plan.pools
+            .iter()
+            .map(|pool| format!("{}: {pool}", pool.name)),
+    );
+    tracing::info!(
+        service = identity.name,
+        version = identity.version,
+        model = %plan.model,
+        io = %plan.backend,
+        bosses = plan.bosses,
+        workers = %plan.workers,
+        pools = pools.join("; "),
+        max_connections = plan.max_connections,
+        "starting"
+    );
+    for reason in &plan.reasons {
+        tracing::info!("{reason}");
+    }
+}

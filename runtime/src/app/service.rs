@@ -1,0 +1,123 @@
+//! What `main` calls.
+
+use std::fmt;
+use std::process::ExitCode;
+
+use serde::de::DeserializeOwned;
+
+use super::cli::{self, Command};
+use super::{App, commands};
+use crate::config::{Declared, Environment, PoolSpec};
+use crate::error::Result;
+
+/// Describes the calling crate as a [`Service`], with the name and version of its `Cargo.toml`.
+#[macro_export]
+macro_rules! service {
+    () => {
+        $crate::Service::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
+    };
+}
+
+/// A service before it runs: its name, and what must be known of it without running its set-up.
+///
+/// Start with [`service!`](crate::service!) and end with [`run`](Self::run).
+#[must_use = "a service does nothing until `run` is called"]
+pub struct Service {
+    pub(super) identity: Identity,
+    commands: Vec<Custom>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Identity {
+    pub(super) name: &'static str,
+    pub(super) version: &'static str,
+    pub(super) declared: Declared,
+}
+
+struct Custom {
+    name: &'static str,
+    about: &'static str,
+    run: Box<CommandFn>,
+}
+
+type CommandFn = dyn FnOnce(&Identity, &Environment, Vec<String>) -> ExitCode + Send;
+
+impl Service {
+    /// A service with this name and version, which appear in its logs, metrics and traces.
+    pub fn new(name: &'static str, version: &'static str) -> Self {
+        let declared = Declared::default();
+        Self {
+            identity: Identity {
+                name,
+                version,
+                declared,
+            },
+            commands: Vec::new(),
+        }
+    }
+
+    /// Declares a named pool, which the set-up then gets from [`App::pool`].
+    ///
+    /// It is a bulkhead: when its work backs up, other pools and the reactors carry on.
+    pub fn pool(mut self, pool: PoolSpec) -> Self {
+        self.identity.declared.pools.push(pool);
+        self
+    }
+
+    /// Lets a conventional variable, such as `DATABASE_URL`, set a field of the typed settings.
+    pub fn alias(mut self, field: &str, variable: &str) -> Self {
+        let aliases = &mut self.identity.declared.aliases;
+        aliases.push((field.to_owned(), variable.to_owned()));
+        self
+    }
+
+    /// Adds a subcommand, such as `migrate`.
+    ///
+    /// It gets the typed settings and its arguments, and has logs and a runtime but no open port.
+    /// An error is logged and exits with 1.
+    pub fn command<S, F>(mut self, name: &'static str, about: &'static str, command: F) -> Self
+    where
+        S: DeserializeOwned,
+        F: AsyncFnOnce(S, Vec<String>) -> Result<()> + Send + 'static,
+    {
+        let run = Box::new(move |identity: &_, environment: &_, args| {
+            commands::custom(identity, environment, name, |settings| {
+                command(settings, args)
+            })
+        });
+        self.commands.push(Custom { name, about, run });
+        self
+    }
+
+    /// Does what the command line says. With no command, that is to run `setup` and then serve
+    /// until SIGTERM or Ctrl-C.
+    ///
+    /// `setup` gets the service's own settings, read from `APP_*` variables and the `[app]` table.
+    /// Take `()` if there are none. The exit code is 0 after a drain, 2 for a bad setting or
+    /// argument, and 1 for any other failure.
+    pub fn run<S, F>(self, setup: F) -> ExitCode
+    where
+        S: DeserializeOwned + Send + 'static,
+        F: AsyncFnOnce(&mut App, S) -> Result<()> + Send + 'static,
+    {
+        let (identity, environment) = (&self.identity, &Environment::from_process());
+        let custom = Vec::from_iter(self.commands.iter().map(|c| (c.name, c.about)));
+        match cli::parse(identity.name, identity.version, &custom) {
+            Command::Serve => commands::serve(identity, environment, setup),
+            Command::Plan { json } => commands::plan(identity, environment, json),
+            Command::Config => commands::config::<S>(identity, environment),
+            Command::Probe { url } => commands::probe(&url),
+            Command::Custom { name, args } => {
+                let command = self.commands.into_iter().find(|c| c.name == name);
+                let command = command.expect("the parser knows only these commands");
+                (command.run)(identity, environment, args)
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Service").field(&self.identity).finish()
+    }
+}

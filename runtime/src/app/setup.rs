@@ -1,0 +1,242 @@
+//! What a service's set-up is given to describe itself with.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::time::Duration;
+use std::{fmt, mem};
+
+use axum::response::IntoResponse;
+use axum::{BoxError, Router};
+use futures_util::future::BoxFuture;
+use http::Request;
+use tonic::body::Body;
+use tonic::server::NamedService;
+use tower::{Layer, Service};
+
+use super::Tasks;
+use super::background::Background;
+use crate::config::Settings;
+use crate::error::{Error, Result};
+use crate::lifecycle::{Drain, Lifecycle};
+use crate::net::Hook;
+use crate::pool::Pool;
+use crate::serve::{GrpcRoutes, GrpcService};
+
+pub(super) type Repeatable = Box<dyn FnMut() -> BoxFuture<'static, Result<()>> + Send>;
+
+/// A service under construction, as its set-up function sees it.
+///
+/// The set-up runs on the `app` thread. Requests are served once it has returned `Ok`.
+pub struct App {
+    http: Router,
+    grpc: GrpcRoutes,
+    admission: Vec<Hook>,
+    pools: Vec<Pool>,
+    max_body: usize,
+    pub(super) lifecycle: Lifecycle,
+    pub(super) tasks: Tasks,
+    pub(super) checks: Vec<(&'static str, Repeatable)>,
+    pub(super) background: Vec<(&'static str, Background)>,
+    pub(super) hooks: Vec<(&'static str, BoxFuture<'static, Result<()>>)>,
+}
+
+/// Routes.
+impl App {
+    /// Serves an axum router, with whatever layers it has. Routers from several calls are merged.
+    #[track_caller]
+    pub fn http(&mut self, router: Router) -> &mut Self {
+        self.http = mem::take(&mut self.http).merge(router);
+        self
+    }
+
+    /// Serves a tonic service, on the same port as HTTP.
+    ///
+    /// # Panics
+    ///
+    /// If a service of the same name was added before.
+    #[track_caller]
+    pub fn grpc<S>(&mut self, service: S) -> &mut Self
+    where
+        S: Service<Request<Body>, Error = Infallible, Response: IntoResponse, Future: Send>,
+        S: NamedService + Clone + Send + Sync + 'static,
+    {
+        self.grpc.add(service);
+        self
+    }
+
+    /// Puts a tower layer around every gRPC service but health. A later layer goes outside an
+    /// earlier one, as in axum.
+    pub fn grpc_layer<L>(&mut self, layer: L) -> &mut Self
+    where
+        L: Layer<GrpcService> + Send + 'static,
+        L::Service: Service<Request<Body>, Error: Into<BoxError>, Response: IntoResponse>,
+        L::Service: Clone + Send + Sync + 'static,
+        <L::Service as Service<Request<Body>>>::Future: Send,
+    {
+        self.grpc.layer(layer);
+        self
+    }
+
+    /// Describes gRPC services to reflection clients such as `grpcurl`, with an encoded
+    /// `FileDescriptorSet`.
+    pub fn grpc_reflection(&mut self, descriptors: &'static [u8]) -> &mut Self {
+        self.grpc.describe(descriptors);
+        self
+    }
+
+    /// `BOSUN_MAX_BODY` in bytes, to give to a tonic service's `max_decoding_message_size`.
+    pub fn max_body(&self) -> usize {
+        self.max_body
+    }
+
+    /// Asks `hook` about each new connection, after the CIDR lists and before the TLS handshake.
+    ///
+    /// It runs on the thread that accepted, so it must not block. The connection is closed if it
+    /// answers `false`, panics, or outlasts `BOSUN_HEADER_TIMEOUT`.
+    pub fn admit<F>(&mut self, hook: impl Fn(SocketAddr) -> F + Send + Sync + 'static) -> &mut Self
+    where
+        F: Future<Output = bool> + Send + 'static,
+    {
+        self.admission
+            .push(Box::new(move |peer| Box::pin(hook(peer))));
+        self
+    }
+}
+
+/// Pools.
+impl App {
+    /// The pool for blocking work that has no pool of its own.
+    pub fn business(&self) -> Pool {
+        self.pools[0].clone()
+    }
+
+    /// A pool that was declared with [`Service::pool`](crate::Service::pool).
+    pub fn pool(&self, name: &str) -> Result<Pool> {
+        let found = self.pools.iter().find(|pool| pool.stats().name == name);
+        found.cloned().ok_or_else(|| {
+            Error::internal(format!(
+                "there is no pool called {name:?}; declare it with \
+                 `bosun::service!().pool(PoolSpec::blocking({name:?}))`"
+            ))
+        })
+    }
+}
+
+/// Health, background work and shutdown.
+impl App {
+    /// Makes `/readyz` and gRPC health fail while `check` does. Liveness is never affected.
+    ///
+    /// It runs before the service starts, and then a second after each result. Taking more than
+    /// 2 s is a failure.
+    pub fn readiness<F>(
+        &mut self,
+        name: &'static str,
+        mut check: impl FnMut() -> F + Send + 'static,
+    ) -> &mut Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.checks
+            .push((name, Box::new(move || Box::pin(check()))));
+        self
+    }
+
+    /// Runs `work` when the service starts and then each `period`, never two at once.
+    ///
+    /// A failure is logged and counted, and the schedule goes on. The drain waits for a run that
+    /// has begun.
+    ///
+    /// # Panics
+    ///
+    /// If `period` is zero.
+    #[track_caller]
+    pub fn every<F>(
+        &mut self,
+        name: &'static str,
+        period: Duration,
+        mut work: impl FnMut() -> F + Send + 'static,
+    ) -> &mut Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        assert!(
+            !period.is_zero(),
+            "give the task {name} a period above zero"
+        );
+        let work = Background::Every(period, Box::new(move || Box::pin(work())));
+        self.background.push((name, work));
+        self
+    }
+
+    /// Runs a long-lived task, such as a queue's consumer, once the service starts.
+    ///
+    /// It should return when the [drain](Self::drain) starts, which waits for it. If it fails or
+    /// panics, the service drains and exits with 1 rather than carry on without it.
+    pub fn spawn(
+        &mut self,
+        name: &'static str,
+        task: impl Future<Output = Result<()>> + Send + 'static,
+    ) -> &mut Self {
+        self.background
+            .push((name, Background::Once(Box::pin(task))));
+        self
+    }
+
+    /// A handle for work that must finish even if its client hangs up.
+    pub fn tasks(&self) -> Tasks {
+        self.tasks.clone()
+    }
+
+    /// A handle with which streams and tasks hear that the service is shutting down.
+    pub fn drain(&self) -> Drain {
+        Drain(self.lifecycle.clone())
+    }
+
+    /// Runs `hook` after the drain, or after a set-up that failed further on.
+    ///
+    /// Hooks run one at a time, the last added first, and have 5 s between them all.
+    pub fn on_shutdown(
+        &mut self,
+        name: &'static str,
+        hook: impl Future<Output = Result<()>> + Send + 'static,
+    ) -> &mut Self {
+        self.hooks.push((name, Box::pin(hook)));
+        self
+    }
+}
+
+impl App {
+    pub(super) fn new<'a>(
+        settings: &Settings,
+        pools: impl Iterator<Item = &'a Pool>,
+        lifecycle: &Lifecycle,
+        tasks: &Tasks,
+    ) -> Self {
+        Self {
+            http: Router::new(),
+            grpc: GrpcRoutes::default(),
+            admission: Vec::new(),
+            pools: pools.cloned().collect(),
+            max_body: settings.max_body,
+            lifecycle: lifecycle.clone(),
+            tasks: tasks.clone(),
+            checks: Vec::new(),
+            background: Vec::new(),
+            hooks: Vec::new(),
+        }
+    }
+
+    pub(super) fn take_parts(&mut self) -> (Router, GrpcRoutes, Vec<Hook>) {
+        (
+            mem::take(&mut self.http),
+            mem::take(&mut self.grpc),
+            mem::take(&mut self.admission),
+        )
+    }
+}
+
+impl fmt::Debug for App {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("App").finish_non_exhaustive()
+    }
+}

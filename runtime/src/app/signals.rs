@@ -1,0 +1,57 @@
+//! Turns the process's signals into requests to the service.
+
+use std::io;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+/// What can be asked of a running service from outside.
+#[derive(Clone, Default)]
+pub(crate) struct Requests {
+    pub(crate) stop: CancellationToken,
+    pub(super) reload: Arc<Notify>,
+}
+
+pub(super) struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    hangup: Signal,
+    requests: Requests,
+}
+
+impl Signals {
+    pub(super) fn install() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hangup: signal(SignalKind::hangup())?,
+            requests: Requests::default(),
+        })
+    }
+
+    pub(super) fn requests(&self) -> Requests {
+        self.requests.clone()
+    }
+
+    /// Passes signals on. At a second SIGTERM or Ctrl-C, returns the code that a shell would give.
+    pub(super) async fn listen(mut self) -> ExitCode {
+        loop {
+            let number = tokio::select! {
+                _ = self.terminate.recv() => libc::SIGTERM,
+                _ = self.interrupt.recv() => libc::SIGINT,
+                _ = self.hangup.recv() => {
+                    self.requests.reload.notify_one();
+                    continue;
+                }
+            };
+            if self.requests.stop.is_cancelled() {
+                tracing::warn!("second signal; exiting at once");
+                return ExitCode::from(128 + number as u8);
+            }
+            self.requests.stop.cancel();
+        }
+    }
+}

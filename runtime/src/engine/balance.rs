@@ -1,0 +1,118 @@
+//! Which worker gets a new connection, and moving one when that turned out badly.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::Crew;
+use crate::net::Roster;
+use crate::os::clock::Moment;
+use crate::stats::Stats;
+
+const NOBODY: usize = usize::MAX;
+
+pub(super) struct Balancer {
+    stats: Arc<Stats>,
+    roster: Arc<Roster>,
+    /// Breaks ties in turn, so that short connections do not all land on the first worker.
+    next: AtomicUsize,
+    /// Who gets the next connection, which is expected to be the one just asked to reconnect.
+    preferred: AtomicUsize,
+}
+
+impl Balancer {
+    pub(super) fn new(crew: &Crew) -> Self {
+        Self {
+            stats: Arc::clone(&crew.stats),
+            roster: Arc::clone(&crew.roster),
+            next: AtomicUsize::new(0),
+            preferred: AtomicUsize::new(NOBODY),
+        }
+    }
+
+    /// The worker with the fewest connections, among those that are not stuck.
+    pub(super) fn pick(&self) -> usize {
+        let workers = &self.stats.workers;
+        let preferred = self.preferred.swap(NOBODY, Relaxed);
+        let first = self.next.fetch_add(1, Relaxed) % workers.len();
+        let load = |&i: &usize| {
+            let stuck = workers[i].stuck.load(Relaxed);
+            (stuck, i != preferred, workers[i].connections.get())
+        };
+        let in_turn = (first..workers.len()).chain(0..first);
+        in_turn.min_by_key(load).unwrap_or(first)
+    }
+
+    /// While the same reactor stays overloaded, asks one of its clients a second to reconnect.
+    pub(super) async fn rebalance(self: Arc<Self>) {
+        const PERIOD: Duration = Duration::from_secs(1);
+        const PATIENCE: u32 = 3;
+        let workers = &self.stats.workers;
+        let mut streak = (NOBODY, 0);
+        while workers.len() > 1 {
+            let since = Moment::now();
+            tokio::time::sleep(PERIOD).await;
+            let mut active: Vec<_> = (0..workers.len())
+                .map(|i| self.roster.active(i, since))
+                .collect();
+            let loads = workers.iter().zip(&active).map(|(worker, active)| Load {
+                busy_permille: worker.busy_permille.get(),
+                active: active.len(),
+            });
+            let Some((from, to)) = uneven(&Vec::from_iter(loads)) else {
+                streak = (NOBODY, 0);
+                continue;
+            };
+            streak = (from, if streak.0 == from { streak.1 + 1 } else { 1 });
+            if streak.1 >= PATIENCE
+                && let Some(link) = fastrand::choice(active.swap_remove(from))
+            {
+                self.preferred.store(to, Relaxed);
+                self.roster.rebalance(&link);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Load {
+    busy_permille: u64,
+    /// Connections that finished a request in the last period.
+    active: usize,
+}
+
+/// The busiest and the idlest reactor, if moving a connection between them would help.
+fn uneven(loads: &[Load]) -> Option<(usize, usize)> {
+    let from = (0..loads.len()).max_by_key(|&i| loads[i])?;
+    let to = (0..loads.len()).min_by_key(|&i| loads[i])?;
+    let (high, low) = (loads[from], loads[to]);
+    let gap = high.busy_permille - low.busy_permille;
+    // A connection that carries the whole gap would only take the problem with it.
+    let carried = high.busy_permille / high.active.max(1) as u64;
+    let is_busier = gap > 250 && gap > carried;
+    (is_busier || high.active >= 2 * low.active + 2).then_some((from, to))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connection_moves_only_when_that_helps() {
+        for (case, loads, want) in [
+            ("even", [(500, 10), (450, 10)], None),
+            ("idle", [(0, 0), (0, 0)], None),
+            ("one heavy connection", [(900, 1), (0, 0)], None),
+            ("one heavy against many light", [(900, 1), (100, 40)], None),
+            ("three equal connections", [(800, 2), (410, 1)], None),
+            ("two heavy on one", [(100, 2), (950, 2)], Some((1, 0))),
+            ("all clients on one", [(20, 4), (0, 0)], Some((0, 1))),
+        ] {
+            let loads = loads.map(|(busy_permille, active)| Load {
+                busy_permille,
+                active,
+            });
+            assert_eq!(uneven(&loads), want, "{case}");
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The threads of the business pool and the named pools.
+
+use std::io;
+use std::thread::JoinHandle;
+
+use tokio::runtime::Handle;
+
+use super::Threads;
+use crate::os;
+use crate::plan::PoolPlan;
+use crate::pool::Pool;
+use crate::stats::Stats;
+
+pub(crate) struct Pools {
+    pools: Vec<Staffed>,
+    threads: Threads,
+    /// Jobs can reach a runtime with `Handle::current`, as those of `spawn_blocking` can.
+    runtime: Handle,
+}
+
+struct Staffed {
+    pool: Pool,
+    plan: PoolPlan,
+    /// By the number in each thread's name.
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Pools {
+    pub(crate) fn start(
+        plans: &[PoolPlan],
+        stats: &Stats,
+        threads: Threads,
+        runtime: Handle,
+    ) -> io::Result<Self> {
+        let staffed = |(plan, stats): (&PoolPlan, &_)| Staffed {
+            pool: Pool::new(Clone::clone(stats), plan.threads == 0),
+            plan: plan.clone(),
+            threads: Vec::new(),
+        };
+        let mut pools = Self {
+            pools: plans.iter().zip(&stats.pools).map(staffed).collect(),
+            threads,
+            runtime,
+        };
+        pools.resize(plans)?;
+        Ok(pools)
+    }
+
+    /// The business pool first.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Pool> {
+        self.pools.iter().map(|staffed| &staffed.pool)
+    }
+
+    /// Takes up new thread counts and queue lengths. A pool stays inline, or not, for life.
+    pub(crate) fn resize(&mut self, plans: &[PoolPlan]) -> io::Result<()> {
+        for (staffed, plan) in self.pools.iter_mut().zip(plans) {
+            if staffed.plan.threads == 0 || plan.threads == 0 {
+                continue;
+            }
+            for _ in 0..staffed.pool.resize(plan.threads, plan.queue) {
+                staffed.add_thread(&self.threads, self.runtime.clone())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Staffed {
+    fn add_thread(&mut self, threads: &Threads, runtime: Handle) -> io::Result<()> {
+        let vacant = self.threads.iter().position(JoinHandle::is_finished);
+        let number = vacant.unwrap_or(self.threads.len());
+        let (pool, nice) = (self.pool.clone(), self.plan.nice);
+        let thread = threads.spawn(format!("{}-{number}", self.plan.name), move |threads| {
+            if let Err(error) = os::thread::be_nicer(nice) {
+                tracing::warn!(%error, "cannot lower a pool thread's priority");
+            }
+            let _runtime = runtime.enter();
+            threads.supervise(|| pool.work());
+        })?;
+        match vacant {
+            Some(number) => self.threads[number] = thread,
+            None => self.threads.push(thread),
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Pools {
+    fn drop(&mut self) {
+        self.all().for_each(Pool::stop);
+    }
+}

@@ -1,0 +1,100 @@
+//! Turns a stall into a log line and an entry for the debug page.
+//!
+//! Taking a stack waits for the stalled thread and naming its functions reads the binary, so both
+//! happen on a thread of their own, in order, and never on the main thread.
+
+use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use super::episode::Episode;
+use crate::engine::pulse::Pulse;
+use crate::os::stack;
+use crate::stats::{Stall, StallCause, Stats};
+
+const BACKLOG: usize = 256;
+
+type Errand = Box<dyn FnOnce() + Send>;
+
+pub(super) struct Reporter {
+    stats: Arc<Stats>,
+    /// Started at the first stall.
+    errands: Option<SyncSender<Errand>>,
+}
+
+impl Reporter {
+    pub(super) fn new(stats: Arc<Stats>) -> Self {
+        Self {
+            stats,
+            errands: None,
+        }
+    }
+
+    /// A thread is reported at most once for each `BOSUN_STALL_WARN`, which is the cool-down for
+    /// taking its stack.
+    pub(super) fn stalled(&mut self, pulse: &Pulse, episode: &Episode) {
+        let request = pulse.activity.request();
+        let mut stall = Stall {
+            at: SystemTime::now(),
+            thread: pulse.name.clone(),
+            route: request.as_ref().and_then(|r| r.route()).map(str::to_owned),
+            request_id: request.map(|request| request.id.to_string()),
+            duration: episode.length(),
+            cause: episode.cause(),
+            stack: Vec::new(),
+        };
+        let (stats, tid, activity) = (self.stats.clone(), pulse.tid, pulse.activity.clone());
+        let turns = activity.turns();
+        self.send(Box::new(move || {
+            // If the thread has moved on, its stack would blame the wrong code.
+            if let Ok(stack) = stack::capture(tid)
+                && activity.turns() == turns
+            {
+                stall.stack = stack.resolve();
+            }
+            log(&stall);
+            stats.record_stall(stall);
+        }));
+    }
+
+    pub(super) fn recovered(&mut self, pulse: &Pulse, after: Duration) {
+        let (reactor, duration_ms) = (pulse.name.clone(), after.as_millis() as u64);
+        self.send(Box::new(move || {
+            tracing::info!(reactor, duration_ms, "reactor recovered");
+        }));
+    }
+
+    /// If this fails, the stall is still counted.
+    fn send(&mut self, errand: Errand) {
+        if self.errands.is_none() {
+            let (errands, queue) = sync_channel::<Errand>(BACKLOG);
+            let run = move || queue.into_iter().for_each(|errand| errand());
+            let started = thread::Builder::new()
+                .name("stall-report".into())
+                .spawn(run);
+            self.errands = started.ok().map(|_| errands);
+        }
+        if let Some(errands) = &self.errands {
+            let _ = errands.try_send(errand);
+        }
+    }
+}
+
+fn log(stall: &Stall) {
+    let advice = match stall.cause {
+        StallCause::Blocked => "move the blocking call to a pool, or use its async form",
+        StallCause::Busy => "move the computation to a pool",
+        StallCause::Throttled => "raise the CPU limit, or run fewer CPU-heavy threads",
+    };
+    tracing::warn!(
+        reactor = stall.thread,
+        route = stall.route,
+        stalled_request_id = stall.request_id,
+        duration_ms = stall.duration.as_millis() as u64,
+        cause = stall.cause.as_str(),
+        advice,
+        stack = stall.stack.join("\n"),
+        "reactor stalled"
+    );
+}

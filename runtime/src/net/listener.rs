@@ -1,0 +1,170 @@
+//! Listening sockets. Accepted sockets inherit their options, which saves calls on each accept.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use socket2::{Domain, SockFilter, Socket, TcpKeepalive, Type};
+
+use crate::config::Settings;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address} ({variable}): {cause}; {}", self.remedy())]
+pub(crate) struct BindError {
+    variable: &'static str,
+    address: SocketAddr,
+    cause: io::Error,
+}
+
+impl BindError {
+    fn remedy(&self) -> String {
+        let advice = match self.cause.kind() {
+            io::ErrorKind::AddrInUse => "stop the program that has the port, or choose another",
+            io::ErrorKind::PermissionDenied => "choose a port above 1023",
+            _ => "choose an address that this machine has",
+        };
+        format!("{advice} with {}", self.variable)
+    }
+}
+
+/// A socket that listens for the service's own traffic.
+#[derive(Debug)]
+pub(crate) struct Listener(Socket);
+
+impl Listener {
+    /// Binds `count` sockets to the service's address. The kernel spreads connections over them.
+    pub(crate) fn bind(
+        settings: &Settings,
+        count: usize,
+    ) -> Result<(Vec<Self>, SocketAddr), BindError> {
+        let bind = || {
+            // Alone first: with SO_REUSEPORT, a port that another copy has would bind silently.
+            let mut sockets = vec![bound(settings.listen, false)?];
+            let address = local_address(&sockets[0])?;
+            if count > 1 {
+                sockets.clear();
+                for _ in 0..count {
+                    sockets.push(bound(address, true)?);
+                }
+            }
+            for socket in &sockets {
+                tune(socket, settings)?;
+                socket.listen(settings.backlog.try_into().unwrap_or(i32::MAX))?;
+            }
+            Ok((sockets.into_iter().map(Self).collect(), address))
+        };
+        bind().map_err(|cause| BindError {
+            variable: "BOSUN_LISTEN",
+            address: settings.listen,
+            cause,
+        })
+    }
+
+    /// The next waiting connection, non-blocking. An IPv4 peer has an IPv4 address, even on a
+    /// dual-stack socket.
+    pub(super) fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        let (socket, peer) = self.0.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
+        let mut peer = peer.as_socket().ok_or(io::ErrorKind::InvalidData)?;
+        peer.set_ip(peer.ip().to_canonical());
+        Ok((socket.into(), peer))
+    }
+
+    pub(super) fn has_waiting(&self) -> bool {
+        let mut listener = [PollFd::new(&self.0, PollFlags::IN)];
+        poll(&mut listener, Some(&Timespec::default())) == Ok(1)
+    }
+
+    /// Stops new handshakes from starting, and lets those under way finish.
+    ///
+    /// Closing a listener resets whatever reached its queue after the last accept, and those
+    /// clients may have written a request. Once sealed, the queue can be emptied for good.
+    pub(super) fn seal(&self) -> io::Result<()> {
+        use libc::{BPF_ABS, BPF_B, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET};
+        const TCP_FLAGS: u32 = 13;
+        const SYN: u32 = 2;
+        self.0.attach_filter(&[
+            SockFilter::new((BPF_LD | BPF_B | BPF_ABS) as u16, 0, 0, TCP_FLAGS),
+            SockFilter::new((BPF_JMP | BPF_JSET | BPF_K) as u16, 0, 1, SYN),
+            SockFilter::new((BPF_RET | BPF_K) as u16, 0, 0, 0), // Drop.
+            SockFilter::new((BPF_RET | BPF_K) as u16, 0, 0, u32::MAX), // Keep.
+        ])
+    }
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Binds the admin or the debug port, non-blocking.
+pub(crate) fn bind_plain(
+    variable: &'static str,
+    address: SocketAddr,
+) -> Result<(TcpListener, SocketAddr), BindError> {
+    let bind = || {
+        let socket = bound(address, false)?;
+        socket.listen(128)?;
+        let address = local_address(&socket)?;
+        Ok((socket.into(), address))
+    };
+    bind().map_err(|cause| BindError {
+        variable,
+        address,
+        cause,
+    })
+}
+
+fn bound(address: SocketAddr, shared: bool) -> io::Result<Socket> {
+    let socket = match Socket::new(
+        Domain::for_address(address),
+        Type::STREAM.nonblocking(),
+        None,
+    ) {
+        // `[::]` means every interface, on a kernel without IPv6 too.
+        Err(e) if e.raw_os_error() == Some(libc::EAFNOSUPPORT) && is_dual_stack(address) => {
+            return bound((Ipv4Addr::UNSPECIFIED, address.port()).into(), shared);
+        }
+        socket => socket?,
+    };
+    if is_dual_stack(address) {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_reuse_port(shared)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.bind(&address.into())?;
+    Ok(socket)
+}
+
+fn is_dual_stack(address: SocketAddr) -> bool {
+    address.is_ipv6() && address.ip().is_unspecified()
+}
+
+fn local_address(socket: &Socket) -> io::Result<SocketAddr> {
+    Ok(socket
+        .local_addr()?
+        .as_socket()
+        .ok_or(io::ErrorKind::InvalidData)?)
+}
+
+fn tune(socket: &Socket, settings: &Settings) -> io::Result<()> {
+    if let Some(idle) = settings.tcp_keepalive {
+        // The kernel counts whole seconds. A dead peer is found after twice the idle time.
+        let second = Duration::from_secs(1);
+        let keepalive = TcpKeepalive::new()
+            .with_time(idle.max(second))
+            .with_interval((idle / 4).max(second))
+            .with_retries(4);
+        socket.set_tcp_keepalive(&keepalive)?;
+    }
+    if let Some(size) = settings.recv_buffer {
+        socket.set_recv_buffer_size(size)?;
+    }
+    if let Some(size) = settings.send_buffer {
+        socket.set_send_buffer_size(size)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! The server's certificates, and reloading them.
+
+use std::fmt::Display;
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio_rustls::TlsAcceptor;
+
+use crate::config::{Problem, Tls};
+
+/// The certificates that a client proved itself with, its own first.
+///
+/// A request has this extension when `BOSUN_TLS_CLIENT_CA` is set and the client sent a
+/// certificate, which has then been verified. In a gRPC method, use `Request::peer_certs`.
+///
+/// ```
+/// use axum::Extension;
+///
+/// async fn whoami(client: Option<Extension<bosun::PeerCertificates>>) -> String {
+///     format!("{} certificates", client.map_or(0, |client| client.chain().len()))
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct PeerCertificates(pub(crate) Arc<Vec<CertificateDer<'static>>>);
+
+impl PeerCertificates {
+    /// The certificates, in DER.
+    pub fn chain(&self) -> &[CertificateDer<'static>] {
+        &self.0
+    }
+}
+
+pub(crate) struct Certificates {
+    paths: Tls,
+    config: RwLock<Arc<ServerConfig>>,
+    /// What the files held at the last look, usable or not, so each change is logged once.
+    seen: Mutex<Result<Files, String>>,
+}
+
+impl Certificates {
+    pub(crate) fn load(paths: &Tls) -> Result<Self, Problem> {
+        let files = Files::read(paths)?;
+        Ok(Self {
+            paths: paths.clone(),
+            config: RwLock::new(files.server_config(paths)?),
+            seen: Mutex::new(Ok(files)),
+        })
+    }
+
+    pub(super) fn acceptor(&self) -> TlsAcceptor {
+        Arc::clone(&self.config.read()).into()
+    }
+
+    /// Takes up the files if they changed and are usable. Blocks.
+    ///
+    /// Contents are compared, not times or inodes, so it does not matter how they were replaced.
+    pub(crate) fn reload(&self) {
+        let files = Files::read(&self.paths).map_err(|problem| problem.to_string());
+        let mut seen = self.seen.lock();
+        if *seen == files {
+            return;
+        }
+        *seen = files;
+        let config = seen.as_ref().map_err(String::clone).and_then(|files| {
+            files
+                .server_config(&self.paths)
+                .map_err(|problem| problem.to_string())
+        });
+        match config {
+            Ok(config) => {
+                *self.config.write() = config;
+                tracing::info!("certificate reloaded");
+            }
+            Err(error) => tracing::error!(error, "certificate not reloaded"),
+        }
+    }
+}
+
+const CERT: &str = "BOSUN_TLS_CERT";
+const KEY: &str = "BOSUN_TLS_KEY";
+const CLIENT_CA: &str = "BOSUN_TLS_CLIENT_CA";
+
+#[derive(PartialEq)]
+struct Files {
+    cert: String,
+    key: String,
+    client_ca: Option<String>,
+}
+
+impl Files {
+    fn read(paths: &Tls) -> Result<Self, Problem> {
+        let read = |variable, path| match fs::read_to_string(path) {
+            Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+            Err(error) => Err(problem(
+                variable,
+                path,
+                format!("cannot be read: {error}; name a PEM file"),
+            )),
+        };
+        let client_ca = paths.client_ca.as_deref();
+        Ok(Self {
+            cert: read(CERT, &paths.cert)?,
+            key: read(KEY, &paths.key)?,
+            client_ca: client_ca.map(|path| read(CLIENT_CA, path)).transpose()?,
+        })
+    }
+
+    fn server_config(&self, paths: &Tls) -> Result<Arc<ServerConfig>, Problem> {
+        let chain = certificates(CERT, &paths.cert, &self.cert)?;
+        // The parser's error can quote the file, so it is left out.
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(|_| {
+            let why = "holds no private key; name a PEM file with an unencrypted one";
+            problem(KEY, &paths.key, why)
+        })?;
+        let provider = crate::crypto::provider();
+        let verifier = match paths.client_ca.as_deref().zip(self.client_ca.as_deref()) {
+            None => WebPkiClientVerifier::no_client_auth(),
+            Some((path, pem)) => {
+                let mut roots = RootCertStore::empty();
+                roots.add_parsable_certificates(certificates(CLIENT_CA, path, pem)?);
+                let mut verifier =
+                    WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+                if !paths.client_required {
+                    verifier = verifier.allow_unauthenticated();
+                }
+                verifier.build().map_err(|error| {
+                    let why = format!("is unusable: {error}; name the clients' CA certificates");
+                    problem(CLIENT_CA, path, why)
+                })?
+            }
+        };
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .and_then(|config| {
+                config
+                    .with_client_cert_verifier(verifier)
+                    .with_single_cert(chain, key)
+            })
+            .map_err(|error| {
+                let why = format!(
+                    "does not go with {CERT}: {error}; name the key of that file's first certificate"
+                );
+                problem(KEY, &paths.key, why)
+            })?;
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
+        Ok(Arc::new(config))
+    }
+}
+
+fn certificates(
+    variable: &str,
+    path: &Path,
+    pem: &str,
+) -> Result<Vec<CertificateDer<'static>>, Problem> {
+    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Ok(found) if !found.is_empty() => Ok(found),
+        _ => Err(problem(
+            variable,
+            path,
+            "holds no whole certificate; name a PEM file with a BEGIN CERTIFICATE block",
+        )),
+    }
+}
+
+fn problem(variable: &str, path: &Path, why: impl Display) -> Problem {
+    Problem::new(variable, &path.to_string_lossy(), why)
+}

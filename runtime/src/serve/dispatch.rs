@@ -1,0 +1,126 @@
+//! The start of a request: its context, its limits, and whether HTTP or gRPC gets it.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{ConnectInfo, DefaultBodyLimit};
+use http::{Request, Response, Version};
+use http_body::Body as _;
+use hyper::body::Incoming;
+use tonic::transport::server::TcpConnectInfo;
+use tower::Service;
+
+use super::answer::{Answer, Handler};
+use super::connection::Connection;
+use super::download::{Download, Unsent};
+use super::exchange::{Exchange, Protocol};
+use super::upload::Upload;
+use super::{grpc, health};
+use crate::context::{RequestContext, RequestId, Route};
+use crate::error::Error;
+use crate::net::PeerCertificates;
+use crate::os::clock::Moment;
+
+/// The hyper service of one connection.
+pub(super) struct Dispatch {
+    connection: Arc<Connection>,
+    /// Calling a router takes `&mut`. A clone for each request would make reactors share a count.
+    http: RefCell<Router>,
+    unsent: Unsent,
+}
+
+impl Dispatch {
+    pub(super) fn new(connection: &Arc<Connection>, unsent: Unsent) -> Self {
+        Self {
+            connection: Arc::clone(connection),
+            http: RefCell::new(connection.server.http.clone()),
+            unsent,
+        }
+    }
+
+    #[inline]
+    fn call_http(&self, mut request: Request<Incoming>, context: &Arc<RequestContext>) -> Handler {
+        let connection = &self.connection;
+        let extensions = request.extensions_mut();
+        extensions.insert(ConnectInfo(connection.peer));
+        if let Some(chain) = connection.tls.as_ref().and_then(|tls| tls.peer_certs()) {
+            extensions.insert(PeerCertificates(chain));
+        }
+        let request = if request.body().is_end_stream() {
+            request.map(|_| Body::empty())
+        } else {
+            DefaultBodyLimit::max(connection.server.settings.max_body).apply(&mut request);
+            Upload::of(request, connection, Some(context)).map(Body::new)
+        };
+        Handler::Http {
+            future: self.http.borrow_mut().call(request),
+        }
+    }
+
+    fn call_grpc(&self, mut request: Request<Incoming>) -> Handler {
+        let connection = &self.connection;
+        let extensions = request.extensions_mut();
+        extensions.insert(TcpConnectInfo {
+            local_addr: connection.local,
+            remote_addr: Some(connection.peer),
+        });
+        if let Some(tls) = &connection.tls {
+            extensions.insert((**tls).clone());
+        }
+        let request = Upload::of(request, connection, None).map(tonic::body::Body::new);
+        Handler::Grpc {
+            future: connection.server.grpc.call(request),
+        }
+    }
+}
+
+impl hyper::service::Service<Request<Incoming>> for Dispatch {
+    type Response = Response<Download>;
+    type Error = Infallible;
+    type Future = Answer;
+
+    #[inline]
+    fn call(&self, request: Request<Incoming>) -> Answer {
+        let (connection, server) = (&self.connection, &self.connection.server);
+        let is_http1 = request.version() < Version::HTTP_2;
+        if is_http1 {
+            connection.head_due.set(Moment::NEVER);
+        }
+        let is_grpc = server.grpc.claims(&request);
+        let (protocol, timeout) = match is_grpc {
+            true => (Protocol::Grpc, grpc::timeout(request.headers())),
+            false => (
+                Protocol::Http(request.method().into()),
+                Some(server.settings.request_timeout),
+            ),
+        };
+        let id = RequestId::of(request.headers());
+        let context = Arc::new(RequestContext::new(id, Moment::now(), timeout));
+        if is_grpc && let Some(path) = request.uri().path_and_query() {
+            let _ = context.route.set(Route::Grpc(path.clone()));
+        }
+
+        let refusal = if server.is_full() && !(is_grpc && health::owns(request.uri().path())) {
+            server.stats.requests_refused.increment();
+            Some(Error::overloaded())
+        } else {
+            timeout
+                .filter(|left| left.is_zero())
+                .map(|_| Error::timed_out())
+        };
+        let handler = match refusal {
+            None if is_grpc => self.call_grpc(request),
+            None => self.call_http(request, &context),
+            error => {
+                // Dropping an upload is what keeps an HTTP/1 connection usable after it.
+                drop(Upload::of(request, connection, None));
+                Handler::Refused { error }
+            }
+        };
+        let exchange = Exchange::begin(connection, context, protocol);
+        Answer::new(handler, exchange, is_http1, self.unsent.clone())
+    }
+}

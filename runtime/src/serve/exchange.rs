@@ -1,0 +1,121 @@
+//! A request from its first header to its response's last byte, and its record afterwards.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use http::StatusCode;
+use tonic::Code;
+
+use super::connection::Connection;
+use crate::context::{Carried, RequestContext};
+use crate::error;
+use crate::os::clock::Moment;
+use crate::stats::{KnownMethod, Outcome};
+
+#[derive(Clone, Copy)]
+pub(super) enum Protocol {
+    Http(KnownMethod),
+    Grpc,
+}
+
+/// Held first by the handler's future and then by the response's body. Dropping it records the
+/// request, so each is counted exactly once however it ends.
+pub(super) struct Exchange {
+    pub(super) connection: Arc<Connection>,
+    /// How the request will be recorded if it ends now.
+    outcome: Outcome,
+    request: Carried,
+    /// Whether it counts against `BOSUN_MAX_REQUESTS`.
+    waiting: bool,
+}
+
+/// User code panicked. The panic hook has logged it.
+pub(super) struct Panicked;
+
+impl Exchange {
+    #[inline]
+    pub(super) fn begin(
+        connection: &Arc<Connection>,
+        context: Arc<RequestContext>,
+        protocol: Protocol,
+    ) -> Self {
+        connection.link.begin();
+        Self {
+            connection: Arc::clone(connection),
+            outcome: match protocol {
+                Protocol::Http(method) => Outcome::Http(method, error::client_left()),
+                Protocol::Grpc => Outcome::Grpc(Code::Cancelled),
+            },
+            request: Carried::new(context),
+            waiting: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn context(&self) -> &RequestContext {
+        self.request.get().expect("an exchange carries its request")
+    }
+
+    #[inline]
+    pub(super) fn is_grpc(&self) -> bool {
+        matches!(self.outcome, Outcome::Grpc(_))
+    }
+
+    #[inline]
+    pub(super) fn set_status(&mut self, status: StatusCode) {
+        if let Outcome::Http(_, recorded) = &mut self.outcome {
+            *recorded = status;
+        }
+    }
+
+    pub(super) fn set_code(&mut self, code: Code) {
+        self.outcome = Outcome::Grpc(code);
+    }
+
+    pub(super) fn ended_without_code(&mut self) {
+        if self.outcome == Outcome::Grpc(Code::Cancelled) {
+            self.set_code(Code::Unknown);
+        }
+    }
+
+    /// Runs `work` as this request: logs carry its id, and a panic fails it alone.
+    #[inline]
+    pub(super) fn run<T>(&mut self, work: impl FnOnce() -> T) -> Result<T, Panicked> {
+        self.request
+            .enter(|| catch_unwind(AssertUnwindSafe(work)).map_err(|_| Panicked))
+    }
+
+    #[inline]
+    pub(super) fn set_waiting(&mut self, waiting: bool) {
+        match (std::mem::replace(&mut self.waiting, waiting), waiting) {
+            (false, true) => self.connection.server.begin_waiting(),
+            (true, false) => self.connection.server.end_waiting(),
+            _ => {}
+        }
+    }
+
+    fn record(&self, now: Moment) {
+        let (server, context) = (&self.connection.server, self.context());
+        let mut requests = server.stats.workers[self.connection.worker].requests.lock();
+        // A gRPC path is the client's text until the service shows that it has such a method.
+        let route = context.route().filter(|path| match self.outcome {
+            Outcome::Http(..) | Outcome::Grpc(Code::Ok) => true,
+            Outcome::Grpc(_) => requests.has_route(path) || server.grpc.declares(path),
+        });
+        requests.record(route, self.outcome.clone(), now.since(context.started));
+    }
+}
+
+impl Drop for Exchange {
+    #[inline]
+    fn drop(&mut self) {
+        let now = Moment::now();
+        self.set_waiting(false);
+        self.record(now);
+        // No wake-up: on HTTP/1 this is the connection's own task, and on HTTP/2 the stream's task
+        // keeps the connection busy for longer.
+        let link = &self.connection.link;
+        link.last_active.set(now);
+        link.end();
+    }
+}

@@ -1,0 +1,127 @@
+//! Follows the boundaries of HTTP/2 frames, to know when a client is in the middle of its headers.
+//! The h2 crate does not tell, and has no timeout for it.
+
+const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+
+/// Whether a connection that begins with these bytes speaks HTTP/2, once that is clear.
+pub(super) fn starts_http2(bytes: &[u8]) -> Option<bool> {
+    if bytes.starts_with(PREFACE) {
+        Some(true)
+    } else {
+        (!PREFACE.starts_with(bytes)).then_some(false)
+    }
+}
+
+pub(super) struct Frames {
+    header: [u8; 9],
+    header_len: usize,
+    /// What is left of the current payload, or of the preface.
+    skip: usize,
+    /// The client is in its opening, which ends with its first frame, or in a header block.
+    in_block: bool,
+    /// The block ends with the current payload.
+    block_ends: bool,
+}
+
+impl Default for Frames {
+    fn default() -> Self {
+        Self {
+            header: [0; 9],
+            header_len: 0,
+            skip: PREFACE.len(),
+            in_block: true,
+            block_ends: false,
+        }
+    }
+}
+
+impl Frames {
+    /// Whether the client has begun headers that it has not finished. A frame whose own header is
+    /// incomplete counts, since it may turn out to be one.
+    pub(super) fn is_in_head(&self) -> bool {
+        self.in_block || self.header_len > 0
+    }
+
+    /// Takes the next bytes. False if they only continue one and the same unfinished head.
+    pub(super) fn scan(&mut self, mut bytes: &[u8]) -> bool {
+        const HEADERS: u8 = 1;
+        const CONTINUATION: u8 = 9;
+        const END_HEADERS: u8 = 4;
+        let mut was_outside = !self.is_in_head();
+        while !bytes.is_empty() {
+            if self.skip > 0 {
+                let count = self.skip.min(bytes.len());
+                self.skip -= count;
+                bytes = &bytes[count..];
+            } else {
+                let (part, rest) = bytes.split_at(bytes.len().min(9 - self.header_len));
+                self.header[self.header_len..][..part.len()].copy_from_slice(part);
+                self.header_len = (self.header_len + part.len()) % 9;
+                bytes = rest;
+                if self.header_len > 0 {
+                    break;
+                }
+                let [a, b, c, kind, flags, ..] = self.header;
+                let is_headers = matches!(kind, HEADERS | CONTINUATION);
+                self.skip = u32::from_be_bytes([0, a, b, c]) as usize;
+                self.in_block |= is_headers;
+                self.block_ends = !is_headers || flags & END_HEADERS != 0;
+            }
+            self.in_block &= !(self.skip == 0 && self.block_ends);
+            was_outside |= !self.is_in_head();
+        }
+        was_outside
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_protocol_is_known_as_soon_as_the_bytes_differ() {
+        assert_eq!(starts_http2(b"P"), None);
+        assert_eq!(starts_http2(b"PO"), Some(false));
+        assert_eq!(starts_http2(&PREFACE[..23]), None);
+        assert_eq!(starts_http2(PREFACE), Some(true));
+    }
+
+    #[test]
+    fn heads_are_found_however_the_bytes_are_split() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            // Each byte, and whether a head is open after it.
+            let mut stream = Vec::from_iter(PREFACE.iter().map(|&byte| (byte, true)));
+            let mut frame = |kind: u8, flags: u8, len: u8, open_inside: bool, open_after: bool| {
+                let header = [0, 0, len, kind, flags, 0, 0, 0, 1];
+                let bytes = header.into_iter().chain(vec![1; len.into()]);
+                let open = |i| match i {
+                    _ if i == 8 + usize::from(len) => open_after,
+                    0..8 => true,
+                    _ => open_inside,
+                };
+                stream.extend(bytes.enumerate().map(|(i, byte)| (byte, open(i))));
+            };
+            frame(4, 0, 6, true, false);
+            for _ in 0..10 {
+                match random.u8(..3) {
+                    0 => frame(0, 4, random.u8(..20), false, false),
+                    1 => frame(1, 4, random.u8(..20), true, false),
+                    _ => {
+                        frame(1, 0, random.u8(..20), true, true);
+                        frame(9, 4, random.u8(..20), true, false);
+                    }
+                }
+            }
+
+            let (mut frames, mut open_before) = (Frames::default(), true);
+            for piece in stream.chunks(random.usize(1..40)) {
+                let (bytes, open): (Vec<u8>, Vec<bool>) = piece.iter().copied().unzip();
+                let was_outside = !open_before || open.contains(&false);
+                assert_eq!(frames.scan(&bytes), was_outside, "seed {seed}");
+                open_before = frames.is_in_head();
+                assert_eq!(Some(&open_before), open.last(), "seed {seed}");
+            }
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! The gRPC side of the port: the user's services, with health and reflection beside them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::BoxError;
+use axum::response::{IntoResponse, Response};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Method, Request};
+use prost::Message;
+use prost_types::FileDescriptorSet;
+use tonic::body::Body;
+use tonic::server::NamedService;
+use tonic::{Code, Status};
+use tonic_reflection::server::Builder as Reflection;
+use tower::util::{BoxCloneSyncService, Oneshot};
+use tower::{Layer, Service, ServiceExt, service_fn};
+
+use super::health;
+use crate::error::{Error, Result};
+use crate::lifecycle::Lifecycle;
+
+/// A service's gRPC routes, as [`App::grpc_layer`](crate::App::grpc_layer) gives them to a layer.
+pub type GrpcService = BoxCloneSyncService<Request<Body>, Response, Infallible>;
+
+pub(super) type GrpcFuture = Oneshot<GrpcService, Request<Body>>;
+
+type Services = BTreeMap<&'static str, GrpcService>;
+
+/// What the set-up has added so far.
+#[derive(Default)]
+pub(crate) struct GrpcRoutes {
+    services: Services,
+    descriptors: Vec<&'static [u8]>,
+    layers: Vec<Box<dyn FnOnce(GrpcService) -> GrpcService + Send>>,
+}
+
+impl GrpcRoutes {
+    #[track_caller]
+    pub(crate) fn add<S>(&mut self, service: S)
+    where
+        S: Service<Request<Body>, Error = Infallible, Response: IntoResponse, Future: Send>,
+        S: NamedService + Clone + Send + Sync + 'static,
+    {
+        let earlier = self.services.insert(S::NAME, boxed(service));
+        assert!(
+            earlier.is_none(),
+            "the gRPC service {} was added twice; add it once",
+            S::NAME
+        );
+    }
+
+    pub(crate) fn describe(&mut self, descriptors: &'static [u8]) {
+        self.descriptors.push(descriptors);
+    }
+
+    pub(crate) fn layer<L>(&mut self, layer: L)
+    where
+        L: Layer<GrpcService> + Send + 'static,
+        L::Service: Service<Request<Body>, Error: Into<BoxError>, Response: IntoResponse>,
+        L::Service: Clone + Send + Sync + 'static,
+        <L::Service as Service<Request<Body>>>::Future: Send,
+    {
+        self.layers.push(Box::new(move |inner| {
+            let layered = layer.layer(inner);
+            // Readiness is awaited inside the call, so that its errors become statuses too.
+            GrpcService::new(service_fn(move |request| {
+                let call = layered.clone().oneshot(request);
+                async move {
+                    Ok(match call.await {
+                        Ok(response) => response.into_response(),
+                        Err(error) => layer_status(error.into()).into_http(),
+                    })
+                }
+            }))
+        }));
+    }
+
+    pub(super) fn finish(mut self, lifecycle: Lifecycle) -> Result<Grpc> {
+        self.descriptors.extend([
+            tonic_health::pb::FILE_DESCRIPTOR_SET,
+            tonic_reflection::pb::v1::FILE_DESCRIPTOR_SET,
+            tonic_reflection::pb::v1alpha::FILE_DESCRIPTOR_SET,
+        ]);
+        let methods = self.declared_methods().map_err(|error| {
+            let remedy = "give `grpc_reflection` an encoded FileDescriptorSet";
+            Error::internal(format!(
+                "cannot read the gRPC descriptors: {error}; {remedy}"
+            ))
+        })?;
+        let own: Vec<_> = self.services.keys().copied().collect();
+
+        // Descriptors may hold services that this one only calls, so those served are named.
+        let reflection = || {
+            let builtin = [
+                health::NAME,
+                "grpc.reflection.v1.ServerReflection",
+                "grpc.reflection.v1alpha.ServerReflection",
+            ];
+            let register = Reflection::register_encoded_file_descriptor_set;
+            let described = self.descriptors.iter().copied();
+            let names = own.iter().copied().chain(builtin);
+            names.fold(
+                described.fold(Reflection::configure(), register),
+                Reflection::with_service_name,
+            )
+        };
+        let (v1, v1alpha) = (reflection().build_v1()?, reflection().build_v1alpha()?);
+        self.add(v1);
+        self.add(v1alpha);
+
+        let services = Arc::new(self.services);
+        let layered = (!self.layers.is_empty()).then(|| {
+            let services = Arc::clone(&services);
+            let routes = GrpcService::new(service_fn(move |request: Request<Body>| {
+                find(&services, request.uri().path()).oneshot(request)
+            }));
+            self.layers
+                .into_iter()
+                .fold(routes, |inner, add| add(inner))
+        });
+        Ok(Grpc {
+            health: boxed(health::service(lifecycle, own)),
+            services,
+            layered,
+            methods,
+        })
+    }
+
+    fn declared_methods(&self) -> Result<BTreeSet<String>, prost::DecodeError> {
+        let mut paths = BTreeSet::new();
+        for descriptors in &self.descriptors {
+            for file in FileDescriptorSet::decode(*descriptors)?.file {
+                let dot = if file.package().is_empty() { "" } else { "." };
+                for service in &file.service {
+                    let name = [file.package(), dot, service.name()].concat();
+                    let methods = service.method.iter();
+                    paths.extend(methods.map(|method| format!("/{name}/{}", method.name())));
+                }
+            }
+        }
+        Ok(paths)
+    }
+}
+
+pub(super) struct Grpc {
+    /// Outside the user's layers, so that authentication and rate limits do not fail probes.
+    health: GrpcService,
+    services: Arc<Services>,
+    layered: Option<GrpcService>,
+    methods: BTreeSet<String>,
+}
+
+impl Grpc {
+    /// Whether a request is gRPC, gRPC-Web, or a browser's preflight for gRPC-Web.
+    #[inline]
+    pub(super) fn claims<B>(&self, request: &Request<B>) -> bool {
+        const GRPC: &[u8] = b"application/grpc";
+        match *request.method() {
+            Method::POST => request
+                .headers()
+                .get(CONTENT_TYPE)
+                .is_some_and(|kind| kind.as_bytes().starts_with(GRPC)),
+            Method::OPTIONS => {
+                self.layered.is_some()
+                    && self.services.contains_key(service_of(request.uri().path()))
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn call(&self, request: Request<Body>) -> GrpcFuture {
+        let path = request.uri().path();
+        let service = match &self.layered {
+            _ if health::owns(path) => self.health.clone(),
+            Some(layered) => layered.clone(),
+            None => find(&self.services, path),
+        };
+        service.oneshot(request)
+    }
+
+    /// Whether the descriptors have this method.
+    pub(super) fn declares(&self, path: &str) -> bool {
+        self.methods.contains(path)
+    }
+}
+
+fn boxed<S>(service: S) -> GrpcService
+where
+    S: Service<Request<Body>, Error = Infallible, Response: IntoResponse, Future: Send>,
+    S: Clone + Send + Sync + 'static,
+{
+    GrpcService::new(service.map_response(IntoResponse::into_response))
+}
+
+fn service_of(path: &str) -> &str {
+    path.split('/').nth(1).unwrap_or_default()
+}
+
+fn find(services: &Services, path: &str) -> GrpcService {
+    services.get(service_of(path)).cloned().unwrap_or_else(|| {
+        let unknown = || Status::unimplemented("there is no such service").into_http();
+        GrpcService::new(service_fn(move |_| ready(Ok(unknown()))))
+    })
+}
+
+/// A status that a layer made is meant for the client. Its other errors are not.
+fn layer_status(error: BoxError) -> Status {
+    match error.downcast::<Status>() {
+        Ok(status) => *status,
+        Err(error) => Error::from(error).into(),
+    }
+}
+
+/// The `grpc-timeout` header. A malformed one is ignored, as tonic's own server does.
+pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get("grpc-timeout")?.to_str().ok()?;
+    let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    if digits.len() > 8 || !digits.bytes().all(|digit| digit.is_ascii_digit()) {
+        return None;
+    }
+    let count = digits.parse().ok()?;
+    match unit {
+        "H" => Some(Duration::from_hours(count)),
+        "M" => Some(Duration::from_mins(count)),
+        "S" => Some(Duration::from_secs(count)),
+        "m" => Some(Duration::from_millis(count)),
+        "u" => Some(Duration::from_micros(count)),
+        "n" => Some(Duration::from_nanos(count)),
+        _ => None,
+    }
+}
+
+/// The `grpc-status` among a response's headers or trailers.
+pub(super) fn code(headers: &HeaderMap) -> Option<Code> {
+    let code = headers.get(Status::GRPC_STATUS)?;
+    Some(Code::from_bytes(code.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Option<Duration> {
+        let header = ("grpc-timeout".parse().unwrap(), text.parse().unwrap());
+        timeout(&HeaderMap::from_iter([header]))
+    }
+
+    #[test]
+    fn a_timeout_reads_as_tonic_writes_it() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..500 {
+            let sent = Duration::from_nanos(random.u64(..) >> random.u32(..64));
+            let mut request = tonic::Request::new(());
+            request.set_timeout(sent);
+            let read = timeout(request.metadata().as_ref()).unwrap();
+            assert!(read <= sent && sent - read <= sent / 10_000, "{sent:?}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_timeout_is_ignored() {
+        for text in ["", "S", "5", "5s", "+5S", "-5S", "1.5S", "123456789S"] {
+            assert_eq!(parse(text), None, "{text:?}");
+        }
+    }
+}
