@@ -135,6 +135,8 @@ fn fail(error: impl Display) -> ExitCode {
 }
 
 fn refuse(problems: &[Problem]) -> ExitCode {
-    problems.iter().for_each(|problem| drop(fail(problem)));
+    for problem in problems {
+        fail(problem);
+    }
     ExitCode::from(2)
 }

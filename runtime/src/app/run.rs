@@ -105,11 +105,7 @@ pub(crate) async fn run(
 }
 
 fn announce(Launch { identity, plan, .. }: &Launch) {
-    let pools = Vec::from_iter(
-        plan.pools
-            .iter()
-            .map(|pool| format!("{}: {pool}", pool.name)),
-    );
+    let pools = Vec::from_iter(plan.pools.iter().map(ToString::to_string));
     tracing::info!(
         service = identity.name,
         version = identity.version,

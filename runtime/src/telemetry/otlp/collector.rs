@@ -201,8 +201,7 @@ impl Collector {
 
     fn client(&self) -> reqwest::Result<Client> {
         // This fails only if a provider is installed already, which serves as well.
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        crate::crypto::provider();
         let mut client = Client::builder()
             .user_agent(concat!("bosun/", env!("CARGO_PKG_VERSION")))
             .default_headers(self.to.headers.clone())
