@@ -57,6 +57,11 @@ mod admin;
 
 mod app;
 
+#[cfg(feature = "openapi")]
+pub mod openapi;
+#[cfg(feature = "postgres")]
+pub mod postgres;
+
 pub mod testing;
 
 pub use self::app::{App, Service, Tasks};

@@ -46,7 +46,7 @@ if !grpc {
     unwanted += ["src/grpc.rs", "src/proto.rs", "proto", "examples"];
 }
 if !postgres {
-    unwanted += ["src/database.rs", "migrations"];
+    unwanted += ["migrations"];
 }
 if !grpc && !postgres {
     unwanted += ["build.rs"];

@@ -146,6 +146,10 @@ impl Error {
 
     /// The code that a failed call to another service calls for, if it is not `INTERNAL`.
     fn upstream(error: &(dyn StdError + 'static)) -> Option<Self> {
+        #[cfg(feature = "postgres")]
+        if let Some(sqlx::Error::PoolTimedOut | sqlx::Error::Io(_)) = error.downcast_ref() {
+            return Some(Self::unavailable("the database is unavailable"));
+        }
         let (timed_out, unreachable) = if let Some(status) = error.downcast_ref::<Status>() {
             let code = status.code();
             (code == Code::DeadlineExceeded, code == Code::Unavailable)

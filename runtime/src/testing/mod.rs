@@ -20,6 +20,8 @@
 //! # }
 //! ```
 
+mod postgres;
+
 use std::net::SocketAddr;
 use std::thread;
 
@@ -28,6 +30,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::DropGuard;
 use tonic::transport::{Channel, Endpoint};
 
+pub use self::postgres::Postgres;
 use crate::app::{self, App, Launch, Requests, Service, Started};
 use crate::config::Environment;
 use crate::engine::single_threaded;

@@ -1,0 +1,167 @@
+//! Publishes the OpenAPI document that [utoipa] derives from a service's handlers.
+
+use axum::Router;
+use utoipa::openapi::path::Operation;
+use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, Response};
+use utoipa::{PartialSchema, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+/// The API's routes, with its document at `/openapi.json` and a page for trying it at `/docs`.
+///
+/// The page is part of the binary and asks no other host for anything. Any operation can fail with
+/// an [`Error`](crate::Error), so the document gives that form to each one's default response, and
+/// to each error status that a handler lists without a body.
+///
+/// ```
+/// use utoipa::OpenApi;
+/// use utoipa_axum::{router::OpenApiRouter, routes};
+///
+/// #[derive(OpenApi)]
+/// struct Api;
+///
+/// #[utoipa::path(get, path = "/motto", responses((status = OK, body = String)))]
+/// async fn motto() -> &'static str {
+///     "Steady as she goes"
+/// }
+///
+/// let api = OpenApiRouter::with_openapi(Api::openapi()).routes(routes!(motto));
+/// let router = bosun::openapi::publish(api);
+/// # assert!(router.has_routes());
+/// ```
+pub fn publish(api: OpenApiRouter) -> Router {
+    let (router, mut document) = api.split_for_parts();
+    describe_errors(&mut document);
+    // Relative to the page, so that it also works below an ingress's path prefix.
+    let config = Config::from("../openapi.json")
+        .use_base_layout()
+        .validator_url("none");
+    let page = SwaggerUi::new("/docs").url("/openapi.json", document);
+    router.merge(page.config(config))
+}
+
+/// An RFC 9457 problem document.
+#[derive(ToSchema)]
+#[schema(as = bosun::Problem)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Problem {
+    r#type: String,
+    /// The name of the status.
+    title: String,
+    status: u16,
+    /// What went wrong.
+    detail: String,
+    /// Finds the request in the service's log.
+    #[schema(nullable = false)]
+    request_id: Option<String>,
+}
+
+fn describe_errors(document: &mut OpenApi) {
+    let schemas = &mut document.components.get_or_insert_default().schemas;
+    schemas.insert(Problem::name().into(), Problem::schema());
+    let problem = Content::new(Some(Ref::from_schema_name(Problem::name())));
+
+    for operation in document.paths.paths.values_mut().flat_map(operations) {
+        let responses = &mut operation.responses.responses;
+        let default = responses.entry("default".into());
+        default.or_insert_with(|| Response::new("The request failed.").into());
+        for (status, response) in responses {
+            if (status == "default" || status.starts_with(['4', '5']))
+                && let RefOr::T(Response { content, .. }) = response
+                && content.is_empty()
+            {
+                content.insert("application/problem+json".into(), RefOr::T(problem.clone()));
+            }
+        }
+    }
+}
+
+fn operations(path: &mut PathItem) -> impl Iterator<Item = &mut Operation> {
+    let methods = [
+        &mut path.get,
+        &mut path.put,
+        &mut path.post,
+        &mut path.delete,
+        &mut path.options,
+        &mut path.head,
+        &mut path.patch,
+        &mut path.trace,
+        &mut path.query,
+    ];
+    let others = path.additional_operations.values_mut();
+    methods.into_iter().flatten().chain(others)
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::{Body, to_bytes};
+    use http::{Request, StatusCode};
+    use serde_json::{Value, json};
+    use tower::ServiceExt;
+    use utoipa_axum::routes;
+
+    use super::*;
+
+    #[utoipa::path(get, path = "/order", responses(
+        (status = NO_CONTENT),
+        (status = NOT_FOUND),
+        (status = CONFLICT, body = String),
+    ))]
+    async fn order() -> crate::Error {
+        crate::Error::not_found("no such order")
+    }
+
+    async fn get(path: &str) -> (StatusCode, String) {
+        let router = publish(OpenApiRouter::new().routes(routes!(order)));
+        let request = Request::get(path).body(Body::empty()).unwrap();
+        let (head, body) = router.oneshot(request).await.unwrap().into_parts();
+        let body = to_bytes(body, usize::MAX).await.unwrap();
+        (head.status, String::from_utf8_lossy(&body).into_owned())
+    }
+
+    async fn get_json(path: &str) -> Value {
+        serde_json::from_str(&get(path).await.1).unwrap()
+    }
+
+    #[tokio::test]
+    async fn errors_without_a_body_are_described_as_problems() {
+        let document = get_json("/openapi.json").await;
+        let responses = &document["paths"]["/order"]["get"]["responses"];
+        let schema = json!({ "$ref": "#/components/schemas/bosun.Problem" });
+        let problem = json!({ "application/problem+json": { "schema": schema } });
+        assert_eq!(responses["default"]["content"], problem);
+        assert_eq!(responses["404"]["content"], problem);
+        assert_eq!(responses["204"]["content"], Value::Null);
+        assert_ne!(responses["409"]["content"], problem);
+    }
+
+    #[tokio::test]
+    async fn the_schema_requires_the_fields_that_an_error_has() {
+        let document = get_json("/openapi.json").await;
+        let required = &document["components"]["schemas"]["bosun.Problem"]["required"];
+        let mut required: Vec<String> = serde_json::from_value(required.clone()).unwrap();
+        required.sort();
+        let sent = get_json("/order").await;
+        let mut sent: Vec<_> = sent.as_object().unwrap().keys().cloned().collect();
+        sent.sort();
+        assert_eq!(required, sent);
+    }
+
+    #[tokio::test]
+    async fn the_page_needs_no_other_host() {
+        let (_, page) = get("/docs/").await;
+        let links: Vec<_> = ["src=\"", "href=\""]
+            .iter()
+            .flat_map(|attribute| page.split(attribute).skip(1))
+            .filter_map(|rest| rest.split('"').next())
+            .collect();
+        assert!(links.contains(&"./swagger-ui-bundle.js"), "{page}");
+        for link in links {
+            let path = format!("/docs/{}", link.trim_start_matches("./"));
+            assert_eq!(get(&path).await.0, StatusCode::OK, "{link}");
+        }
+        let (_, script) = get("/docs/swagger-initializer.js").await;
+        assert!(script.contains(r#""validatorUrl": "none""#), "{script}");
+        assert!(!script.contains("https://"), "{script}");
+    }
+}
