@@ -1,0 +1,177 @@
+//! A generated service in a temporary folder, and the checks that tests share.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+use xtask::{project, root, step::Run, tools};
+
+pub(crate) struct Service {
+    pub(crate) folder: PathBuf,
+    _parent: TempDir,
+}
+
+impl Service {
+    /// Generates from a path. A service that is built needs a name that no other test uses.
+    pub(crate) fn generate(name: &str, options: &[&str]) -> Result<Self> {
+        let parent = TempDir::new()?;
+        Ok(Self {
+            folder: project::generate(parent.path(), name, options)?,
+            _parent: parent,
+        })
+    }
+
+    /// Generates from a git URL.
+    pub(crate) fn clone_from(url: &str, name: &str, options: &[&str]) -> Result<Self> {
+        let parent = TempDir::new()?;
+        project::cargo_generate(parent.path())?
+            .args(["--git", url, "--name", name])
+            .args(options.iter().flat_map(|option| ["--define", option]))
+            .read()?;
+        Ok(Self {
+            folder: parent.path().join(name),
+            _parent: parent,
+        })
+    }
+
+    pub(crate) fn read(&self, file: &str) -> Result<String> {
+        fs::read_to_string(self.folder.join(file)).with_context(|| file.to_owned())
+    }
+
+    pub(crate) fn write(&self, file: &str, text: &str) -> Result<()> {
+        write(&self.folder.join(file), text)
+    }
+
+    /// Replaces text that the file holds exactly once.
+    pub(crate) fn edit(&self, file: &str, from: &str, to: &str) -> Result<()> {
+        let text = self.read(file)?;
+        let count = text.matches(from).count();
+        ensure!(count == 1, "{file} holds {from:?} {count} times");
+        self.write(file, &text.replace(from, to))
+    }
+
+    pub(crate) fn cargo(&self, args: &[&str]) -> Result<String> {
+        project::cargo(&self.folder).args(args).read()
+    }
+
+    /// Checks the format, lints every target and runs the service's own tests. Returns their report.
+    pub(crate) fn check(&self) -> Result<String> {
+        self.cargo(&["fmt", "--check"])?;
+        self.reuse_the_runtime()?;
+        let output = project::cargo(&self.folder)
+            .args(["test", "--locked", "--color=never"])
+            // Lints while it compiles, which saves a second pass over all the dependencies.
+            .env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver")
+            .env("PATH", tools::path_with(&[tools::postgres()?])?)
+            .output()?;
+        let report = String::from_utf8_lossy(&output.stdout).into_owned();
+        let log = String::from_utf8_lossy(&output.stderr);
+        ensure!(!log.contains("--locked"), "run `cargo xtask lock`\n{log}");
+        ensure!(output.status.success(), "{log}{report}");
+        let mut warnings = log.lines().filter(|line| line.starts_with("warning"));
+        // The one warning that is not about the service: a download had to be tried again.
+        ensure!(warnings.all(|line| line.contains("network error")), "{log}");
+        Ok(report)
+    }
+
+    /// Renders the service's chart with its values.
+    pub(crate) fn manifests(&self) -> Result<String> {
+        let name = self.folder.file_name().context("no name")?;
+        Command::new(tools::helm()?)
+            .arg("template")
+            .arg(name)
+            .args(["deploy/chart", "--values", "deploy/values.yaml"])
+            .current_dir(&self.folder)
+            .read()
+    }
+
+    /// Dates the copied sources like their originals, so that cargo compiles them once for all.
+    fn reuse_the_runtime(&self) -> Result<()> {
+        let copy = self.folder.join("vendor/bosun/src");
+        if !copy.exists() {
+            return Ok(());
+        }
+        for (file, bytes) in files(&copy)? {
+            let original = root().join("runtime/src").join(&file);
+            if fs::read(&original).is_ok_and(|same| same == bytes) {
+                File::open(copy.join(file))?.set_modified(original.metadata()?.modified()?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A git repository that holds the checkout as it is on disk.
+pub(crate) struct Repository(TempDir);
+
+impl Repository {
+    pub(crate) fn new() -> Result<Self> {
+        let repository = Self(project::snapshot()?);
+        repository.git(&["init", "--initial-branch=main"])?;
+        repository.commit()?;
+        Ok(repository)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("file://{}", self.path().display())
+    }
+
+    /// Commits every change, and returns the commit's id.
+    pub(crate) fn commit(&self) -> Result<String> {
+        self.git(&["add", "--all"])?;
+        self.git(&["commit", "--message=Change"])?;
+        Ok(self.git(&["rev-parse", "HEAD"])?.trim().to_owned())
+    }
+
+    fn git(&self, args: &[&str]) -> Result<String> {
+        Command::new("git")
+            .args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
+            .args(args)
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .current_dir(self.path())
+            .read()
+    }
+}
+
+pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
+    fs::create_dir_all(path.parent().context("no parent")?)?;
+    Ok(fs::write(path, text)?)
+}
+
+/// Every file below `folder` but git's own, by its relative path.
+pub(crate) fn files(folder: &Path) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
+    let mut files = BTreeMap::new();
+    let mut pending = vec![folder.to_owned()];
+    while let Some(path) = pending.pop() {
+        if path.is_file() {
+            files.insert(path.strip_prefix(folder)?.to_owned(), fs::read(&path)?);
+        } else if !path.ends_with(".git") {
+            for entry in fs::read_dir(&path).with_context(|| path.display().to_string())? {
+                pending.push(entry?.path());
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// The files that only one folder has, or that differ.
+pub(crate) fn differences(a: &Path, b: &Path) -> Result<Vec<PathBuf>> {
+    let (a, mut b) = (files(a)?, files(b)?);
+    let mut different = Vec::new();
+    for (file, bytes) in a {
+        if b.remove(&file) != Some(bytes) {
+            different.push(file);
+        }
+    }
+    different.extend(b.into_keys());
+    Ok(different)
+}
