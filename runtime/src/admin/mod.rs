@@ -1,8 +1,46 @@
 //! The admin and debug ports. They run on the main thread, which runs no user code, so they answer
 //! when all else is stuck.
 
+mod debug;
+mod metrics;
 mod port;
 mod probes;
 
-pub(crate) use self::port::serve;
-pub(crate) use self::probes::routes as probes;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use crate::config::Settings;
+use crate::error::Result;
+use crate::net;
+use crate::telemetry::{Metrics, Observed};
+
+/// Where the ports are open.
+pub(crate) struct Ports {
+    pub(crate) admin: SocketAddr,
+    pub(crate) debug: Option<SocketAddr>,
+}
+
+/// Serves both ports on the current runtime, for as long as that lasts.
+pub(crate) fn open(settings: &Settings, service: Observed) -> Result<Ports> {
+    let service = Arc::new(service);
+    let (listener, admin) = net::bind_plain("BOSUN_ADMIN_LISTEN", settings.admin_listen)?;
+    let metrics = metrics::routes(Metrics::start(Arc::clone(&service)));
+    let probes = probes::routes(service.lifecycle.clone());
+    port::serve(listener, probes.merge(metrics))?;
+
+    let bind = |address| net::bind_plain("BOSUN_DEBUG_LISTEN", address);
+    let debug = match settings.debug_listen.map(bind) {
+        Some(Ok((listener, address))) => {
+            port::serve(listener, debug::routes(service))?;
+            Some(address)
+        }
+        // Nobody asked for this port, and another service on the machine may well have it.
+        Some(Err(error)) if settings.debug_listen_is_default => {
+            tracing::warn!(%error, "debug pages are off");
+            None
+        }
+        Some(Err(error)) => return Err(error.into()),
+        None => None,
+    };
+    Ok(Ports { admin, debug })
+}

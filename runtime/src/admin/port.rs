@@ -23,7 +23,7 @@ const SPARES: usize = 4;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves `routes` on the current runtime for as long as that lasts.
-pub(crate) fn serve(listener: std::net::TcpListener, routes: Router) -> io::Result<()> {
+pub(super) fn serve(listener: std::net::TcpListener, routes: Router) -> io::Result<()> {
     tokio::spawn(accept(TcpListener::from_std(listener)?, routes));
     Ok(())
 }

@@ -7,7 +7,7 @@ use http::StatusCode;
 
 use crate::lifecycle::Lifecycle;
 
-pub(crate) fn routes(lifecycle: Lifecycle) -> Router {
+pub(super) fn routes(lifecycle: Lifecycle) -> Router {
     let live = async |State(lifecycle): State<Lifecycle>| verdict(lifecycle.liveness());
     let ready = async |State(lifecycle): State<Lifecycle>| verdict(lifecycle.readiness());
     Router::new()

@@ -8,8 +8,8 @@ use super::Service;
 use super::service::Identity;
 use crate::config::{self, Environment, Io, Loaded, Problem, Settings};
 use crate::net::{self, Certificates};
-use crate::os;
 use crate::plan::{self, Host, Plan};
+use crate::{os, telemetry};
 
 pub(crate) struct Launch {
     pub(super) identity: Identity,
@@ -40,6 +40,7 @@ pub(super) fn survey<S: DeserializeOwned>(
     let plan = plan::plan(&loaded.settings, &host)
         .map_err(|problems| loaded.problems.extend(problems))
         .ok();
+    loaded.problems.extend(telemetry::problems(environment));
     (loaded, host, plan)
 }
 

@@ -7,15 +7,15 @@ use super::app_thread::{AppThread, Setup};
 use super::reload::Reloader;
 use super::signals::Requests;
 use super::{App, Launch, Tasks, drain};
-use crate::admin;
+use crate::admin::{self, Ports};
 use crate::engine::{Crew, Engine, Pools, Threads, single_threaded};
 use crate::error::Result;
 use crate::lifecycle::{Lifecycle, Phase};
-use crate::net::{self, Admission, Listener, Roster};
+use crate::net::{Admission, Listener, Roster};
 use crate::plan::Workers;
 use crate::serve::{Server, Streams};
 use crate::stats::Stats;
-use crate::telemetry::Telemetry;
+use crate::telemetry::{Observed, Telemetry};
 
 /// A service that has begun to serve.
 #[derive(Debug)]
@@ -41,8 +41,15 @@ pub(crate) async fn run(
 
     // Before the set-up, so that a port in use is known at once and a slow start answers probes.
     let (listeners, listen) = Listener::bind(settings, Engine::listeners_for(plan))?;
-    let (admin_port, admin) = net::bind_plain("BOSUN_ADMIN_LISTEN", settings.admin_listen)?;
-    admin::serve(admin_port, admin::probes(lifecycle.clone()))?;
+    let observed = Observed {
+        name: launch.identity.name,
+        stats: Arc::clone(&stats),
+        plan: plan.clone(),
+        host: launch.host.clone(),
+        lifecycle: lifecycle.clone(),
+        tls: launch.tls.is_some(),
+    };
+    let Ports { admin, debug } = admin::open(settings, observed)?;
 
     let threads = Threads::new(lifecycle.clone(), Arc::clone(&stats));
     let runtime = single_threaded().build()?;
@@ -78,7 +85,8 @@ pub(crate) async fn run(
         };
         lifecycle.advance(Phase::Serving);
         let engine = Engine::start(crew, listeners)?;
-        tracing::info!(%listen, %admin, "ready");
+        let debug_port = debug.map(tracing::field::display);
+        tracing::info!(%listen, %admin, debug = debug_port, "ready");
         on_ready(Started {
             listen,
             admin,

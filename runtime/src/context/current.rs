@@ -84,6 +84,7 @@ impl Carried {
             }
         }
 
+        let _traced = self.0.as_ref().and_then(|request| request.trace.enter());
         ACTIVITY.with(|activity| {
             activity.turn();
             self.swap(activity);

@@ -1,4 +1,4 @@
-//! What travels with a request: its id, its deadline and its route.
+//! What travels with a request: its id, its trace, its deadline and its route.
 
 mod current;
 mod id;
@@ -15,11 +15,13 @@ use http::uri::PathAndQuery;
 pub(crate) use self::current::{Activity, Carried, current, scope, with_current};
 pub(crate) use self::id::{REQUEST_ID, RequestId};
 pub use self::timeout::RequestTimeout;
+use self::trace::Trace;
 use crate::os::clock::{AtomicMoment, Moment, nanos};
 
 #[derive(Debug)]
 pub(crate) struct RequestContext {
     pub(crate) id: RequestId,
+    pub(crate) trace: Trace,
     pub(crate) started: Moment,
     /// Set once the request is routed.
     pub(crate) route: OnceLock<Route>,
@@ -32,10 +34,16 @@ pub(crate) struct RequestContext {
 
 impl RequestContext {
     #[inline]
-    pub(crate) fn new(id: RequestId, started: Moment, timeout: Option<Duration>) -> Self {
+    pub(crate) fn new(
+        id: RequestId,
+        trace: Trace,
+        started: Moment,
+        timeout: Option<Duration>,
+    ) -> Self {
         let timeout = timeout.unwrap_or(Duration::MAX);
         Self {
             id,
+            trace,
             started,
             route: OnceLock::new(),
             upload_stalled: AtomicBool::new(false),
@@ -48,7 +56,7 @@ impl RequestContext {
     pub(crate) fn detached(&self) -> Self {
         Self {
             route: self.route.clone(),
-            ..Self::new(self.id.clone(), self.started, None)
+            ..Self::new(self.id.clone(), self.trace.clone(), self.started, None)
         }
     }
 

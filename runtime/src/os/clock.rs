@@ -42,6 +42,11 @@ impl Add<Duration> for Moment {
     }
 }
 
+/// The CPU time that all threads of this process have used.
+pub(crate) fn process_cpu() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default()
+}
+
 /// Whole nanoseconds, saturating at 584 years.
 #[inline]
 pub(crate) fn nanos(span: Duration) -> u64 {

@@ -21,6 +21,22 @@ pub(crate) fn all() -> io::Result<Vec<Tid>> {
         .collect())
 }
 
+/// The first 15 bytes of the thread's name.
+pub(crate) fn name(tid: Tid) -> Option<String> {
+    let name = fs::read(format!("/proc/self/task/{tid}/comm")).ok()?;
+    Some(String::from_utf8_lossy(&name).trim_end().to_owned())
+}
+
+/// The time that the thread has spent on a CPU or waiting for one.
+pub(crate) fn time_runnable(tid: Tid) -> Option<Duration> {
+    let stat = fs::read_to_string(format!("/proc/self/task/{tid}/schedstat")).ok()?;
+    let nanos = stat
+        .split(' ')
+        .take(2)
+        .map(|field| field.parse::<u64>().ok());
+    nanos.sum::<Option<_>>().map(Duration::from_nanos)
+}
+
 pub(crate) fn set_cpus(tid: Tid, cpus: &[usize]) -> io::Result<()> {
     let mut set = CpuSet::new();
     cpus.iter().for_each(|&cpu| set.set(cpu));

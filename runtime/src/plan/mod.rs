@@ -13,6 +13,7 @@ mod planner;
 mod tests;
 mod words;
 
+pub(crate) use self::cgroup::Throttling;
 pub(crate) use self::host::Host;
 pub(crate) use self::layout::{Backend, Plan, PoolPlan, Workers};
 pub(crate) use self::planner::plan;

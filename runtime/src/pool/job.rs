@@ -1,9 +1,12 @@
 //! One job: its closure, the request it serves, and the way back to its caller.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
+use opentelemetry::KeyValue;
 use tokio::sync::oneshot;
 
+use crate::context::trace::Span;
 use crate::context::{self, Activity, Carried, RequestContext};
 use crate::error::JobError;
 use crate::os::clock::Moment;
@@ -12,17 +15,22 @@ use crate::stats::{PoolStats, Refusal};
 pub(super) struct Job {
     pub(super) queued: Moment,
     request: Carried,
+    span: Span,
     work: Box<dyn Work>,
 }
 
 impl Job {
-    pub(super) fn new<T, F>(closure: F) -> (Self, oneshot::Receiver<Result<T, JobError>>)
+    pub(super) fn new<T, F>(
+        stats: &PoolStats,
+        closure: F,
+    ) -> (Self, oneshot::Receiver<Result<T, JobError>>)
     where
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
         let (reply, result) = oneshot::channel();
         let job = Self {
+            span: span(stats),
             queued: Moment::now(),
             request: context::current(),
             work: Box::new(Call { closure, reply }),
@@ -42,12 +50,17 @@ impl Job {
     pub(super) fn run(mut self, running: Running<'_>) {
         let waited = running.since.since(self.queued);
         running.stats.wait.lock().record(waited);
-        self.request.enter(|| self.work.run(running));
+        self.span
+            .set(|| [seconds("bosun.pool.wait.duration", waited)]);
+        self.span.event("started");
+        self.request.enter(|| self.work.run(running, self.span));
     }
 
     /// Drops the user's closure, so no lock may be held.
     pub(super) fn refuse(self, stats: &PoolStats, reason: Refusal) {
         stats.refused(reason).increment();
+        self.span.fail(reason.as_str());
+        drop(self.span);
         self.work.fail(match reason {
             Refusal::QueueFull | Refusal::Overloaded | Refusal::Abandoned => JobError::Overloaded,
             Refusal::Expired => JobError::Expired,
@@ -62,7 +75,16 @@ pub(super) fn run_inline<T>(stats: &PoolStats, closure: impl FnOnce() -> T) -> R
         stats.refused(Refusal::Expired).increment();
         return Err(JobError::Expired);
     }
-    Activity::run_inline(|| Running::start(stats, now).call(closure))
+    Activity::run_inline(|| Running::start(stats, now).call(closure, span(stats)))
+}
+
+/// A job's span lasts from when it is queued until it has run or is refused.
+fn span(stats: &PoolStats) -> Span {
+    Span::internal(|| format!("pool {}", stats.name))
+}
+
+fn seconds(name: &'static str, time: Duration) -> KeyValue {
+    KeyValue::new(name, time.as_secs_f64())
 }
 
 /// Counts a job as running, and times it.
@@ -78,8 +100,16 @@ impl<'a> Running<'a> {
     }
 
     /// The count is released before the caller has the result, so its next job finds the room.
-    fn call<T>(self, closure: impl FnOnce() -> T) -> Result<T, JobError> {
-        catch_unwind(AssertUnwindSafe(closure)).map_err(|_| {
+    fn call<T>(self, closure: impl FnOnce() -> T, span: Span) -> Result<T, JobError> {
+        let outcome = span.in_scope(|| catch_unwind(AssertUnwindSafe(closure)));
+        span.set(|| {
+            [seconds(
+                "bosun.pool.run.duration",
+                Moment::now().since(self.since),
+            )]
+        });
+        outcome.map_err(|_| {
+            span.fail("panic");
             self.stats.panics.increment();
             JobError::Panicked
         })
@@ -97,7 +127,7 @@ impl Drop for Running<'_> {
 /// A [`Call`] of any type.
 trait Work: Send {
     fn is_abandoned(&self) -> bool;
-    fn run(self: Box<Self>, running: Running<'_>);
+    fn run(self: Box<Self>, running: Running<'_>, span: Span);
     fn fail(self: Box<Self>, error: JobError);
 }
 
@@ -111,8 +141,8 @@ impl<F: FnOnce() -> T + Send, T: Send> Work for Call<F, T> {
         self.reply.is_closed()
     }
 
-    fn run(self: Box<Self>, running: Running<'_>) {
-        let _ = self.reply.send(running.call(self.closure));
+    fn run(self: Box<Self>, running: Running<'_>, span: Span) {
+        let _ = self.reply.send(running.call(self.closure, span));
     }
 
     fn fail(self: Box<Self>, error: JobError) {

@@ -46,7 +46,7 @@ impl Pool {
         if self.inline {
             return job::run_inline(self.stats(), job);
         }
-        let (job, result) = Job::new(job);
+        let (job, result) = Job::new(self.stats(), job);
         self.queue.push(job);
         // A job goes unanswered only when its thread's loop dies.
         result.await.unwrap_or(Err(JobError::Panicked))

@@ -17,8 +17,10 @@ use super::answer::{Answer, Handler};
 use super::connection::Connection;
 use super::download::{Download, Unsent};
 use super::exchange::{Exchange, Protocol};
+use super::head::Head;
 use super::upload::Upload;
 use super::{grpc, health};
+use crate::context::trace::Trace;
 use crate::context::{RequestContext, RequestId, Route};
 use crate::error::Error;
 use crate::net::PeerCertificates;
@@ -98,7 +100,10 @@ impl hyper::service::Service<Request<Incoming>> for Dispatch {
             ),
         };
         let id = RequestId::of(request.headers());
-        let context = Arc::new(RequestContext::new(id, Moment::now(), timeout));
+        let trace = Trace::begin(request.headers());
+        let is_described = trace.span().is_some() || server.settings.access_log;
+        let head = is_described.then(|| Head::of(&request));
+        let context = Arc::new(RequestContext::new(id, trace, Moment::now(), timeout));
         if is_grpc && let Some(path) = request.uri().path_and_query() {
             let _ = context.route.set(Route::Grpc(path.clone()));
         }
@@ -120,7 +125,7 @@ impl hyper::service::Service<Request<Incoming>> for Dispatch {
                 Handler::Refused { error }
             }
         };
-        let exchange = Exchange::begin(connection, context, protocol);
+        let exchange = Exchange::begin(connection, context, protocol, head);
         Answer::new(handler, exchange, is_http1, self.unsent.clone())
     }
 }

@@ -7,6 +7,7 @@ use http::StatusCode;
 use tonic::Code;
 
 use super::connection::Connection;
+use super::head::{Ending, Head};
 use crate::context::{Carried, RequestContext};
 use crate::error;
 use crate::os::clock::Moment;
@@ -25,6 +26,8 @@ pub(super) struct Exchange {
     /// How the request will be recorded if it ends now.
     outcome: Outcome,
     request: Carried,
+    /// Kept only for a span or the access log.
+    head: Option<Box<Head>>,
     /// Whether it counts against `BOSUN_MAX_REQUESTS`.
     waiting: bool,
 }
@@ -38,6 +41,7 @@ impl Exchange {
         connection: &Arc<Connection>,
         context: Arc<RequestContext>,
         protocol: Protocol,
+        head: Option<Box<Head>>,
     ) -> Self {
         connection.link.begin();
         Self {
@@ -47,6 +51,7 @@ impl Exchange {
                 Protocol::Grpc => Outcome::Grpc(Code::Cancelled),
             },
             request: Carried::new(context),
+            head,
             waiting: false,
         }
     }
@@ -102,7 +107,19 @@ impl Exchange {
             Outcome::Http(..) | Outcome::Grpc(Code::Ok) => true,
             Outcome::Grpc(_) => requests.has_route(path) || server.grpc.declares(path),
         });
-        requests.record(route, self.outcome.clone(), now.since(context.started));
+        let duration = now.since(context.started);
+        requests.record(route, self.outcome.clone(), duration);
+        drop(requests);
+        if let Some(head) = &self.head {
+            let ending = Ending {
+                connection: &self.connection,
+                context,
+                route,
+                outcome: &self.outcome,
+                duration,
+            };
+            self.request.clone().enter(|| head.report(&ending));
+        }
     }
 }
 

@@ -11,6 +11,7 @@ mod download;
 mod exchange;
 mod frames;
 mod grpc;
+mod head;
 mod health;
 mod http1;
 mod http2;

@@ -6,7 +6,7 @@
 mod histogram;
 mod requests;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
@@ -31,6 +31,8 @@ pub(crate) struct Stats {
     pub(crate) restarts: Counter,
     /// Background tasks that returned an error or panicked.
     pub(crate) task_failures: Counter,
+    /// The threads whose reported stall has not ended.
+    pub(crate) stalled: Mutex<BTreeSet<String>>,
     stalls: Mutex<VecDeque<Stall>>,
 }
 
@@ -49,6 +51,7 @@ impl Stats {
             requests_refused: Counter::default(),
             restarts: Counter::default(),
             task_failures: Counter::default(),
+            stalled: Mutex::default(),
             stalls: Mutex::default(),
         }
     }

@@ -36,6 +36,11 @@ struct Process {
 
 static PROCESS: OnceLock<Process> = OnceLock::new();
 
+/// What is wrong with the `OTEL_*` variables.
+pub(crate) fn problems(env: &Environment) -> Vec<Problem> {
+    OtelSettings::read("", "", env).err().unwrap_or_default()
+}
+
 /// Call it on the main thread, before any runtime starts. A second call shares what the first made.
 pub(crate) fn init(
     name: &str,

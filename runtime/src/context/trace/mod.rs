@@ -59,7 +59,7 @@ pub(crate) struct Ids {
 impl Ids {
     /// Those of the innermost span, or else of the current request.
     pub(crate) fn current() -> Option<Self> {
-        Context::map_current(Self::of).or_else(|| with_trace(|trace| trace.ids))
+        Context::map_current(Self::of).or_else(|| super::with_current(|request| request.trace.ids))
     }
 
     fn of(context: &Context) -> Option<Self> {
@@ -198,9 +198,5 @@ pub(crate) fn current_context() -> Context {
     if Ids::of(&context).is_some() {
         return context;
     }
-    with_trace(|trace| trace.within(&context)).unwrap_or(context)
-}
-
-fn with_trace<T>(_: impl FnOnce(&Trace) -> T) -> Option<T> {
-    None
+    super::with_current(|request| request.trace.within(&context)).unwrap_or(context)
 }

@@ -93,6 +93,7 @@ impl Watchdog {
         for Record { pulse, stall, .. } in before.into_values() {
             if let Some(stall) = stall.filter(|stall| stall.reported) {
                 self.crew.lifecycle.set_fatal(&fault(&pulse), false);
+                self.crew.stats.stalled.lock().remove(&pulse.name);
                 self.reporter.recovered(&pulse, stall.episode.length());
             }
         }
@@ -122,6 +123,7 @@ impl Watchdog {
         if !stall.reported && episode.length() >= settings.stall_warn {
             stall.reported = true;
             stats.workers[worker].stalls.increment();
+            stats.stalled.lock().insert(pulse.name.clone());
             self.reporter.stalled(pulse, episode);
         }
         if episode.own_doing() >= settings.stall_fatal && lifecycle.set_fatal(&fault(pulse), true) {

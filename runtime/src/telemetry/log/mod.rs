@@ -7,6 +7,7 @@ use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{self, IsTerminal};
 use std::panic::PanicHookInfo;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tracing::{Event, Level, Subscriber, span};
@@ -70,14 +71,19 @@ impl Log {
     }
 
     fn write(&self, record: Record) {
-        let line = record.line(self.0.format);
+        let line = self.format_and_export(record);
         match &self.0.writer {
             Some(writer) => writer.write(line),
             None => print!("{}", String::from_utf8_lossy(&line)),
         }
+    }
+
+    fn format_and_export(&self, record: Record) -> Vec<u8> {
+        let line = record.line(self.0.format);
         if let Some(export) = &self.0.export {
             export(record);
         }
+        line
     }
 
     pub(super) fn flush(&self) {
@@ -103,17 +109,34 @@ impl Log {
         if let Some(hint) = hint(text) {
             fields.set("hint", hint);
         }
-        let backtrace = Backtrace::capture();
-        if backtrace.status() == BacktraceStatus::Captured {
-            fields.set("backtrace", backtrace.to_string());
-        }
         let record = Record::new(Level::ERROR, "bosun::panic", fields);
-        let fatal = cfg!(panic = "abort") || record.thread_name() == "main";
-        self.write(record);
-        if fatal {
-            self.flush();
+        if cfg!(panic = "abort") || record.thread_name() == "main" {
+            self.write(with_backtrace(record, &Backtrace::capture()));
+            return self.flush(); // The process is about to end.
         }
+        // Naming a backtrace's frames can take a second, which a reactor does not have. The
+        // writer does it, for one panic at a time; those in between go without.
+        static NAMING: AtomicBool = AtomicBool::new(false);
+        let backtrace = (!NAMING.load(Relaxed)).then(Backtrace::capture);
+        let backtrace = backtrace.filter(|trace| trace.status() == BacktraceStatus::Captured);
+        let Some((writer, backtrace)) = self.0.writer.as_ref().zip(backtrace) else {
+            return self.write(record);
+        };
+        NAMING.store(true, Relaxed);
+        let log = self.clone();
+        writer.write_slow(move || {
+            let record = with_backtrace(record, &backtrace);
+            NAMING.store(false, Relaxed);
+            log.format_and_export(record)
+        });
     }
+}
+
+fn with_backtrace(mut record: Record, backtrace: &Backtrace) -> Record {
+    if backtrace.status() == BacktraceStatus::Captured {
+        record.fields.set("backtrace", backtrace.to_string());
+    }
+    record
 }
 
 /// The remedy for tokio's panics about blocking on a reactor.

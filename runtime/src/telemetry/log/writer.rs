@@ -21,6 +21,7 @@ pub(super) struct Writer {
 
 enum Message {
     Line(Vec<u8>),
+    Slow(Box<dyn FnOnce() -> Vec<u8> + Send>),
     Flush(mpsc::Sender<()>),
 }
 
@@ -54,6 +55,11 @@ impl Writer {
         }
     }
 
+    /// Queues a line that is too slow to make on the caller's thread. The caller limits how many.
+    pub(super) fn write_slow(&self, make: impl FnOnce() -> Vec<u8> + Send + 'static) {
+        let _ = self.queue.send(Message::Slow(Box::new(make)));
+    }
+
     /// Waits until the lines so far are written, or for `limit`.
     pub(super) fn flush(&self, limit: Duration) {
         let (done, wait) = mpsc::channel();
@@ -82,6 +88,10 @@ fn pump(
                 Message::Line(line) => {
                     counts.queued_bytes.fetch_sub(line.capacity(), Relaxed);
                     batch.extend(line);
+                    lines += 1;
+                }
+                Message::Slow(make) => {
+                    batch.extend(make());
                     lines += 1;
                 }
                 Message::Flush(done) => flush = Some(done),

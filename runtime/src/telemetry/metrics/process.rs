@@ -1,13 +1,12 @@
 //! The metrics of the process as a whole.
 
 use std::fs;
-use std::time::Duration;
 
 use opentelemetry::KeyValue;
 use rustix::process::{Resource, getrlimit};
-use rustix::time::{ClockId, clock_gettime};
 
 use super::reading::{About, Reading};
+use crate::os::clock::process_cpu;
 use crate::telemetry::Process;
 
 const CPU: About = ("process.cpu.time", "s", "CPU time used.");
@@ -24,8 +23,7 @@ const LOG_DROPS: About = ("bosun.log.dropped", "", "Lines that stdout did not ta
 const EXPORT_FAILURES: About = ("bosun.otlp.failures", "", "Exports that were given up.");
 
 pub(super) fn read(telemetry: &Process, out: &mut Reading) {
-    let cpu = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
-    out.counter(CPU, &[], cpu.unwrap_or_default().as_secs_f64());
+    out.counter(CPU, &[], process_cpu().as_secs_f64());
     out.gauge(START, &[], out.start());
 
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();

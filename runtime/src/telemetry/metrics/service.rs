@@ -13,7 +13,7 @@ use crate::stats::{Histogram, Outcome, PoolStats, Refusal, Stats, WorkerStats};
 
 /// What an observer can see of a running service.
 pub(crate) struct Observed {
-    pub(crate) name: String,
+    pub(crate) name: &'static str,
     pub(crate) stats: Arc<Stats>,
     pub(crate) plan: Plan,
     pub(crate) host: Host,

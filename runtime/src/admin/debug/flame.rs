@@ -1,0 +1,90 @@
+//! Draws a profile as a flame graph: one SVG file, with callers above the functions they call.
+
+use std::fmt::Write;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use super::profile::Profile;
+
+const TOP: usize = 52;
+const ROW: usize = 18;
+/// Narrower frames are left out, which bounds the file's size.
+const MIN_SHARE: f64 = 0.001;
+
+type Sample<'a> = (&'a Vec<Arc<str>>, &'a u64);
+
+pub(super) fn draw(profile: &Profile, seconds: u64) -> String {
+    let mut graph = Graph {
+        frames: String::new(),
+        total: profile.values().sum(),
+        depth: 0,
+    };
+    graph.add(&Vec::from_iter(profile), 0, 0);
+    let title = match graph.total {
+        0 => format!("No CPU was used in {seconds} s"),
+        total => format!("{total} CPU samples in {seconds} s"),
+    };
+    include_str!("flame.svg")
+        .replace("{height}", &(TOP + (graph.depth + 2) * ROW).to_string())
+        .replace("{title}", &title)
+        .replace("{frames}", &graph.frames)
+}
+
+struct Graph {
+    frames: String,
+    total: u64,
+    depth: usize,
+}
+
+impl Graph {
+    /// `samples` are sorted, and agree on their first `depth` names. `before` lie to their left.
+    fn add(&mut self, samples: &[Sample<'_>], depth: usize, mut before: u64) {
+        for same in samples.chunk_by(|a, b| a.0.get(depth) == b.0.get(depth)) {
+            let count = same.iter().map(|(_, count)| **count).sum();
+            if let Some(name) = same[0].0.get(depth)
+                && count as f64 >= MIN_SHARE * self.total as f64
+            {
+                self.frame(name, depth, before, count);
+                self.add(same, depth + 1, before);
+            }
+            before += count;
+        }
+    }
+
+    fn frame(&mut self, name: &str, depth: usize, before: u64, count: u64) {
+        let [x, width] = [before, count].map(|n| n as f64 * 100.0 / self.total as f64);
+        let y = TOP + depth * ROW;
+        // One crate, one colour.
+        let origin = name.trim_start_matches(['<', '&']).split("::").next();
+        let hue = BuildHasherDefault::<DefaultHasher>::default().hash_one(origin) % 360;
+        let name = name.replace('&', "&amp;").replace('<', "&lt;");
+        let name = name.replace('>', "&gt;").replace(char::is_control, "?");
+        let _ = writeln!(
+            self.frames,
+            "<svg x=\"{x:.4}%\" y=\"{y}\" width=\"{width:.4}%\" height=\"{ROW}\">\
+             <title>{name}: {count} samples, {width:.1}%</title>\
+             <rect width=\"100%\" height=\"100%\" fill=\"hsl({hue},65%,80%)\"/>\
+             <text x=\"4\" y=\"13\">{name}</text></svg>"
+        );
+        self.depth = self.depth.max(depth);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn callees_share_their_callers_width_and_names_stay_text() {
+        let paths = [("worker", 1), ("worker <A as B>::f", 2), ("zip g", 1)];
+        let path = |text: &str| text.splitn(2, ' ').map(Arc::from).collect();
+        let svg = draw(&paths.map(|(text, count)| (path(text), count)).into(), 1);
+        for want in [
+            r#"x="0.0000%" y="52" width="75.0000%" height="18"><title>worker: 3 samples"#,
+            r#"x="25.0000%" y="70" width="50.0000%" height="18"><title>&lt;A as B&gt;::f: 2"#,
+            r#"x="75.0000%" y="70" width="25.0000%" height="18"><title>g: 1"#,
+        ] {
+            assert!(svg.contains(want), "{want} in {svg}");
+        }
+    }
+}

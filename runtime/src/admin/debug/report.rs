@@ -1,0 +1,206 @@
+//! What `/debug/threads` shows: the plan, and what each part of it did in the last second.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::snapshot::Snapshot;
+use super::verdict::{self, Verdict};
+use crate::plan::{Plan, Workers};
+use crate::stats::{self, Histogram};
+use crate::telemetry::Observed;
+
+const WINDOW: Duration = Duration::from_secs(1);
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    service: &'static str,
+    /// Why `/readyz` fails, if it does.
+    unready: Option<String>,
+    bottleneck: Verdict,
+    #[serde(flatten)]
+    load: Load,
+    plan: Plan,
+}
+
+/// Shares are from 0 to 1.
+#[derive(Default, Serialize)]
+pub(super) struct Load {
+    pub(super) cpu: Cpu,
+    pub(super) accept: Accept,
+    pub(super) requests_refused_per_second: f64,
+    pub(super) reactors: Vec<Reactor>,
+    pub(super) pools: Vec<Pool>,
+    /// Newest first.
+    pub(super) stalls: Vec<Stall>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Cpu {
+    pub(super) budget: f64,
+    pub(super) used: f64,
+    /// The share of the quota's periods that ended in throttling. `None` without a quota.
+    pub(super) throttled: Option<f64>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Accept {
+    pub(super) per_second: f64,
+    pub(super) open: u64,
+    pub(super) limit: u64,
+    pub(super) paused: bool,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Reactor {
+    pub(super) name: String,
+    /// The CPU that it is pinned to.
+    pub(super) cpu: Option<usize>,
+    pub(super) busy: f64,
+    pub(super) stuck: bool,
+    pub(super) connections: u64,
+    pub(super) requests_per_second: f64,
+    pub(super) loop_delay_ms: Option<f64>,
+    pub(super) stalls: u64,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Pool {
+    pub(super) name: String,
+    pub(super) threads: u64,
+    pub(super) running: u64,
+    pub(super) queued: u64,
+    pub(super) capacity: u64,
+    pub(super) jobs_per_second: f64,
+    pub(super) refused_per_second: f64,
+    pub(super) wait_ms: Option<f64>,
+    pub(super) run_ms: Option<f64>,
+    /// The share of its threads' time in which they wanted a CPU, and were not asleep.
+    pub(super) computing: f64,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Stall {
+    pub(super) at: String,
+    pub(super) seconds_ago: u64,
+    pub(super) thread: String,
+    pub(super) route: Option<String>,
+    pub(super) request_id: Option<String>,
+    pub(super) duration_ms: u128,
+    pub(super) cause: &'static str,
+    pub(super) stack: Vec<String>,
+}
+
+impl Report {
+    /// Watches the service for a second, so that nothing need be kept while nobody looks.
+    pub(super) async fn measure(service: &Observed) -> Self {
+        let then = Snapshot::take(service);
+        tokio::time::sleep(WINDOW).await;
+        let now = Snapshot::take(service);
+        let load = Window { service, then, now }.load();
+        Self {
+            service: service.name,
+            unready: service.lifecycle.readiness().err(),
+            bottleneck: verdict::of(&load),
+            load,
+            plan: service.plan.clone(),
+        }
+    }
+}
+
+struct Window<'a> {
+    service: &'a Observed,
+    then: Snapshot,
+    now: Snapshot,
+}
+
+impl Window<'_> {
+    fn load(&self) -> Load {
+        let Self { service, then, now } = self;
+        let reactors = Vec::from_iter((0..now.reactors.len()).map(|index| self.reactor(index)));
+        let throttled = then.throttling.zip(now.throttling).map(|(then, now)| {
+            let throttled = now.throttled_periods.saturating_sub(then.throttled_periods);
+            throttled as f64 / now.periods.saturating_sub(then.periods).max(1) as f64
+        });
+        Load {
+            cpu: Cpu {
+                budget: service.plan.budget,
+                used: self.share(then.cpu, now.cpu),
+                throttled,
+            },
+            accept: Accept {
+                per_second: self.rate(then.accepted, now.accepted),
+                open: reactors.iter().map(|reactor| reactor.connections).sum(),
+                limit: service.plan.max_connections as u64,
+                paused: now.pauses > then.pauses,
+            },
+            requests_refused_per_second: self.rate(then.requests_refused, now.requests_refused),
+            reactors,
+            pools: (0..now.pools.len()).map(|index| self.pool(index)).collect(),
+            stalls: service.stats.stalls().into_iter().map(stall).collect(),
+        }
+    }
+
+    fn reactor(&self, index: usize) -> Reactor {
+        let (then, now) = (&self.then.reactors[index], &self.now.reactors[index]);
+        let stats = &self.service.stats.workers[index];
+        let name = format!("worker-{index}");
+        Reactor {
+            cpu: match &self.service.plan.workers {
+                Workers::Reactors { cpus } => cpus[index],
+                Workers::PerConnection { .. } | Workers::Stealing { .. } => None,
+            },
+            busy: stats.busy_permille.get() as f64 / 1e3,
+            stuck: self.service.stats.stalled.lock().contains(&name),
+            connections: stats.connections.get(),
+            requests_per_second: self.rate(then.requests, now.requests),
+            loop_delay_ms: mean_ms(&then.loop_delay, &now.loop_delay),
+            stalls: stats.stalls.get(),
+            name,
+        }
+    }
+
+    fn pool(&self, index: usize) -> Pool {
+        let (then, now) = (&self.then.pools[index], &self.now.pools[index]);
+        let stats = &self.service.stats.pools[index];
+        let threads = stats.threads.get();
+        Pool {
+            name: stats.name.clone(),
+            threads,
+            running: stats.running.get(),
+            queued: stats.queued.get(),
+            capacity: stats.capacity.get(),
+            jobs_per_second: self.rate(then.run.count(), now.run.count()),
+            refused_per_second: self.rate(then.refused, now.refused),
+            wait_ms: mean_ms(&then.wait, &now.wait),
+            run_ms: mean_ms(&then.run, &now.run),
+            computing: (self.share(then.runnable, now.runnable) / threads.max(1) as f64).min(1.0),
+        }
+    }
+
+    fn rate(&self, then: u64, now: u64) -> f64 {
+        now.saturating_sub(then) as f64 / (self.now.at - self.then.at).as_secs_f64()
+    }
+
+    fn share(&self, then: Duration, now: Duration) -> f64 {
+        (now.saturating_sub(then)).div_duration_f64(self.now.at - self.then.at)
+    }
+}
+
+fn mean_ms(then: &Histogram, now: &Histogram) -> Option<f64> {
+    let count = now.count() - then.count();
+    (count > 0).then(|| (now.sum - then.sum).as_secs_f64() * 1e3 / count as f64)
+}
+
+fn stall(stall: stats::Stall) -> Stall {
+    Stall {
+        at: humantime::format_rfc3339_nanos(stall.at).to_string(),
+        seconds_ago: stall.at.elapsed().unwrap_or_default().as_secs(),
+        thread: stall.thread,
+        route: stall.route,
+        request_id: stall.request_id,
+        duration_ms: stall.duration.as_millis(),
+        cause: stall.cause.as_str(),
+        stack: stall.stack,
+    }
+}

@@ -1,0 +1,253 @@
+//! Names the bottleneck, and the setting to change.
+//!
+//! Causes come before their effects. A blocked or throttled reactor looks busy too, and a pool
+//! short of CPU looks short of threads.
+
+use serde::Serialize;
+
+use super::report::{Load, Pool};
+use crate::stats::StallCause;
+
+/// A reactor, or the CPU budget, that is used this much has no room for a burst.
+const SATURATED: f64 = 0.85;
+const THROTTLED: f64 = 0.25;
+/// A pool whose threads want a CPU this much of the time gains nothing from more threads.
+const COMPUTING: f64 = 0.7;
+/// A queue that holds jobs for less than this is doing its work.
+const LONG_WAIT_MS: f64 = 5.0;
+/// How long a stall that has ended stays the verdict.
+const RECENT_SECONDS: u64 = 5;
+
+const MORE_CPU: &str = "raise the CPU limit (BOSUN_CPU_LIMIT, from resources.limits.cpu) \
+                        or add replicas";
+
+#[derive(Debug, Serialize)]
+pub(super) struct Verdict {
+    /// `none`, `stall`, `quota`, `cpu`, `pool`, `reactors`, `connections` or `requests`.
+    kind: &'static str,
+    /// The reactor or pool, if it is about one.
+    subject: Option<String>,
+    sentence: String,
+}
+
+pub(super) fn of(load: &Load) -> Verdict {
+    let checks = [stall, quota, pools, reactors, cpu, connections, requests];
+    let found = checks.into_iter().find_map(|check| check(load));
+    found.unwrap_or_else(|| {
+        let sentence = "No bottleneck: the reactors, the pools and the CPU all have room.";
+        verdict("none", None, sentence.into())
+    })
+}
+
+fn verdict(kind: &'static str, subject: Option<&str>, sentence: String) -> Verdict {
+    Verdict {
+        kind,
+        subject: subject.map(str::to_owned),
+        sentence,
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+fn stall(load: &Load) -> Option<Verdict> {
+    let is_stuck = |name: &str| load.reactors.iter().any(|r| r.stuck && r.name == name);
+    let stall = load.stalls.iter().find(|stall| {
+        let current = stall.seconds_ago <= RECENT_SECONDS || is_stuck(&stall.thread);
+        current && stall.cause != StallCause::Throttled.as_str()
+    })?;
+    let (thread, code) = (&stall.thread, stall.route.as_deref().unwrap_or("a task"));
+    let sentence = format!(
+        "The bottleneck is {code}, which holds up {thread} and all its connections: \
+         move that work to a pool, or until then set BOSUN_MODEL=work-stealing."
+    );
+    Some(verdict("stall", Some(thread), sentence))
+}
+
+fn quota(load: &Load) -> Option<Verdict> {
+    let share = percent(load.cpu.throttled.filter(|share| *share >= THROTTLED)?);
+    let sentence = format!(
+        "The CPU quota is the bottleneck, freezing all threads in {share} of its periods: \
+         {MORE_CPU}."
+    );
+    Some(verdict("quota", None, sentence))
+}
+
+fn pools(load: &Load) -> Option<Verdict> {
+    let is_behind = |pool: &&Pool| {
+        let backlog = pool.queued > 0 && pool.running >= pool.threads;
+        let slow = pool.wait_ms.is_none_or(|wait| wait >= LONG_WAIT_MS);
+        pool.threads > 0 && (pool.refused_per_second > 0.0 || backlog && slow)
+    };
+    let behind = load.pools.iter().filter(is_behind);
+    let pool = behind.max_by_key(|pool| (pool.refused_per_second > 0.0, pool.queued))?;
+    let name = &pool.name;
+    let prefix = match name.as_str() {
+        "business" => "BOSUN_BUSINESS".into(),
+        _ => format!("BOSUN_POOL_{}", name.to_uppercase().replace('-', "_")),
+    };
+    let fills_budget = pool.computing >= COMPUTING && pool.threads as f64 >= load.cpu.budget;
+    if fills_budget || load.cpu.used >= SATURATED * load.cpu.budget {
+        let sentence = format!(
+            "The CPU is the bottleneck, and the {name} pool's jobs queue for it, \
+             so more threads will not help: {MORE_CPU}."
+        );
+        return Some(verdict("cpu", Some(name), sentence));
+    }
+    let sentence = format!(
+        "The {name} pool is the bottleneck, with more jobs than threads and CPU to spare: \
+         raise {prefix}_THREADS from {}.",
+        pool.threads
+    );
+    Some(verdict("pool", Some(name), sentence))
+}
+
+fn reactors(load: &Load) -> Option<Verdict> {
+    let all = &load.reactors;
+    let busiest = all.iter().max_by(|a, b| a.busy.total_cmp(&b.busy));
+    let busiest = busiest.filter(|reactor| reactor.busy >= SATURATED)?;
+    let mean = all.iter().map(|reactor| reactor.busy).sum::<f64>() / all.len() as f64;
+    if mean < 0.75 * busiest.busy {
+        let sentence = format!(
+            "{} is the bottleneck, busy {} of the time while other reactors have room: \
+             have clients open more connections, or set BOSUN_MODEL=work-stealing.",
+            busiest.name,
+            percent(busiest.busy),
+        );
+        return Some(verdict("reactors", Some(&busiest.name), sentence));
+    }
+    let remedy = match load.cpu.budget as usize {
+        cpus if cpus > all.len() => format!("raise BOSUN_WORKER_THREADS to {cpus}"),
+        _ => MORE_CPU.into(),
+    };
+    let busy = percent(mean);
+    let sentence = format!("The reactors are the bottleneck, busy {busy} of the time: {remedy}.");
+    Some(verdict("reactors", None, sentence))
+}
+
+fn cpu(load: &Load) -> Option<Verdict> {
+    let share = Some(load.cpu.used / load.cpu.budget).filter(|share| *share >= SATURATED)?;
+    let used = percent(share);
+    let sentence = format!("The CPU is the bottleneck, at {used} of the budget: {MORE_CPU}.");
+    Some(verdict("cpu", None, sentence))
+}
+
+fn connections(load: &Load) -> Option<Verdict> {
+    let (open, limit) = (load.accept.open, load.accept.limit);
+    (load.accept.paused || open >= limit).then(|| {
+        let sentence = format!(
+            "Connections are the bottleneck, with {open} open and new ones waiting: \
+             raise BOSUN_MAX_CONNECTIONS from {limit}, and the file limit with it."
+        );
+        verdict("connections", None, sentence)
+    })
+}
+
+fn requests(load: &Load) -> Option<Verdict> {
+    (load.requests_refused_per_second > 0.0).then(|| {
+        let sentence = "The limit on requests in flight is the bottleneck, while the threads have \
+                        room: find what handlers are waiting for, or raise BOSUN_MAX_REQUESTS.";
+        verdict("requests", None, sentence.into())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::report::{Reactor, Stall};
+    use super::*;
+
+    /// Two idle reactors and two idle pools, on two CPUs.
+    fn idle() -> Load {
+        let mut load = Load::default();
+        (load.cpu.budget, load.accept.limit) = (2.0, 100);
+        load.reactors.extend((0..2).map(|index| Reactor {
+            name: format!("worker-{index}"),
+            ..Reactor::default()
+        }));
+        load.pools.extend(["business", "pdf-out"].map(|name| Pool {
+            name: name.into(),
+            threads: 4,
+            ..Pool::default()
+        }));
+        load
+    }
+
+    fn backlog(pool: &mut Pool, wait_ms: f64) {
+        (pool.running, pool.queued, pool.wait_ms) = (4, 9, Some(wait_ms));
+    }
+
+    fn stalled(load: &mut Load, cause: &'static str, seconds_ago: u64) {
+        load.stalls.push(Stall {
+            thread: "worker-1".into(),
+            route: Some("/slow".into()),
+            cause,
+            seconds_ago,
+            ..Stall::default()
+        });
+    }
+
+    fn busy(load: &mut Load, shares: [f64; 2]) {
+        [load.reactors[0].busy, load.reactors[1].busy] = shares;
+    }
+
+    #[track_caller]
+    fn check(kind: &str, advice: &str, change: impl FnOnce(&mut Load)) {
+        let mut load = idle();
+        change(&mut load);
+        let verdict = of(&load);
+        assert!(
+            verdict.kind == kind && verdict.sentence.contains(advice),
+            "{verdict:?}"
+        );
+    }
+
+    #[test]
+    fn ordinary_load_is_no_bottleneck() {
+        check("none", "room", |load| busy(load, [0.7, 0.6]));
+        check("none", "room", |load| backlog(&mut load.pools[0], 0.2));
+        check("none", "room", |load| stalled(load, "blocked", 60));
+        check("none", "room", |load| load.cpu.throttled = Some(0.1));
+    }
+
+    #[test]
+    fn each_limit_is_named_with_its_setting() {
+        check("pool", "BOSUN_BUSINESS_THREADS from 4", |load| {
+            backlog(&mut load.pools[0], 80.0);
+        });
+        check("pool", "BOSUN_POOL_PDF_OUT_THREADS", |load| {
+            backlog(&mut load.pools[0], 80.0);
+            load.pools[1].refused_per_second = 3.0;
+        });
+        check("reactors", "BOSUN_CPU_LIMIT", |l| busy(l, [0.9, 0.95]));
+        check("reactors", "worker-1 is", |l| busy(l, [0.1, 0.95]));
+        check("reactors", "BOSUN_WORKER_THREADS to 4", |load| {
+            busy(load, [0.9, 0.95]);
+            load.cpu.budget = 4.5;
+        });
+        check("cpu", "95%", |load| load.cpu.used = 1.9);
+        check("connections", "CONNECTIONS", |l| l.accept.open = 100);
+        check("requests", "BOSUN_MAX_REQUESTS", |load| {
+            load.requests_refused_per_second = 1.0;
+        });
+    }
+
+    #[test]
+    fn a_cause_comes_before_its_effects() {
+        check("stall", "/slow", |load| {
+            stalled(load, "blocked", 60);
+            load.reactors[1].stuck = true;
+            busy(load, [0.0, 1.0]);
+        });
+        check("quota", "80%", |load| {
+            stalled(load, "throttled", 0);
+            busy(load, [1.0, 1.0]);
+            backlog(&mut load.pools[0], 80.0);
+            load.cpu.throttled = Some(0.8);
+        });
+        check("cpu", "will not help", |load| {
+            backlog(&mut load.pools[0], 80.0);
+            load.pools[0].computing = 0.9;
+        });
+    }
+}
