@@ -1,3 +1,15 @@
 //! The code of `docs/recipes.md` and `docs/migrating.md`. A test keeps the pages equal to it.
 
 pub mod greeter;
+
+pub mod compression;
+pub mod cors;
+pub mod grpc_web;
+pub mod jwt;
+pub mod rate_limit;
+
+/// One service, before and after its move.
+pub mod migrating {
+    pub mod after;
+    pub mod before;
+}

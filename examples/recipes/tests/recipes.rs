@@ -1,0 +1,181 @@
+//! Runs each recipe, and compares the pages with the code.
+
+use std::{fs, io, path::Path};
+
+use axum::http::Method;
+use bosun::testing::{self, TestService};
+use jsonwebtoken::{EncodingKey, Header, get_current_timestamp};
+use prost::Message;
+use recipes::{
+    compression, cors,
+    greeter::proto::{Text, greeter_client::GreeterClient},
+    grpc_web, jwt,
+    migrating::after,
+    rate_limit,
+};
+use serde_json::json;
+use tonic::Code;
+
+const ORIGIN: &str = "https://shop.example";
+const ALLOWED: &str = "access-control-allow-origin";
+
+fn text(text: &str) -> Text {
+    Text { text: text.into() }
+}
+
+async fn greet(service: &TestService, authorization: &str) -> tonic::Result<String> {
+    let mut request = tonic::Request::new(text("Ada"));
+    let metadata = request.metadata_mut();
+    metadata.insert("authorization", authorization.parse().unwrap());
+    let response = GreeterClient::new(service.grpc()).greet(request).await?;
+    Ok(response.into_inner().text)
+}
+
+async fn allows_preflight(service: &TestService, path: &str, origin: &str) -> bool {
+    let request = service.http().request(Method::OPTIONS, service.url(path));
+    let request = request
+        .header("origin", origin)
+        .header("access-control-request-method", "POST");
+    let response = request.send().await.unwrap();
+    response.status().is_success() && response.headers().contains_key(ALLOWED)
+}
+
+#[tokio::test]
+async fn cors_allows_the_one_origin() -> bosun::Result<()> {
+    let vars = [("APP_ORIGIN", ORIGIN)];
+    let service = testing::start_with(bosun::service!(), vars, cors::setup).await?;
+    assert!(allows_preflight(&service, "/", ORIGIN).await);
+    assert!(!allows_preflight(&service, "/", "https://other.example").await);
+    let request = service
+        .http()
+        .get(service.url("/"))
+        .header("origin", ORIGIN);
+    assert_eq!(request.send().await?.headers()[ALLOWED], ORIGIN);
+    Ok(())
+}
+
+#[tokio::test]
+async fn compression_is_for_clients_that_ask() -> bosun::Result<()> {
+    let service = testing::start(bosun::service!(), compression::setup).await?;
+    let request = || service.http().get(service.url("/"));
+    let plain = request().send().await?.text().await?;
+    let packed = request().header("accept-encoding", "gzip").send().await?;
+    let packed = packed.bytes().await?;
+    assert!(packed.len() < plain.len() / 10);
+    let unpacked = io::read_to_string(flate2::read::GzDecoder::new(&packed[..]))?;
+    assert_eq!(unpacked, plain);
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_a_valid_token_gets_in_on_either_protocol() -> bosun::Result<()> {
+    let vars = [("APP_JWT_SECRET", "right")];
+    let service = testing::start_with(bosun::service!(), vars, jwt::setup).await?;
+    let bearer = |secret: &str, audience: Option<&str>, expires: u64| {
+        let claims = json!({ "sub": "ada", "aud": audience, "exp": expires });
+        let key = EncodingKey::from_secret(secret.as_bytes());
+        let token = jsonwebtoken::encode(&Header::default(), &claims, &key);
+        format!("Bearer {}", token.unwrap())
+    };
+    let me = |authorization: &str| {
+        let request = service.http().get(service.url("/me"));
+        request.header("authorization", authorization).send()
+    };
+    let later = get_current_timestamp() + 3600;
+
+    let valid = bearer("right", Some("greeter"), later);
+    assert_eq!(me(&valid).await?.text().await?, "ada");
+    assert_eq!(greet(&service, &valid).await?, "Hello, Ada!");
+    for invalid in [
+        bearer("wrong", Some("greeter"), later),
+        bearer("right", Some("billing"), later),
+        bearer("right", None, later),
+        bearer("right", Some("greeter"), 1),
+        "Bearer".into(),
+    ] {
+        let response = me(&invalid).await?;
+        assert_eq!(response.status(), 401);
+        assert_eq!(response.headers()["www-authenticate"], "Bearer");
+        let status = greet(&service, &invalid).await.unwrap_err();
+        assert_eq!(status.code(), Code::Unauthenticated);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn requests_over_the_rate_are_told_when_to_come_back() -> bosun::Result<()> {
+    let vars = [("APP_REQUESTS_A_MINUTE", "1")];
+    let service = testing::start_with(bosun::service!(), vars, rate_limit::setup).await?;
+    let get = || service.http().get(service.url("/")).send();
+    assert_eq!(get().await?.status(), 200);
+    let refusal = get().await?;
+    assert_eq!(refusal.status(), 429);
+    let seconds: u32 = refusal.headers()["retry-after"].to_str()?.parse()?;
+    assert!((1..=60).contains(&seconds));
+    Ok(())
+}
+
+#[tokio::test]
+async fn grpc_web_works_over_http1_beside_grpc() -> bosun::Result<()> {
+    const GREET: &str = "/greeter.v1.Greeter/Greet";
+    let vars = [("APP_ORIGIN", ORIGIN)];
+    let service = testing::start_with(bosun::service!(), vars, grpc_web::setup).await?;
+    assert!(allows_preflight(&service, GREET, ORIGIN).await);
+
+    let framed = |words: &str| {
+        let message = text(words).encode_to_vec();
+        [vec![0, 0, 0, 0, message.len() as u8], message].concat()
+    };
+    let request = service.http().post(service.url(GREET)).body(framed("Ada"));
+    let request = request
+        .header("origin", ORIGIN)
+        .header("content-type", "application/grpc-web+proto");
+    let response = request.send().await?;
+    assert_eq!(response.version(), axum::http::Version::HTTP_11);
+    assert_eq!(response.headers()[ALLOWED], ORIGIN);
+    let body = response.bytes().await?;
+    let trailers = body.strip_prefix(&framed("Hello, Ada!")[..]).unwrap();
+    assert!(String::from_utf8_lossy(trailers).contains("grpc-status:0"));
+
+    assert_eq!(greet(&service, "").await?, "Hello, Ada!");
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_migrated_service_keeps_its_variable_and_serves_both_protocols() -> bosun::Result<()> {
+    let vars = [("GREETING", "Ahoy")];
+    let service = testing::start_with(after::service(), vars, after::setup).await?;
+    let response = service.http().get(service.url("/")).send().await?;
+    assert_eq!(response.text().await?, "Ahoy");
+    assert_eq!(greet(&service, "").await?, "Ahoy, Ada!");
+    Ok(())
+}
+
+#[test]
+fn the_pages_show_the_code_as_it_is() -> io::Result<()> {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let manifest = fs::read_to_string(package.join("Cargo.toml"))?;
+    let recipes = ["cors", "compression", "jwt", "rate_limit", "grpc_web"];
+    let migration = ["migrating/before", "migrating/after"];
+    for (name, modules) in [("recipes", &recipes[..]), ("migrating", &migration)] {
+        let page = fs::read_to_string(package.join(format!("../../docs/{name}.md")))?;
+        let blocks = |language: &str| -> Vec<&str> {
+            let fenced = page.split("```").skip(1).step_by(2);
+            fenced
+                .filter_map(|block| block.strip_prefix(language))
+                .collect()
+        };
+        let shown = blocks("rust\n");
+        assert_eq!(shown.len(), modules.len(), "Rust blocks in {name}.md");
+        for (module, shown) in modules.iter().zip(shown) {
+            let source = fs::read_to_string(package.join(format!("src/{module}.rs")))?;
+            let (_header, code) = source.split_once("\n\n").unwrap();
+            assert_eq!(shown, code, "copy src/{module}.rs into {name}.md");
+        }
+        for dependency in blocks("toml\n").into_iter().flat_map(str::lines) {
+            let is_used = manifest.lines().any(|line| line == dependency);
+            assert!(is_used, "{name}.md differs from Cargo.toml: {dependency}");
+        }
+    }
+    Ok(())
+}
