@@ -3,5 +3,27 @@
 //! Timeouts are shortened through variables. A test asserts outcomes and lower bounds on time,
 //! never how fast something was, so it passes on a loaded machine.
 
-#[allow(dead_code, unused_imports)]
 mod support;
+
+mod admission;
+mod background;
+mod conformance;
+mod connections;
+mod drain;
+mod errors;
+mod grpc;
+mod lifecycle;
+mod overload;
+mod peers;
+mod pools;
+mod readiness;
+mod requests;
+mod sizes;
+mod sockets;
+mod subcommands;
+mod testing;
+mod threads;
+mod timeouts;
+mod tls;
+mod tuning;
+mod watchdog;

@@ -99,7 +99,12 @@ impl Tls {
     ) -> io::Result<TlsStream<TcpStream>> {
         let mut roots = RootCertStore::empty();
         roots.add(self.authority.0.der().clone()).unwrap();
-        let config = ClientConfig::builder().with_root_certificates(roots);
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
+        let provider = rustls::crypto::ring::default_provider();
+        let config = ClientConfig::builder_with_provider(Arc::new(provider))
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots);
         let mut config = match client {
             Some(client) => {
                 let key = PrivateKeyDer::from_pem_slice(client.key.as_bytes()).unwrap();

@@ -31,6 +31,11 @@ impl Frame {
     pub(crate) const END_STREAM: u8 = 1;
     pub(crate) const END_HEADERS: u8 = 4;
 
+    /// Whether this starts a 200 response, which HPACK's static table spells in one byte.
+    pub(crate) fn is_ok(&self) -> bool {
+        self.kind == Self::HEADERS && self.payload.first() == Some(&0x88)
+    }
+
     pub(crate) fn ends(&self, stream: u32) -> bool {
         let carries_the_flag = matches!(self.kind, Self::DATA | Self::HEADERS);
         self.stream == stream && carries_the_flag && self.flags & Self::END_STREAM != 0

@@ -77,6 +77,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Http1<S> {
         self.reply().await.unwrap()
     }
 
+    /// The name of the thread that handles this connection's requests.
+    pub(crate) async fn handler(&mut self) -> String {
+        let whoami = self.get("/whoami").await.json();
+        whoami["handler"].as_str().unwrap().to_owned()
+    }
+
     /// Gets `path` as far as the end of its headers, which must say 200.
     pub(crate) async fn open(mut self, path: &str) -> Self {
         self.begin(&format!("GET {path}"), &[]).await.unwrap();

@@ -2,21 +2,26 @@
 
 mod certs;
 mod frames;
+mod grpc;
 mod http1;
 mod http2;
 mod models;
 mod process;
 mod procfs;
 mod reply;
+mod service;
 mod wait;
+mod websocket;
 
 pub(crate) use certs::{Authority, Identity, Tls};
 pub(crate) use frames::{Frame, Frames};
+pub(crate) use grpc::{Chat, GRPC, Watch, framed, health, message};
 pub(crate) use http1::{Http1, connect, connect_from, get};
 pub(crate) use http2::{Http2, channel};
 pub(crate) use models::{Model, in_every_model, in_models};
 pub(crate) use process::{Lab, Vars, command};
 pub(crate) use procfs::own_cpus;
-pub(crate) use reply::Reply;
 pub(crate) use rustix::process::Signal;
+pub(crate) use service::{probe, serve, start};
 pub(crate) use wait::{Gate, Tally, eventually, ms, soon};
+pub(crate) use websocket::WebSocket;

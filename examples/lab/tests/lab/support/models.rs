@@ -42,6 +42,10 @@ impl Model {
     pub(crate) async fn lab(self, more: Vars<'_>) -> Lab {
         Lab::start(&self.vars(more)).await
     }
+
+    pub(crate) async fn fixture(self, more: Vars<'_>) -> Lab {
+        Lab::fixture(&self.vars(more)).await
+    }
 }
 
 pub(crate) fn in_every_model(test: impl AsyncFn(Model) + Sync) {

@@ -45,10 +45,17 @@ pub(crate) struct Lab {
 
 impl Lab {
     pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_lab");
+    /// `lab` with the routes and faults of `tests/bin/fixture.rs`.
+    pub(crate) const FIXTURE: &str = env!("CARGO_BIN_EXE_fixture");
 
     /// Starts `lab` and waits until it is ready.
     pub(crate) async fn start(vars: Vars<'_>) -> Self {
         Self::spawn(command(Self::PROGRAM, vars)).ready().await
+    }
+
+    /// Starts the fixture and waits until it is ready.
+    pub(crate) async fn fixture(vars: Vars<'_>) -> Self {
+        Self::spawn(command(Self::FIXTURE, vars)).ready().await
     }
 
     /// Starts `command` without waiting. Standard output and standard error both go to the log.
@@ -165,6 +172,13 @@ impl Lab {
     /// Gets `path` over a new connection.
     pub(crate) async fn get(&self, path: &str) -> Reply {
         get(self.addr, path).await
+    }
+
+    /// Sends a `GET` of `path` over a new connection, and leaves the response to the caller.
+    pub(crate) async fn ask(&self, path: &str) -> Http1 {
+        let mut client = self.http1().await;
+        client.begin(&format!("GET {path}"), &[]).await.unwrap();
+        client
     }
 
     /// The status of `path` on the admin port.

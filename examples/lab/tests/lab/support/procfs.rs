@@ -7,11 +7,11 @@ use std::{
 };
 
 use rustix::{
-    param::{clock_ticks_per_second, page_size},
+    param::clock_ticks_per_second,
     process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open},
     thread::{CpuSet, sched_getaffinity},
 };
-use socket2::Socket;
+use socket2::{Protocol, Socket};
 
 use super::{
     process::Lab,
@@ -23,7 +23,6 @@ const STATE: usize = 3;
 const USER_TIME: usize = 14;
 const SYSTEM_TIME: usize = 15;
 const NICE: usize = 19;
-const RESIDENT_PAGES: usize = 24;
 
 #[derive(Debug)]
 pub(crate) struct Thread {
@@ -65,6 +64,12 @@ impl Lab {
         self.list("fd").count()
     }
 
+    /// The number that the next descriptor will get.
+    pub(crate) fn first_free_descriptor(&self) -> u64 {
+        let is_free = |number: &u64| !self.folder().join(format!("fd/{number}")).is_symlink();
+        (0..u64::MAX).find(is_free).unwrap()
+    }
+
     /// Copies of the process's descriptors, for reading their socket options.
     pub(crate) fn sockets(&self) -> Vec<Socket> {
         let process = pidfd_open(self.pid(), PidfdFlags::empty()).unwrap();
@@ -75,8 +80,21 @@ impl Lab {
         self.list("fd").filter_map(copy).map(Socket::from).collect()
     }
 
-    pub(crate) fn resident_mib(&self) -> u64 {
-        (self.figure(RESIDENT_PAGES) * page_size() as u64) >> 20
+    /// How many TCP sockets it holds that are not listeners.
+    pub(crate) fn connections(&self) -> usize {
+        let is_connection = |socket: &Socket| {
+            socket.protocol().is_ok_and(|p| p == Some(Protocol::TCP))
+                && socket.is_listener().is_ok_and(|listens| !listens)
+        };
+        self.sockets().into_iter().filter(is_connection).count()
+    }
+
+    /// The most memory that the process has held.
+    pub(crate) fn peak_resident_mib(&self) -> u64 {
+        let status = fs::read_to_string(self.folder().join("status")).unwrap();
+        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        let kib: u64 = rest.split_whitespace().next().unwrap().parse().unwrap();
+        kib / 1024
     }
 
     pub(crate) fn cpu_time(&self) -> Duration {

@@ -1,0 +1,211 @@
+//! `lab` with the mistakes and hooks that tests can observe only in a process of their own.
+//!
+//! `APP_FAULT` chooses something to go wrong at start-up, in the background or at shutdown.
+
+use std::{
+    convert::Infallible,
+    future, hint, io,
+    process::ExitCode,
+    thread,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::{Path, WebSocketUpgrade},
+    response::Response,
+    routing::{MethodRouter, get},
+};
+use bosun::{App, Error, PoolSpec, Result};
+use futures_util::{future::join_all, stream};
+use serde::Deserialize;
+use tokio::{task, time::sleep};
+use tracing::info;
+
+#[derive(Deserialize)]
+struct Settings {
+    fault: Option<Fault>,
+    #[serde(default)]
+    guests: u32,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Fault {
+    SetupFails,
+    SetupPanics,
+    SetupHangs,
+    HookFails,
+    HookPanics,
+    HookHangs,
+    TickFails,
+    TickPanics,
+    TaskFails,
+    TaskPanics,
+    TaskHangs,
+}
+
+fn main() -> ExitCode {
+    bosun::service!()
+        .pool(PoolSpec::cpu("hash"))
+        .pool(PoolSpec::blocking("files").threads(2).queue(1))
+        .command("greet", "Welcome the guests", greet)
+        .run(setup)
+}
+
+async fn greet(settings: Settings, names: Vec<String>) -> Result<()> {
+    if names.is_empty() {
+        return Err(Error::invalid("nobody to greet"));
+    }
+    sleep(Duration::from_millis(1)).await;
+    println!("Welcome, {names:?} and {} more", settings.guests);
+    Ok(())
+}
+
+async fn setup(app: &mut App, settings: Settings) -> Result<()> {
+    info!("setting up");
+    lab::setup(app, ()).await?;
+    app.http(mistakes());
+    app.http(work(app));
+    app.on_shutdown("first", hook("first"));
+    if let Some(fault) = settings.fault {
+        let period = Duration::from_millis(50);
+        match fault {
+            Fault::SetupFails => return fail().await,
+            Fault::SetupPanics => return panic().await,
+            Fault::SetupHangs => return hang().await,
+            Fault::HookFails => app.on_shutdown("faulty", fail()),
+            Fault::HookPanics => app.on_shutdown("faulty", panic()),
+            Fault::HookHangs => app.on_shutdown("faulty", hang()),
+            Fault::TickFails => app.every("faulty", period, fail),
+            Fault::TickPanics => app.every("faulty", period, panic),
+            Fault::TaskFails => app.spawn("faulty", fail()),
+            Fault::TaskPanics => app.spawn("faulty", panic()),
+            Fault::TaskHangs => app.spawn("faulty", hang()),
+        };
+    }
+    app.on_shutdown("last", hook("last"));
+    Ok(())
+}
+
+async fn hook(name: &'static str) -> Result<()> {
+    sleep(Duration::from_millis(10)).await;
+    info!(name, "hook ran");
+    Ok(())
+}
+
+async fn fail() -> Result<()> {
+    info!("about to go wrong");
+    Err(io::Error::other("the disk is on fire").into())
+}
+
+async fn panic() -> Result<()> {
+    info!("about to go wrong");
+    panic!("the disk is on fire")
+}
+
+async fn hang() -> Result<()> {
+    info!("about to go wrong");
+    future::pending().await
+}
+
+fn mistakes() -> Router {
+    let endless = async || Body::from_stream(stream::pending::<Result<String, Infallible>>());
+    let in_place = async || task::block_in_place(|| "done");
+    Router::new()
+        .route("/fail", get(fail))
+        .route("/endless", get(endless))
+        .route("/deaf-ws", get(deaf_websocket))
+        .route("/block-in-place", get(in_place))
+        .route("/spin/{ms}", lasting(async |time| spin(time)))
+        .route("/doze/{ms}", lasting(async |time| doze(time)))
+        .route("/spawn-threads", get(spawn_threads))
+        .route("/spawn-blocking/{count}", get(spawn_blocking))
+        .route("/whisper", get(async || tracing::debug!("whisper")))
+}
+
+/// Work of each kind that the drain awaits. Each says when it starts and finishes.
+fn work(app: &App) -> Router {
+    let (pool, tasks, doomed) = (app.business(), app.tasks(), app.tasks());
+    let wait = async |time| {
+        info!("work started");
+        sleep(time).await;
+        info!("work finished");
+        Ok(())
+    };
+    let job = move |time| {
+        let pool = pool.clone();
+        async move { pool.run(move || doze(time)).await? }
+    };
+    let task = move |time| {
+        let tasks = tasks.clone();
+        async move { tasks.finish(wait(time)).await }
+    };
+    let doomed_task = move |time| {
+        let tasks = doomed.clone();
+        async move {
+            let work = async move { wait(time).await.and(fail().await) };
+            tasks.finish(work).await
+        }
+    };
+    Router::new()
+        .route("/handler/{ms}", lasting(wait))
+        .route("/job/{ms}", lasting(job))
+        .route("/task/{ms}", lasting(task))
+        .route("/doomed-task/{ms}", lasting(doomed_task))
+}
+
+/// A route that gives `work` the milliseconds in its path.
+fn lasting<F>(work: impl Fn(Duration) -> F + Clone + Send + Sync + 'static) -> MethodRouter
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    get(move |Path(ms): Path<u64>| work(Duration::from_millis(ms)))
+}
+
+#[inline(never)]
+fn spin(time: Duration) -> Result<()> {
+    let started = Instant::now();
+    while started.elapsed() < time {
+        hint::spin_loop();
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn doze(time: Duration) -> Result<()> {
+    info!("work started");
+    thread::sleep(time);
+    info!("work finished");
+    Ok(())
+}
+
+/// An echo that does not listen for the drain.
+async fn deaf_websocket(upgrade: WebSocketUpgrade) -> Response {
+    upgrade.on_upgrade(async |mut socket| {
+        while let Some(Ok(message)) = socket.recv().await
+            && socket.send(message).await.is_ok()
+        {}
+    })
+}
+
+/// Leaves behind a plain thread and one of tokio's, which inherit the handler's CPU mask.
+async fn spawn_threads() -> Result<()> {
+    let linger = || thread::sleep(Duration::from_secs(60));
+    task::spawn_blocking(linger);
+    let helper = thread::Builder::new().name("helper-0".into());
+    helper.spawn(linger)?;
+    Ok(())
+}
+
+/// Answers how many threads ran `count` blocking tasks that were all spawned at once.
+async fn spawn_blocking(Path(count): Path<usize>) -> String {
+    let nap = || {
+        thread::sleep(Duration::from_millis(50));
+        thread::current().id()
+    };
+    let ids = join_all((0..count).map(|_| task::spawn_blocking(nap))).await;
+    let ids: std::collections::HashSet<_> = ids.into_iter().flatten().collect();
+    ids.len().to_string()
+}
