@@ -37,15 +37,15 @@ pub fn run(mut args: Arguments) -> Result<()> {
     let restarts = args
         .opt_value_from_str("--rollouts")
         .context("--rollouts takes a count")?;
-    let only: Option<String> = args.opt_value_from_str("--only")?;
+    let only: Vec<String> = args.values_from_str("--only")?;
     no_more(args)?;
     ensure!(
         ["release", "dev"].contains(&&*profile),
         "--profile is release or dev, not {profile:?}"
     );
-    let wanted = |part: &str| only.as_ref().is_none_or(|only| only == part);
+    let wanted = |part: &str| only.is_empty() || only.iter().any(|only| only == part);
     ensure!(
-        PARTS.into_iter().any(wanted),
+        only.iter().all(|part| PARTS.contains(&part.as_str())),
         "--only takes one of {}",
         PARTS.join(", ")
     );

@@ -122,7 +122,10 @@ fn io_uring(namespace: &Namespace, orders: &Release) -> Result<()> {
     let backend = plan(namespace, &pod)?["backend"].take();
     ensure!(backend == "epoll", "auto chose {backend}");
     let log = pod.log("service")?;
-    ensure!(log.contains("seccomp"), "the log does not say why:\n{log}");
+    ensure!(
+        log.contains("io_uring is not available"),
+        "the log does not say why:\n{log}"
+    );
     Ok(())
 }
 
