@@ -43,6 +43,7 @@ mod context;
 
 mod error;
 
+pub mod client;
 mod pool;
 
 mod net;

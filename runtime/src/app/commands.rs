@@ -91,7 +91,7 @@ pub(super) fn custom<S: DeserializeOwned, F: Future<Output = Result<()>>>(
     command: &str,
     run: impl FnOnce(S) -> F,
 ) -> ExitCode {
-    let loaded = config::load::<S>(environment, &identity.declared);
+    let loaded = config::load_part::<S>(environment, &identity.declared);
     let Some(own) = loaded.app.filter(|_| loaded.problems.is_empty()) else {
         return refuse(&loaded.problems);
     };

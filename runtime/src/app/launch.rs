@@ -19,7 +19,7 @@ pub(crate) struct Launch {
     pub(super) plan: Plan,
     pub(super) tls: Option<Arc<Certificates>>,
     /// What the settings file held just before it was loaded, to tell when it changes.
-    pub(super) config_text: Option<Vec<u8>>,
+    pub(super) config_text: Option<String>,
     /// Loads the settings again, checking the service's own against their type.
     pub(super) reload: fn(&Environment, &Identity) -> (Settings, Vec<Problem>),
 }
@@ -57,7 +57,7 @@ impl Launch {
         environment: &Environment,
     ) -> Result<(Self, S), Vec<Problem>> {
         let config_file = environment.get("BOSUN_CONFIG").map(str::trim);
-        let config_text = config_file.and_then(|path| std::fs::read(path).ok());
+        let config_text = config_file.and_then(|path| config::read_text(path).ok());
         let (loaded, host, plan) = survey::<S>(identity, environment);
         let (settings, mut problems) = (loaded.settings, loaded.problems);
         let tls = settings.tls.as_ref().map(Certificates::load).transpose();

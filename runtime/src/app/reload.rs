@@ -1,7 +1,6 @@
 //! Takes up changes to the settings file and the certificates while the service runs.
 
 use std::convert::Infallible;
-use std::fs;
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -9,7 +8,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::Launch;
-use crate::config::{Problem, Settings};
+use crate::config::{Problem, Settings, read_text};
 use crate::engine::Pools;
 use crate::plan;
 use crate::telemetry::Telemetry;
@@ -49,7 +48,7 @@ impl<'a> Reloader<'a> {
             let (tls, path) = (launch.tls.clone(), launch.settings.config_file.clone());
             let look = spawn_blocking(move || {
                 tls.inspect(|tls| tls.reload());
-                fs::read(path?).ok()
+                read_text(path?).ok()
             });
             let text = look.await.unwrap_or_default();
             if is_asked || text != seen {

@@ -30,6 +30,8 @@ pub(crate) use self::problem::Problem;
 pub(crate) use self::report::variables_help;
 pub use self::secret::Secret;
 pub(crate) use self::settings::{Millicores, Settings, Tls};
+pub(crate) use self::sources::read_text;
+use self::typed::Scope;
 
 /// What the service's code declares.
 #[derive(Clone, Debug, Default)]
@@ -57,6 +59,15 @@ impl<S> Loaded<S> {
 
 /// Reads Bosun's settings and the service's own. Blocks while it reads the files they name.
 pub(crate) fn load<S: DeserializeOwned>(env: &Environment, declared: &Declared) -> Loaded<S> {
+    load_in(Scope::Whole, env, declared)
+}
+
+/// As [`load`], for a command whose type may have only some of the service's settings.
+pub(crate) fn load_part<S: DeserializeOwned>(env: &Environment, declared: &Declared) -> Loaded<S> {
+    load_in(Scope::Part, env, declared)
+}
+
+fn load_in<S: DeserializeOwned>(scope: Scope, env: &Environment, declared: &Declared) -> Loaded<S> {
     let sources = sources::gather(env, &declared.aliases);
     let mut problems = sources.problems;
 
@@ -66,7 +77,7 @@ pub(crate) fn load<S: DeserializeOwned>(env: &Environment, declared: &Declared) 
     problems.extend(checks::contradictions(&settings));
     problems.extend(pool_spec::problems(&declared.pools));
 
-    let typed = typed::read(sources.app, &declared.aliases);
+    let typed = typed::read(sources.app, &declared.aliases, scope);
     settings.rows.extend(typed.rows);
     // Whatever an unreadable file was meant to supply is not worth listing as missing.
     if !sources.file_failed {

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 
 use figment::providers::{Format, Toml};
 use figment::value::{Dict, Map, Value};
@@ -99,7 +100,7 @@ fn nested(name: &str) -> Vec<&str> {
 }
 
 /// Reads a small text file, without its byte order mark.
-pub(super) fn read_text(path: &str) -> io::Result<String> {
+pub(crate) fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
     let mut file = File::open(path)?.take(MAX_FILE + 1);
     let text = io::read_to_string(&mut file);
     if file.limit() == 0 {

@@ -1,6 +1,7 @@
 //! What travels with a request: its id, its trace, its deadline and its route.
 
 mod current;
+pub(crate) mod grpc_timeout;
 mod id;
 mod timeout;
 pub(crate) mod trace;

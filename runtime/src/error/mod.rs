@@ -154,7 +154,10 @@ impl Error {
             let code = status.code();
             (code == Code::DeadlineExceeded, code == Code::Unavailable)
         } else {
-            let error = error.downcast_ref::<reqwest::Error>()?;
+            let error = match error.downcast_ref() {
+                Some(reqwest_middleware::Error::Reqwest(error)) => error,
+                _ => error.downcast_ref::<reqwest::Error>()?,
+            };
             (error.is_timeout(), error.is_connect())
         };
         match (timed_out, unreachable) {

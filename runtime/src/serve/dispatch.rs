@@ -21,7 +21,7 @@ use super::head::Head;
 use super::upload::Upload;
 use super::{grpc, health};
 use crate::context::trace::Trace;
-use crate::context::{RequestContext, RequestId, Route};
+use crate::context::{RequestContext, RequestId, Route, grpc_timeout};
 use crate::error::Error;
 use crate::net::PeerCertificates;
 use crate::os::clock::Moment;
@@ -93,7 +93,7 @@ impl hyper::service::Service<Request<Incoming>> for Dispatch {
         }
         let is_grpc = server.grpc.claims(&request);
         let (protocol, timeout) = match is_grpc {
-            true => (Protocol::Grpc, grpc::timeout(request.headers())),
+            true => (Protocol::Grpc, grpc_timeout::read(request.headers())),
             false => (
                 Protocol::Http(request.method().into()),
                 Some(server.settings.request_timeout),

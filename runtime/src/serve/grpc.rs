@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::future::ready;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::BoxError;
 use axum::response::{IntoResponse, Response};
@@ -215,56 +214,8 @@ fn layer_status(error: BoxError) -> Status {
     }
 }
 
-/// The `grpc-timeout` header. A malformed one is ignored, as tonic's own server does.
-pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get("grpc-timeout")?.to_str().ok()?;
-    let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
-    if digits.len() > 8 || !digits.bytes().all(|digit| digit.is_ascii_digit()) {
-        return None;
-    }
-    let count = digits.parse().ok()?;
-    match unit {
-        "H" => Some(Duration::from_hours(count)),
-        "M" => Some(Duration::from_mins(count)),
-        "S" => Some(Duration::from_secs(count)),
-        "m" => Some(Duration::from_millis(count)),
-        "u" => Some(Duration::from_micros(count)),
-        "n" => Some(Duration::from_nanos(count)),
-        _ => None,
-    }
-}
-
 /// The `grpc-status` among a response's headers or trailers.
 pub(super) fn code(headers: &HeaderMap) -> Option<Code> {
     let code = headers.get(Status::GRPC_STATUS)?;
     Some(Code::from_bytes(code.as_bytes()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn parse(text: &str) -> Option<Duration> {
-        let header = ("grpc-timeout".parse().unwrap(), text.parse().unwrap());
-        timeout(&HeaderMap::from_iter([header]))
-    }
-
-    #[test]
-    fn a_timeout_reads_as_tonic_writes_it() {
-        let mut random = fastrand::Rng::with_seed(7);
-        for _ in 0..500 {
-            let sent = Duration::from_nanos(random.u64(..) >> random.u32(..64));
-            let mut request = tonic::Request::new(());
-            request.set_timeout(sent);
-            let read = timeout(request.metadata().as_ref()).unwrap();
-            assert!(read <= sent && sent - read <= sent / 10_000, "{sent:?}");
-        }
-    }
-
-    #[test]
-    fn a_malformed_timeout_is_ignored() {
-        for text in ["", "S", "5", "5s", "+5S", "-5S", "1.5S", "123456789S"] {
-            assert_eq!(parse(text), None, "{text:?}");
-        }
-    }
 }

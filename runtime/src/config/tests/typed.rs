@@ -297,3 +297,13 @@ fn a_changed_secret_needs_a_restart() {
     let [old, new] = ["old", "new"].map(|url| load::<Login>(&[("DATABASE_URL", url)]).settings);
     assert_eq!(old.needing_restart(&new), ["APP_DATABASE_URL"]);
 }
+
+#[test]
+fn a_command_may_take_only_some_of_the_settings() {
+    let file = TestFile::new("[app]\ndatabase_url = 'db'\ncost = 4");
+    let env = [("BOSUN_CONFIG".to_owned(), file.path().to_owned())]
+        .into_iter()
+        .collect();
+    let loaded = crate::config::load_part::<Login>(&env, &Default::default());
+    assert_eq!(loaded.app.unwrap().database_url.expose(), "db");
+}

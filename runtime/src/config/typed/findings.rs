@@ -1,13 +1,19 @@
 //! Reads the marks on the tree: a row for each value, and a problem for each fault.
 
+use super::Scope;
 use super::node::{Fault, Node, Privacy, Shape, misspelt};
 use crate::config::problem::{Problem, closest};
 use crate::config::secret::{HIDDEN, holds_credentials, sounds_secret};
 use crate::config::tree::{Origin, Row, fingerprint};
 
-pub(super) fn collect(root: &Node, aliases: &[(String, String)]) -> (Vec<Row>, Vec<Problem>) {
+pub(super) fn collect(
+    root: &Node,
+    aliases: &[(String, String)],
+    scope: Scope,
+) -> (Vec<Row>, Vec<Problem>) {
     let mut findings = Findings {
         aliases,
+        scope,
         rows: Vec::new(),
         problems: Vec::new(),
     };
@@ -17,6 +23,7 @@ pub(super) fn collect(root: &Node, aliases: &[(String, String)]) -> (Vec<Row>, V
 
 struct Findings<'a> {
     aliases: &'a [(String, String)],
+    scope: Scope,
     rows: Vec<Row>,
     problems: Vec<Problem>,
 }
@@ -24,6 +31,7 @@ struct Findings<'a> {
 impl Findings<'_> {
     fn visit(&mut self, node: &Node, path: &[&str]) {
         self.fault(node, path);
+        let is_whole = self.scope == Scope::Whole;
         match &node.shape {
             Shape::Table(table) => {
                 for (key, child) in table {
@@ -46,7 +54,7 @@ impl Findings<'_> {
                         ),
                     }
                 }
-                for (key, child) in unknown {
+                for (key, child) in unknown.iter().filter(|_| is_whole) {
                     let meant = misspelt(key, fields).filter(|field| {
                         !known.get(*field).is_some_and(|node| node.origin.is_given())
                     });

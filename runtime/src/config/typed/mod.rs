@@ -16,13 +16,25 @@ use self::node::Node;
 use super::problem::Problem;
 use super::tree::{Content, Given, Origin, Row, Table};
 
+/// How much of the service's settings a type stands for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    Whole,
+    /// Keys that it does not know may be another type's.
+    Part,
+}
+
 pub(super) struct Typed<S> {
     pub(super) value: Option<S>,
     pub(super) rows: Vec<Row>,
     pub(super) problems: Vec<Problem>,
 }
 
-pub(super) fn read<S: DeserializeOwned>(given: Table, aliases: &[(String, String)]) -> Typed<S> {
+pub(super) fn read<S: DeserializeOwned>(
+    given: Table,
+    aliases: &[(String, String)],
+    scope: Scope,
+) -> Typed<S> {
     let mut root = Node::from(Given {
         origin: Origin::Default,
         content: Content::Table(given),
@@ -34,7 +46,7 @@ pub(super) fn read<S: DeserializeOwned>(given: Table, aliases: &[(String, String
             outcome => break outcome.ok(),
         }
     };
-    let (rows, problems) = findings::collect(&root, aliases);
+    let (rows, problems) = findings::collect(&root, aliases, scope);
     Typed {
         value: value.filter(|_| problems.is_empty()),
         rows,

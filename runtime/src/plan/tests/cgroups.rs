@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::plan::Throttling;
-use crate::plan::cgroup::Quota;
+use crate::plan::cgroup::{Quota, Throttling};
 
 const V2: &str = "30 23 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n";
 const HYBRID: &str = "\

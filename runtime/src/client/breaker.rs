@@ -1,0 +1,75 @@
+//! Stops calls to an upstream that keeps failing, so that callers fail fast and it can recover.
+//!
+//! It counts failures in a row, not their share: an upstream that sheds part of its load, or has
+//! one bad pod, is still doing useful work.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+/// Failures in a row that open the breaker.
+pub(super) const THRESHOLD: u32 = 10;
+/// While it is open, one call in this long goes through as a probe.
+pub(super) const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Breaker(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    failures: u32,
+    next_probe: Option<Instant>,
+}
+
+impl Breaker {
+    /// A probe books the next one at once, so one that is never answered blocks nothing.
+    pub(super) fn admits(&self, now: Instant) -> bool {
+        match &mut self.0.lock().next_probe {
+            None => true,
+            Some(next) if now < *next => false,
+            Some(next) => {
+                *next = now + PAUSE;
+                true
+            }
+        }
+    }
+
+    /// Returns whether this closed the breaker.
+    pub(super) fn succeeded(&self) -> bool {
+        std::mem::take(&mut *self.0.lock()).next_probe.is_some()
+    }
+
+    /// Returns whether this opened the breaker.
+    pub(super) fn failed(&self, now: Instant) -> bool {
+        let mut state = self.0.lock();
+        state.failures = state.failures.saturating_add(1);
+        let opens = state.failures == THRESHOLD;
+        if opens {
+            state.next_probe = Some(now + PAUSE);
+        }
+        opens
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_opens_on_a_run_of_failures_probes_once_a_pause_and_closes_on_a_success() {
+        let (breaker, start) = (Breaker::default(), Instant::now());
+        for _ in 0..3 {
+            assert!((1..THRESHOLD).all(|_| !breaker.failed(start)));
+            assert!(!breaker.succeeded());
+        }
+        assert_eq!(
+            (0..THRESHOLD + 5).filter(|_| breaker.failed(start)).count(),
+            1
+        );
+        assert!(!breaker.admits(start + PAUSE / 2));
+        for probe in [start + PAUSE, start + PAUSE * 2] {
+            assert!(breaker.admits(probe) && !breaker.admits(probe));
+        }
+        assert!(breaker.succeeded() && breaker.admits(start));
+    }
+}

@@ -1,0 +1,265 @@
+//! Timeouts, retries, the breaker and errors.
+
+use std::iter::repeat_with;
+use std::time::Duration;
+
+use http::StatusCode;
+use tonic::{Code, Request, Status};
+use tonic_health::pb::health_client::HealthClient;
+
+use super::{Act, Server, check, question, until, unused_port};
+use crate::client::breaker::THRESHOLD;
+use crate::client::{self, SafeToRetry, Upstream, safe};
+use crate::error::Error;
+
+const SHORT: Duration = Duration::from_millis(50);
+
+fn unavailable() -> Act {
+    Act::grpc(Status::unavailable("busy"))
+}
+
+fn busy() -> Act {
+    Act::http(StatusCode::SERVICE_UNAVAILABLE)
+}
+
+#[tokio::test]
+async fn clients_connect_lazily_and_an_absent_upstream_is_unavailable() {
+    let port = unused_port();
+    let address = port.local_addr().unwrap().to_string();
+    let (channel, http) = (
+        client::grpc(&address).unwrap(),
+        client::http(&address).unwrap(),
+    );
+
+    let status = check(&channel, question()).await.unwrap_err();
+    assert!(status.message().contains(&address), "{status}");
+    let relayed = Status::from(Error::relay(status));
+    assert!(relayed.code() == Code::Unavailable && !relayed.message().contains(&address));
+    let error = Error::from(http.get("/?key=hunter2").send().await.unwrap_err());
+    assert!(
+        error.code() == Code::Unavailable && !error.to_string().contains("hunter2"),
+        "{error}"
+    );
+
+    let _server = Server::on(port);
+    check(&channel, question()).await.unwrap();
+    assert_eq!(
+        http.post("/")
+            .body("hi")
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap(),
+        "hi"
+    );
+}
+
+#[tokio::test]
+async fn a_path_stays_below_the_address() {
+    let server = Server::start();
+    let http = client::http(format!("http://{}/v2/", server.address)).unwrap();
+    http.get("/orders?open=1").send().await.unwrap();
+    http.get("//elsewhere/x").send().await.unwrap();
+    http.get(["orders", "../a b?c%"]).send().await.unwrap();
+    assert!(
+        http.delete(["orders", ".."])
+            .send()
+            .await
+            .unwrap_err()
+            .is_builder()
+    );
+    let paths: Vec<_> = server
+        .seen()
+        .iter()
+        .map(|head| head.uri.to_string())
+        .collect();
+    assert_eq!(
+        paths,
+        [
+            "/v2/orders?open=1",
+            "/v2/elsewhere/x",
+            "/v2/orders/..%2Fa%20b%3Fc%25"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_redirect_is_followed_only_within_the_upstream() {
+    let (server, other) = (Server::start(), Server::start());
+    let to = |location: String| Act::http((StatusCode::FOUND, [("location", location)]));
+    server.will([to("/next".into()), to(format!("http://{}/", other.address))]);
+    let response = client::http(server.name())
+        .unwrap()
+        .get("/")
+        .send()
+        .await
+        .unwrap();
+    assert_eq!(
+        (response.status(), server.seen().len(), other.seen().len()),
+        (StatusCode::FOUND, 2, 0)
+    );
+}
+
+#[tokio::test]
+async fn a_hung_upstream_times_out() {
+    let server = Server::start();
+    server.will(repeat_with(|| Act::Hang).take(2));
+    let upstream = Upstream::new(server.name()).timeout(SHORT);
+    let status = check(&upstream.clone().grpc().unwrap(), question())
+        .await
+        .unwrap_err();
+    assert_eq!(status.code(), Code::DeadlineExceeded);
+    let error = upstream.http().unwrap().get("/").send().await.unwrap_err();
+    assert_eq!(Error::from(error).code(), Code::DeadlineExceeded);
+}
+
+#[tokio::test]
+async fn a_stream_is_cut_by_its_deadline_and_not_by_the_clients_timeout() {
+    let server = Server::start();
+    let mut client = HealthClient::new(Upstream::new(server.name()).timeout(SHORT).grpc().unwrap());
+    let mut watch = async |timeout: Option<Duration>| {
+        let mut stream = None;
+        // A busy machine may need several tries to open a stream in so short a time.
+        until(async || {
+            let mut request = Request::new(question());
+            timeout.inspect(|timeout| request.set_timeout(*timeout));
+            stream = client.watch(request).await.ok();
+            stream.is_some()
+        })
+        .await;
+        stream.unwrap().into_inner()
+    };
+    let (mut endless, mut bounded) = (watch(None).await, watch(Some(4 * SHORT)).await);
+
+    let status = loop {
+        if let Err(status) = bounded.message().await {
+            break status;
+        }
+    };
+    assert_eq!(status.code(), Code::DeadlineExceeded);
+    endless.message().await.unwrap().unwrap();
+    assert!(
+        tokio::time::timeout(SHORT, endless.message())
+            .await
+            .is_err()
+    );
+}
+
+#[tokio::test]
+async fn grpc_retries_only_safe_calls_that_met_a_passing_fault() {
+    let server = Server::start();
+    let channel = client::grpc(server.name()).unwrap();
+    for (request, acts, want, attempts) in [
+        (
+            Request::new(question()),
+            vec![unavailable()],
+            Err(Code::Unavailable),
+            1,
+        ),
+        (safe(question()), vec![unavailable(), busy()], Ok(()), 3),
+        (
+            safe(question()),
+            vec![Act::grpc(Status::internal(""))],
+            Err(Code::Internal),
+            1,
+        ),
+        (
+            safe(question()),
+            repeat_with(unavailable).take(9).collect(),
+            Err(Code::Unavailable),
+            3,
+        ),
+    ] {
+        server.will(acts);
+        let got = check(&channel, request)
+            .await
+            .map_err(|status| status.code());
+        assert_eq!((got, server.seen().len()), (want, attempts));
+    }
+}
+
+#[tokio::test]
+async fn http_retries_only_safe_requests_that_met_a_passing_fault() {
+    let server = Server::start();
+    let http = client::http(server.name()).unwrap();
+    let later = || Act::http((StatusCode::SERVICE_UNAVAILABLE, [("retry-after", "120")]));
+    for (is_safe, acts, want, attempts) in [
+        (false, vec![busy()], (503, ""), 1),
+        (true, vec![busy(), busy()], (200, "body"), 3),
+        (
+            true,
+            vec![Act::http(StatusCode::INTERNAL_SERVER_ERROR)],
+            (500, ""),
+            1,
+        ),
+        (true, vec![later()], (503, ""), 1),
+    ] {
+        server.will(acts);
+        let mut request = http.put("/").body("body");
+        if is_safe {
+            request = request.with_extension(SafeToRetry);
+        }
+        let response = request.send().await.unwrap();
+        let (status, body) = (response.status().as_u16(), response.text().await.unwrap());
+        assert_eq!(
+            ((status, body.as_str()), server.seen().len()),
+            (want, attempts)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_failing_upstream_is_left_alone_until_a_probe_succeeds() {
+    let server = Server::start();
+    let (channel, http) = (
+        client::grpc(server.name()).unwrap(),
+        client::http(server.name()).unwrap(),
+    );
+
+    server.will(repeat_with(unavailable).take(1000));
+    until(async || {
+        check(&channel, question())
+            .await
+            .unwrap_err()
+            .message()
+            .contains("breaker")
+    })
+    .await;
+    assert!(server.seen().len() >= THRESHOLD as usize);
+    server.will(repeat_with(busy).take(1000));
+    until(async || match http.get("/").send().await {
+        Ok(_) => false,
+        Err(error) => Error::from(error).code() == Code::Unavailable,
+    })
+    .await;
+
+    server.will([]);
+    until(async || check(&channel, question()).await.is_ok()).await;
+    until(async || http.get("/").send().await.is_ok()).await;
+    check(&channel, question()).await.unwrap();
+    http.get("/").send().await.unwrap();
+}
+
+#[tokio::test]
+async fn callers_mistakes_and_short_deadlines_leave_the_breaker_closed() {
+    let server = Server::start();
+    let channel = client::grpc(server.name()).unwrap();
+    for _ in 0..2 * THRESHOLD {
+        server.will([Act::grpc(Status::not_found(""))]);
+        assert_eq!(
+            check(&channel, question()).await.unwrap_err().code(),
+            Code::NotFound
+        );
+    }
+    server.will(repeat_with(|| Act::Hang).take(1000));
+    for _ in 0..2 * THRESHOLD {
+        let mut request = safe(question());
+        request.set_timeout(Duration::from_millis(2));
+        assert_eq!(
+            check(&channel, request).await.unwrap_err().code(),
+            Code::DeadlineExceeded
+        );
+    }
+}

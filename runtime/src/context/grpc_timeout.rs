@@ -1,0 +1,75 @@
+//! The `grpc-timeout` header: up to eight digits, and a unit.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+const NAME: HeaderName = HeaderName::from_static("grpc-timeout");
+
+/// A malformed header is ignored, as tonic's own server does.
+pub(crate) fn read(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(NAME)?.to_str().ok()?;
+    let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    if digits.len() > 8 || !digits.bytes().all(|digit| digit.is_ascii_digit()) {
+        return None;
+    }
+    let count = digits.parse().ok()?;
+    match unit {
+        "H" => Some(Duration::from_hours(count)),
+        "M" => Some(Duration::from_mins(count)),
+        "S" => Some(Duration::from_secs(count)),
+        "m" => Some(Duration::from_millis(count)),
+        "u" => Some(Duration::from_micros(count)),
+        "n" => Some(Duration::from_nanos(count)),
+        _ => None,
+    }
+}
+
+/// Uses the finest unit that fits, and rounds down.
+pub(crate) fn write(headers: &mut HeaderMap, timeout: Duration) {
+    const MAX: u128 = 99_999_999;
+    let seconds = u128::from(timeout.as_secs());
+    let counts = [
+        (timeout.as_nanos(), 'n'),
+        (timeout.as_micros(), 'u'),
+        (timeout.as_millis(), 'm'),
+        (seconds, 'S'),
+        (seconds / 60, 'M'),
+    ];
+    let fitting = counts.into_iter().find(|(count, _)| *count <= MAX);
+    let (count, unit) = fitting.unwrap_or(((seconds / 3600).min(MAX), 'H'));
+    let value = HeaderValue::try_from(format!("{count}{unit}")).expect("digits and a letter");
+    headers.insert(NAME, value);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Option<Duration> {
+        let header = ("grpc-timeout".parse().unwrap(), text.parse().unwrap());
+        read(&HeaderMap::from_iter([header]))
+    }
+
+    #[test]
+    fn a_timeout_is_read_and_written_as_tonic_writes_it() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..500 {
+            let sent = Duration::from_nanos(random.u64(..) >> random.u32(..64));
+            let mut request = tonic::Request::new(());
+            request.set_timeout(sent);
+            let mut own = HeaderMap::new();
+            write(&mut own, sent);
+            assert_eq!(read(&own), read(request.metadata().as_ref()));
+            let read = read(&own).unwrap();
+            assert!(read <= sent && sent - read <= sent / 10_000, "{sent:?}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_timeout_is_ignored() {
+        for text in ["", "S", "5", "5s", "+5S", "-5S", "1.5S", "123456789S"] {
+            assert_eq!(parse(text), None, "{text:?}");
+        }
+    }
+}
