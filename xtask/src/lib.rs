@@ -5,6 +5,7 @@ pub mod tools;
 
 pub mod project;
 
+pub mod bench;
 pub mod demo;
 pub mod e2e;
 pub mod lock;

@@ -29,6 +29,11 @@ const TASKS: &[Task] = &[
         "Measure overload, a handshake storm and leaks: [overload|storm|churn] [--minutes N]",
         xtask::soak::run,
     ),
+    (
+        "bench",
+        "Measure Bosun beside its peers; options are in docs/performance.md",
+        xtask::bench::run,
+    ),
     ("lock", "Rewrite the template's lock file", xtask::lock::run),
 ];
 

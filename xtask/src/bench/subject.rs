@@ -1,0 +1,52 @@
+//! The servers that are measured.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Subject {
+    /// What `--subjects` calls it.
+    pub(super) name: &'static str,
+    /// What the tables call it.
+    pub(super) label: &'static str,
+    pub(super) program: Program,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Program {
+    /// `lab`, with its model and back end.
+    Lab(&'static str, &'static str),
+    /// A binary of the `bench` workspace, with variables to set.
+    Rust(&'static str, &'static [(&'static str, &'static str)]),
+    /// A class in `bench/java`.
+    Java(&'static str),
+    Nginx,
+}
+
+use Program::{Java, Lab, Nginx, Rust};
+
+macro_rules! subjects {
+    ($($constant:ident: $name:literal, $label:literal, $program:expr;)*) => {
+        $(pub(super) const $constant: Subject =
+            Subject { name: $name, label: $label, program: $program };)*
+        pub(super) const ALL: [Subject; [$($name),*].len()] = [$($constant),*];
+    };
+}
+
+subjects! {
+    EPOLL: "bosun", "Bosun boss-worker, epoll", Lab("boss-worker", "epoll");
+    URING: "bosun-uring", "Bosun boss-worker, io_uring", Lab("boss-worker", "io-uring");
+    SINGLE: "single", "Bosun single, epoll", Lab("single", "epoll");
+    SINGLE_URING: "single-uring", "Bosun single, io_uring", Lab("single", "io-uring");
+    POOLED: "pooled", "Bosun pooled, epoll", Lab("pooled", "epoll");
+    POOLED_URING: "pooled-uring", "Bosun pooled, io_uring", Lab("pooled", "io-uring");
+    REUSEPORT: "reuseport", "Bosun reuseport, epoll", Lab("reuseport", "epoll");
+    REUSEPORT_URING: "reuseport-uring", "Bosun reuseport, io_uring", Lab("reuseport", "io-uring");
+    THREADS: "thread-per-connection", "Bosun thread-per-connection",
+        Lab("thread-per-connection", "epoll");
+    STEALING: "work-stealing", "Bosun work-stealing", Lab("work-stealing", "epoll");
+    AXUM: "axum", "axum", Rust("peer-axum", &[]);
+    LAYERED: "axum-middleware", "axum with middleware", Rust("peer-axum", &[("MIDDLEWARE", "on")]);
+    TONIC: "tonic", "tonic", Rust("peer-tonic", &[]);
+    ACTIX: "actix", "actix-web", Rust("peer-actix", &[]);
+    NETTY: "netty", "Netty", Java("NettyPeer");
+    TOMCAT: "tomcat", "Tomcat", Java("TomcatPeer");
+    NGINX: "nginx", "nginx", Nginx;
+}
