@@ -112,9 +112,8 @@ fn two_services_share_a_workspace() -> Result<()> {
 #[test]
 fn a_service_builds_against_the_packaged_runtime() -> Result<()> {
     let checkout = project::snapshot()?;
-    // Building the service below verifies the package, with the features that a service uses.
     project::cargo(checkout.path())
-        .args(["package", "--package=bosun-runtime", "--no-verify"])
+        .args(["package", "--package=bosun-runtime"])
         .read()?;
     let id = ["pkgid", "bosun-runtime"];
     let id = project::cargo(checkout.path()).args(id).read()?;
