@@ -19,6 +19,9 @@ use rustix::thread::futex;
 /// Deeper stacks lose their outermost frames.
 const MAX_FRAMES: usize = 192;
 
+/// With its type parameters, the name of a future can run to pages.
+const MAX_NAME_BYTES: usize = 240;
+
 /// How long [`capture`] waits: longer than a CPU quota can keep a thread off its core.
 const CAPTURE_LIMIT: Duration = Duration::from_millis(250);
 
@@ -46,7 +49,11 @@ pub(crate) fn functions_at(address: usize) -> Vec<String> {
     let address = ptr::without_provenance_mut(address);
     let mut names = Vec::new();
     backtrace::resolve(address, |symbol| {
-        names.extend(symbol.name().map(|name| format!("{name:#}")));
+        if let Some(name) = symbol.name() {
+            let mut name = format!("{name:#}");
+            name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
+            names.push(name);
+        }
     });
     if names.is_empty() {
         let file = file_at(address);

@@ -113,6 +113,9 @@ fn record(duration: Duration, abandoned: impl Fn() -> bool) -> io::Result<Profil
 
 /// `worker` for `worker-3`.
 fn group_of(tid: os::thread::Tid) -> String {
+    if tid as u32 == std::process::id() {
+        return "main".into();
+    }
     let name = os::thread::name(tid).unwrap_or_else(|| "ended".into());
     match name.rsplit_once('-') {
         Some((group, number)) if number.parse::<u32>().is_ok() => group.into(),

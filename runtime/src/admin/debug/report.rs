@@ -57,6 +57,8 @@ pub(super) struct Reactor {
     /// The CPU that it is pinned to.
     pub(super) cpu: Option<usize>,
     pub(super) busy: f64,
+    /// The share of the time in which it wanted a CPU. The rest of `busy` is blocking calls.
+    pub(super) computing: f64,
     pub(super) stuck: bool,
     pub(super) connections: u64,
     pub(super) requests_per_second: f64,
@@ -151,6 +153,7 @@ impl Window<'_> {
                 Workers::PerConnection { .. } | Workers::Stealing { .. } => None,
             },
             busy: stats.busy_permille.get() as f64 / 1e3,
+            computing: self.share(then.runnable, now.runnable).min(1.0),
             stuck: self.service.stats.stalled.lock().contains(&name),
             connections: stats.connections.get(),
             requests_per_second: self.rate(then.requests, now.requests),

@@ -21,6 +21,7 @@ pub(super) struct Snapshot {
 pub(super) struct ReactorTotals {
     pub(super) requests: u64,
     pub(super) loop_delay: Histogram,
+    pub(super) runnable: Duration,
 }
 
 pub(super) struct PoolTotals {
@@ -45,18 +46,24 @@ impl Snapshot {
             accepted: stats.accept.accepted.get(),
             pauses: stats.accept.pauses.get(),
             requests_refused: stats.requests_refused.get(),
-            reactors: stats.workers.iter().map(|one| reactor(one)).collect(),
+            reactors: (stats.workers.iter().enumerate())
+                .map(|(index, one)| reactor(index, one, &threads))
+                .collect(),
             pools: stats.pools.iter().map(|one| pool(one, &threads)).collect(),
         }
     }
 }
 
-fn reactor(stats: &WorkerStats) -> ReactorTotals {
+fn reactor(index: usize, stats: &WorkerStats, threads: &[(String, Duration)]) -> ReactorTotals {
     let requests = stats.requests.lock().iter().map(|(.., h)| h.count()).sum();
     let loop_delay = stats.loop_delay.lock().clone();
+    let own = threads
+        .iter()
+        .find(|(name, _)| *name == format!("worker-{index}"));
     ReactorTotals {
         requests,
         loop_delay,
+        runnable: own.map_or(Duration::ZERO, |(_, time)| *time),
     }
 }
 

@@ -96,7 +96,7 @@ fn pools(load: &Load) -> Option<Verdict> {
         return Some(verdict("cpu", Some(name), sentence));
     }
     let sentence = format!(
-        "The {name} pool is the bottleneck, with more jobs than threads and CPU to spare: \
+        "The {name} pool is the bottleneck, with all its threads taken while the CPU has room: \
          raise {prefix}_THREADS from {}.",
         pool.threads
     );
@@ -107,7 +107,19 @@ fn reactors(load: &Load) -> Option<Verdict> {
     let all = &load.reactors;
     let busiest = all.iter().max_by(|a, b| a.busy.total_cmp(&b.busy));
     let busiest = busiest.filter(|reactor| reactor.busy >= SATURATED)?;
-    let mean = all.iter().map(|reactor| reactor.busy).sum::<f64>() / all.len() as f64;
+    let total = all.iter().map(|reactor| reactor.busy).sum::<f64>();
+    if load.cpu.used < total / 2.0 {
+        let cause = match busiest.computing < busiest.busy / 2.0 {
+            true => "handlers block in short spells, so move blocking calls to a pool",
+            false => {
+                "other processes take the cores, so raise the CPU request \
+                 (BOSUN_CPU_REQUEST, from resources.requests.cpu)"
+            }
+        };
+        let sentence = format!("The reactors are the bottleneck, yet use little CPU: {cause}.");
+        return Some(verdict("reactors", None, sentence));
+    }
+    let mean = total / all.len() as f64;
     if mean < 0.75 * busiest.busy {
         let sentence = format!(
             "{} is the bottleneck, busy {} of the time while other reactors have room: \
@@ -189,6 +201,7 @@ mod tests {
 
     fn busy(load: &mut Load, shares: [f64; 2]) {
         [load.reactors[0].busy, load.reactors[1].busy] = shares;
+        load.cpu.used = shares.iter().sum();
     }
 
     #[track_caller]
@@ -225,6 +238,12 @@ mod tests {
             busy(load, [0.9, 0.95]);
             load.cpu.budget = 4.5;
         });
+        for (computing, advice) in [(0.1, "blocking calls"), (0.9, "BOSUN_CPU_REQUEST")] {
+            check("reactors", advice, |load| {
+                busy(load, [0.9, 0.95]);
+                (load.cpu.used, load.reactors[1].computing) = (0.2, computing);
+            });
+        }
         check("cpu", "95%", |load| load.cpu.used = 1.9);
         check("connections", "CONNECTIONS", |l| l.accept.open = 100);
         check("requests", "BOSUN_MAX_REQUESTS", |load| {
