@@ -21,6 +21,9 @@ pub fn run(args: Arguments) -> Result<()> {
     for tool in [tools::curl, tools::h2load, tools::grpcurl, tools::python] {
         tool()?;
     }
+    for tool in [tools::prometheus, tools::promtool, tools::chromium] {
+        tool()?;
+    }
     step("Running the tests", || {
         cargo()
             .args(["test", "--workspace", "--all-features"])

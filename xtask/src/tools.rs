@@ -112,6 +112,21 @@ pub fn python() -> Result<PathBuf> {
     Ok(python)
 }
 
+/// The Prometheus server.
+pub fn prometheus() -> Result<PathBuf> {
+    apt("prometheus", "prometheus")
+}
+
+/// Prometheus' checker of metrics and rules.
+pub fn promtool() -> Result<PathBuf> {
+    apt("promtool", "prometheus")
+}
+
+/// The browser.
+pub fn chromium() -> Result<PathBuf> {
+    apt("chromium", "chromium")
+}
+
 /// The linter for shell scripts.
 pub fn shellcheck() -> Result<PathBuf> {
     conda("shellcheck", "shellcheck")

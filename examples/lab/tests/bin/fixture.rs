@@ -2,6 +2,8 @@
 //!
 //! `APP_FAULT` chooses something to go wrong at start-up, in the background or at shutdown.
 
+mod instrumented;
+
 use std::{
     convert::Infallible,
     future, hint, io,
@@ -67,6 +69,7 @@ async fn setup(app: &mut App, settings: Settings) -> Result<()> {
     info!("setting up");
     lab::setup(app, ()).await?;
     app.http(mistakes());
+    app.http(instrumented::routes(app));
     app.http(work(app));
     app.on_shutdown("first", hook("first"));
     if let Some(fault) = settings.fault {

@@ -21,6 +21,7 @@ mod requests;
 mod sizes;
 mod sockets;
 mod subcommands;
+mod telemetry;
 mod testing;
 mod threads;
 mod timeouts;

@@ -21,6 +21,7 @@ pub(crate) use http2::{Http2, channel};
 pub(crate) use models::{Model, in_every_model, in_models};
 pub(crate) use process::{Lab, Vars, command};
 pub(crate) use procfs::own_cpus;
+pub(crate) use reply::Reply;
 pub(crate) use rustix::process::Signal;
 pub(crate) use service::{probe, serve, start};
 pub(crate) use wait::{Gate, Tally, eventually, ms, soon};
