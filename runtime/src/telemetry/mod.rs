@@ -90,6 +90,9 @@ impl Process {
         let otlp = Otlp::start(otel)?;
         let log = open_log(otlp.as_ref().and_then(Otlp::log_export))?;
         let tracer = otlp.as_ref().and_then(|otlp| otlp.tracer.as_ref());
+        if let Some(tracer) = tracer {
+            global::set_tracer_provider(tracer.clone());
+        }
 
         let (filter, handle) = reload::Layer::new(parse_filter(filter));
         let subscriber = tracing_subscriber::registry()
@@ -97,9 +100,6 @@ impl Process {
             .with(tracer.map(spans::layer));
         // A subscriber that the service's own `main` or test installed keeps its place.
         let _ = subscriber.try_init();
-        if let Some(tracer) = tracer {
-            global::set_tracer_provider(tracer.clone());
-        }
         global::set_text_map_propagator(propagators(policy));
         policy.install();
         Ok(Self {

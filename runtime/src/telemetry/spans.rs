@@ -6,7 +6,7 @@ use opentelemetry::ContextGuard;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{Subscriber, span};
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
@@ -23,7 +23,10 @@ where
         .with_target(false)
         .with_tracked_inactivity(false);
     let layers = Parent::Lend.and_then(bridge).and_then(Parent::TakeBack);
-    layers.with_filter(LevelFilter::INFO)
+    // The SDK warns of a full queue while it holds the lock of the span that is ending. Adding that
+    // warning to the span would wait for the same lock.
+    let wanted = Targets::new().with_default(LevelFilter::INFO);
+    layers.with_filter(wanted.with_target("opentelemetry", LevelFilter::OFF))
 }
 
 /// An unsampled request has no span to be the parent of a user's, which would then start a trace
