@@ -59,7 +59,10 @@ pub(crate) struct Ids {
 impl Ids {
     /// Those of the innermost span, or else of the current request.
     pub(crate) fn current() -> Option<Self> {
-        Context::map_current(Self::of).or_else(|| super::with_current(|request| request.trace.ids))
+        let innermost = policy()
+            .sampler
+            .and_then(|_| Context::map_current(Self::of));
+        innermost.or_else(|| super::with_current(|request| request.trace.ids))
     }
 
     fn of(context: &Context) -> Option<Self> {

@@ -1,7 +1,10 @@
 //! `/metrics`: exact counts under bounded labels.
 
+use std::{collections::BTreeSet, fs};
+
 use futures_util::future::join_all;
 
+use super::{Scrape, collector::Collector};
 use crate::support::{GRPC, Lab, eventually, framed, in_every_model, message, soon};
 
 const HTTP: &str = "http_server_request_duration_seconds_count";
@@ -109,4 +112,23 @@ async fn a_full_pool_and_a_stall_show() {
             > 0.2
     })
     .await;
+}
+
+#[tokio::test]
+async fn the_docs_list_the_metrics_that_there_are() {
+    let lab = Collector::start("grpc").await.fixture(&[]).await;
+    lab.get("/json").await.ok();
+    soon(lab.grpc().await.echo(message("", 0))).await.unwrap();
+    let counted = |metrics: Scrape| metrics.sum(HTTP, &[]) + metrics.sum(RPC, &[]) == 2.0;
+    eventually(async || counted(lab.scrape().await)).await;
+    let metrics = lab.scrape().await.0;
+    let types = metrics.lines().filter_map(|l| l.strip_prefix("# TYPE "));
+    let served = BTreeSet::from_iter(types.filter_map(|line| line.split(' ').next()));
+
+    let docs = fs::read_to_string(xtask::root().join("docs/observability.md")).unwrap();
+    let (_, table) = docs.split_once("| Metric |").unwrap();
+    let rows = table.lines().skip(2).take_while(|row| !row.is_empty());
+    let cells = rows.filter_map(|row| row.split('|').nth(1));
+    let listed = BTreeSet::from_iter(cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)));
+    assert_eq!(listed, served);
 }
