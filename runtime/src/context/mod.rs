@@ -6,11 +6,10 @@ mod id;
 mod timeout;
 pub(crate) mod trace;
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use axum::extract::MatchedPath;
 use http::uri::PathAndQuery;
 
 pub(crate) use self::current::{Activity, Carried, current, scope, with_current};
@@ -87,7 +86,8 @@ impl RequestContext {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Route {
-    Http(MatchedPath),
+    /// A template, such as `/orders/{id}`.
+    Http(Arc<str>),
     /// The path that the client sent, which may name no method of the service.
     Grpc(PathAndQuery),
 }
@@ -95,7 +95,7 @@ pub(crate) enum Route {
 impl Route {
     pub(crate) fn as_str(&self) -> &str {
         match self {
-            Self::Http(template) => template.as_str(),
+            Self::Http(template) => template,
             Self::Grpc(path) => path.path(),
         }
     }

@@ -45,9 +45,10 @@ fn describe(response: &mut Response, detail: &str) {
         request_id: context::request_id(),
     };
     let json = serde_json::to_vec(&problem).expect("strings and numbers serialise");
+    let length = json.len().into();
     *response.body_mut() = json.into();
     let headers = response.headers_mut();
-    headers.remove(CONTENT_LENGTH);
+    headers.insert(CONTENT_LENGTH, length);
     let media_type = HeaderValue::from_static("application/problem+json");
     headers.insert(CONTENT_TYPE, media_type);
 }

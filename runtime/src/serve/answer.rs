@@ -88,7 +88,6 @@ impl Future for Answer {
             Ok(Poll::Ready(result)) => result,
             Err(Panicked) => Err(Error::opaque()),
             Ok(Poll::Pending) => {
-                exchange.set_waiting(true);
                 ready!(this.alarm.poll(cx, exchange.context().deadline()));
                 Err(Error::timed_out())
             }
@@ -132,9 +131,16 @@ fn failure(exchange: &mut Exchange, result: Result<Response<Body>, Error>) -> Re
 #[inline]
 fn finish(exchange: &mut Exchange, response: &mut Response<Body>, is_http1: bool) {
     let status = response.status();
-    exchange.set_waiting(false);
+    exchange.leave_place();
     if !exchange.is_grpc() {
         exchange.set_status(status);
+        if status.as_u16() >= 400 {
+            let _ = exchange.run(|| problem::adopt_rejection(response));
+            // axum strips the bodies of its own responses to HEAD, and hyper does not on HTTP/2.
+            if exchange.is_head() {
+                *response.body_mut() = Body::empty();
+            }
+        }
         // The timeout is for the headers. A stream may take as long as it likes.
         exchange.context().set_timeout(None);
     } else if let Some(code) = grpc::code(response.headers()) {

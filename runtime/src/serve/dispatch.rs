@@ -2,22 +2,21 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::{ConnectInfo, DefaultBodyLimit};
 use http::{Request, Response, Version};
 use http_body::Body as _;
 use hyper::body::Incoming;
 use tonic::transport::server::TcpConnectInfo;
-use tower::Service;
 
 use super::answer::{Answer, Handler};
 use super::connection::Connection;
 use super::download::{Download, Unsent};
 use super::exchange::{Exchange, Protocol};
 use super::head::Head;
+use super::routes::Routes;
 use super::upload::Upload;
 use super::{grpc, health};
 use crate::context::trace::Trace;
@@ -30,7 +29,7 @@ use crate::os::clock::Moment;
 pub(super) struct Dispatch {
     connection: Arc<Connection>,
     /// Calling a router takes `&mut`. A clone for each request would make reactors share a count.
-    http: RefCell<Router>,
+    http: RefCell<Routes>,
     unsent: Unsent,
 }
 
@@ -38,7 +37,7 @@ impl Dispatch {
     pub(super) fn new(connection: &Arc<Connection>, unsent: Unsent) -> Self {
         Self {
             connection: Arc::clone(connection),
-            http: RefCell::new(connection.server.http.clone()),
+            http: RefCell::new(connection.server.http[connection.worker].clone()),
             unsent,
         }
     }
@@ -58,7 +57,10 @@ impl Dispatch {
             Upload::of(request, connection, Some(context)).map(Body::new)
         };
         Handler::Http {
-            future: self.http.borrow_mut().call(request),
+            future: self
+                .http
+                .borrow_mut()
+                .call(request, context.route.get().is_some()),
         }
     }
 
@@ -103,12 +105,16 @@ impl hyper::service::Service<Request<Incoming>> for Dispatch {
         let trace = Trace::begin(request.headers());
         let is_described = trace.span().is_some() || server.settings.access_log;
         let head = is_described.then(|| Head::of(&request));
-        let context = Arc::new(RequestContext::new(id, trace, Moment::now(), timeout));
-        if is_grpc && let Some(path) = request.uri().path_and_query() {
-            let _ = context.route.set(Route::Grpc(path.clone()));
-        }
+        let route = match is_grpc {
+            true => request.uri().path_and_query().cloned().map(Route::Grpc),
+            false => self.http.borrow().known(request.uri().path()),
+        };
+        let mut context = RequestContext::new(id, trace, Moment::now(), timeout);
+        context.route = route.map_or_else(OnceLock::new, OnceLock::from);
+        let mut exchange = Exchange::begin(connection, Arc::new(context), protocol, head);
 
-        let refusal = if server.is_full() && !(is_grpc && health::owns(request.uri().path())) {
+        let is_health = is_grpc && health::owns(request.uri().path());
+        let refusal = if !is_health && !exchange.take_place() {
             server.stats.requests_refused.increment();
             Some(Error::overloaded())
         } else {
@@ -118,14 +124,13 @@ impl hyper::service::Service<Request<Incoming>> for Dispatch {
         };
         let handler = match refusal {
             None if is_grpc => self.call_grpc(request),
-            None => self.call_http(request, &context),
+            None => self.call_http(request, exchange.context()),
             error => {
                 // Dropping an upload is what keeps an HTTP/1 connection usable after it.
                 drop(Upload::of(request, connection, None));
                 Handler::Refused { error }
             }
         };
-        let exchange = Exchange::begin(connection, context, protocol, head);
         Answer::new(handler, exchange, is_http1, self.unsent.clone())
     }
 }

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use http::StatusCode;
+use http::{Method, StatusCode};
 use tonic::Code;
 
 use super::connection::Connection;
@@ -28,8 +28,7 @@ pub(super) struct Exchange {
     request: Carried,
     /// Kept only for a span or the access log.
     head: Option<Box<Head>>,
-    /// Whether it counts against `BOSUN_MAX_REQUESTS`.
-    waiting: bool,
+    has_place: bool,
 }
 
 /// User code panicked. The panic hook has logged it.
@@ -52,18 +51,23 @@ impl Exchange {
             },
             request: Carried::new(context),
             head,
-            waiting: false,
+            has_place: false,
         }
     }
 
     #[inline]
-    pub(super) fn context(&self) -> &RequestContext {
+    pub(super) fn context(&self) -> &Arc<RequestContext> {
         self.request.get().expect("an exchange carries its request")
     }
 
     #[inline]
     pub(super) fn is_grpc(&self) -> bool {
         matches!(self.outcome, Outcome::Grpc(_))
+    }
+
+    #[inline]
+    pub(super) fn is_head(&self) -> bool {
+        matches!(self.outcome, Outcome::Http(method, _) if method == (&Method::HEAD).into())
     }
 
     #[inline]
@@ -90,12 +94,18 @@ impl Exchange {
             .enter(|| catch_unwind(AssertUnwindSafe(work)).map_err(|_| Panicked))
     }
 
+    /// Counts it against `BOSUN_MAX_REQUESTS`, if there is room.
     #[inline]
-    pub(super) fn set_waiting(&mut self, waiting: bool) {
-        match (std::mem::replace(&mut self.waiting, waiting), waiting) {
-            (false, true) => self.connection.server.begin_waiting(),
-            (true, false) => self.connection.server.end_waiting(),
-            _ => {}
+    pub(super) fn take_place(&mut self) -> bool {
+        self.has_place = self.connection.server.places.take(self.connection.worker);
+        self.has_place
+    }
+
+    #[inline]
+    pub(super) fn leave_place(&mut self) {
+        if std::mem::take(&mut self.has_place) {
+            let connection = &self.connection;
+            connection.server.places.give_back(connection.worker);
         }
     }
 
@@ -127,7 +137,7 @@ impl Drop for Exchange {
     #[inline]
     fn drop(&mut self) {
         let now = Moment::now();
-        self.set_waiting(false);
+        self.leave_place();
         self.record(now);
         // No wake-up: on HTTP/1 this is the connection's own task, and on HTTP/2 the stream's task
         // keeps the connection busy for longer.

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use hyper::server::conn::http2::Builder;
@@ -20,6 +20,8 @@ use crate::net::Order;
 use crate::os::clock::Moment;
 
 const MAX_STREAMS: u32 = 256;
+/// The longest that GOAWAY waits for a moment with no open stream.
+const GAP_WAIT: Duration = Duration::from_secs(1);
 /// How long a client with no open stream has to acknowledge GOAWAY.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -49,16 +51,28 @@ pub(super) async fn serve(mut wire: Wire, connection: Arc<Connection>, head_due:
     let mut http = pin!(http);
 
     let mut alarm = Alarm::default();
-    let mut going_since = None;
+    let mut stage = Stage::Serving;
     poll_fn(|cx| {
         loop {
+            let order = link.watch(cx.waker());
+            if stage == Stage::Serving && order > Order::Stay {
+                stage = Stage::Choosing(Moment::now());
+            }
+            // Before hyper is polled, so that GOAWAY shares a write with the last response.
+            if matches!(stage, Stage::Choosing(_)) && (!link.is_busy() || order >= Order::Leave) {
+                stage = Stage::Going(Moment::now());
+                http.as_mut().graceful_shutdown();
+            }
             if let Poll::Ready(result) = http.as_mut().poll(cx) {
                 if let Err(error) = result {
                     tracing::debug!(peer = %connection.peer, ?error, "connection failed");
                 }
                 return Poll::Ready(());
             }
-            let order = link.watch(cx.waker());
+            if order == Order::Cut {
+                return Poll::Ready(());
+            }
+
             // While writes are blocked, the wire's own timeout is in charge.
             let blocked = connection.write_blocked.load(Relaxed);
             let (head_due, idle_since) = match (blocked, link.is_busy()) {
@@ -66,24 +80,36 @@ pub(super) async fn serve(mut wire: Wire, connection: Arc<Connection>, head_due:
                 (false, true) => (connection.head_due.get(), Moment::NEVER),
                 (false, false) => (connection.head_due.get(), link.last_active.get()),
             };
-            let due = match going_since {
-                _ if order == Order::Cut => return Poll::Ready(()),
-                Some(since) if unsent.any() => idle_since.max(since) + settings.io_timeout,
-                Some(since) => idle_since.max(since) + FAREWELL,
-                None => connection.expires.min(idle_since + settings.idle_timeout),
+            let due = match stage {
+                Stage::Serving => connection.expires.min(idle_since + settings.idle_timeout),
+                Stage::Choosing(since) => since + GAP_WAIT,
+                Stage::Going(since) if unsent.any() => idle_since.max(since) + settings.io_timeout,
+                Stage::Going(since) => idle_since.max(since) + FAREWELL,
             };
-            if going_since.is_some() || order == Order::Stay {
-                std::task::ready!(alarm.poll(cx, due.min(head_due)));
-                if going_since.is_some() || head_due < due {
-                    return Poll::Ready(());
+            ready!(alarm.poll(cx, due.min(head_due)));
+            stage = match stage {
+                _ if head_due < due => return Poll::Ready(()),
+                Stage::Serving => Stage::Choosing(Moment::now()),
+                Stage::Choosing(_) => {
+                    http.as_mut().graceful_shutdown();
+                    Stage::Going(Moment::now())
                 }
-            }
-            // GOAWAY, a ping, and GOAWAY again: requests already on their way are still served.
-            going_since = Some(Moment::now());
-            http.as_mut().graceful_shutdown();
+                Stage::Going(_) => return Poll::Ready(()),
+            };
         }
     })
     .await;
+}
+
+/// How far a connection is toward closing, and since when.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Serving,
+    /// Waiting for a gap between calls. hyper's client, and so tonic's, fails the next call that it
+    /// is given if GOAWAY reaches it during one.
+    Choosing(Moment),
+    /// GOAWAY, a ping, and GOAWAY again, so requests already on their way are still served.
+    Going(Moment),
 }
 
 #[derive(Clone)]

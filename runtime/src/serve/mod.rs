@@ -15,6 +15,7 @@ mod head;
 mod health;
 mod http1;
 mod http2;
+mod places;
 mod routes;
 mod server;
 mod upload;

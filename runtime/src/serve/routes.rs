@@ -1,64 +1,94 @@
-//! The one layer that Bosun puts inside the user's router, where the matched route is known.
+//! Finds out which route a request matched, for its metrics, its span and a stall's report.
+//!
+//! axum tells only a layer inside the router, and a layer there costs each request four more boxes.
+//! So there are two copies of the router. A path goes through the one with the layer until it is
+//! known to be a route's whole template, and through the user's own from then on.
 
 use std::convert::Infallible;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use axum::Router;
 use axum::extract::{MatchedPath, Request};
 use axum::response::Response;
 use axum::routing::future::RouteFuture;
-use pin_project_lite::pin_project;
+use crossbeam_utils::CachePadded;
+use foldhash::HashSet;
+use parking_lot::Mutex;
 use tower::Service;
 use tower::layer::layer_fn;
 
 use crate::context::{self, Route};
-use crate::error::problem;
 
-pub(super) fn observe(router: Router) -> Router {
-    // Giving the state builds each route once, where axum would do it for each request.
-    router.layer(layer_fn(Observed)).with_state(())
+/// The paths that are templates, as one worker has met them. It has at most one for each route.
+type Literals = CachePadded<Mutex<HashSet<Arc<str>>>>;
+
+#[derive(Clone)]
+pub(super) struct Routes {
+    plain: Router,
+    observed: Router,
+    literals: Arc<Literals>,
+}
+
+impl Routes {
+    /// One for each worker.
+    pub(super) fn new(router: Router, workers: usize) -> Box<[Self]> {
+        // Giving the state builds each route and its layers once, for every copy to share.
+        let plain = router.with_state(());
+        let for_worker = |_| {
+            let literals = Arc::<Literals>::default();
+            let found = Arc::clone(&literals);
+            let observe = layer_fn(move |route| Observed {
+                route,
+                literals: Arc::clone(&found),
+            });
+            Self {
+                observed: plain.clone().layer(observe).with_state(()),
+                plain: plain.clone(),
+                literals,
+            }
+        };
+        (0..workers).map(for_worker).collect()
+    }
+
+    /// The route of a path, if it is known without routing.
+    #[inline]
+    pub(super) fn known(&self, path: &str) -> Option<Route> {
+        self.literals.lock().get(path).cloned().map(Route::Http)
+    }
+
+    #[inline]
+    pub(super) fn call(&mut self, request: Request, is_known: bool) -> RouteFuture<Infallible> {
+        match is_known {
+            true => self.plain.call(request),
+            false => self.observed.call(request),
+        }
+    }
 }
 
 #[derive(Clone)]
-struct Observed(axum::routing::Route);
+struct Observed {
+    route: axum::routing::Route,
+    literals: Arc<Literals>,
+}
 
 impl Service<Request> for Observed {
     type Response = Response;
     type Error = Infallible;
-    type Future = Observing;
+    type Future = RouteFuture<Infallible>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(())) // As a route always is.
     }
 
-    #[inline]
-    fn call(&mut self, request: Request) -> Observing {
+    fn call(&mut self, request: Request) -> Self::Future {
         if let Some(template) = request.extensions().get::<MatchedPath>() {
-            context::with_current(|current| current.route.set(Route::Http(template.clone())));
+            let template = Arc::<str>::from(template.as_str());
+            if *template == *request.uri().path() {
+                self.literals.lock().insert(Arc::clone(&template));
+            }
+            context::with_current(|current| current.route.set(Route::Http(template)));
         }
-        Observing {
-            route: self.0.call(request),
-        }
-    }
-}
-
-pin_project! {
-    struct Observing {
-        #[pin]
-        route: RouteFuture<Infallible>,
-    }
-}
-
-impl Future for Observing {
-    type Output = Result<Response, Infallible>;
-
-    #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Ok(mut response) = ready!(self.project().route.poll(cx));
-        if response.status().as_u16() >= 400 {
-            problem::adopt_rejection(&mut response);
-        }
-        Poll::Ready(Ok(response))
+        self.route.call(request)
     }
 }

@@ -27,7 +27,8 @@ const DISCARD: u64 = 256 * 1024;
 pub(super) struct Upload {
     /// `None` once it has ended or failed.
     body: Option<Incoming>,
-    /// The HTTP request that it belongs to. gRPC streams may pause for any time.
+    /// The HTTP request that it belongs to. A gRPC stream has none, and may pause for any time
+    /// unless it is on HTTP/1, where no ping would find a dead peer.
     timed: Option<Arc<RequestContext>>,
     waiting_since: Moment,
     alarm: Alarm,
@@ -66,15 +67,20 @@ impl Upload {
 
     /// Waits for the client, during which the request's own timeout does not run.
     fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<BoxError> {
-        let Some(request) = &self.timed else {
+        let is_http2 = matches!(self.if_unread, IfUnread::Nothing);
+        if self.timed.is_none() && is_http2 {
             return Poll::Pending;
-        };
+        }
         self.waiting_since = self.waiting_since.min(Moment::now());
         let due = self.waiting_since + self.busy.0.server.settings.io_timeout;
-        request.restart_timeout(due);
+        if let Some(request) = &self.timed {
+            request.restart_timeout(due);
+        }
         ready!(self.alarm.poll(cx, due));
-        request.upload_stalled.store(true, Relaxed);
-        if !matches!(self.if_unread, IfUnread::Nothing) {
+        if let Some(request) = &self.timed {
+            request.upload_stalled.store(true, Relaxed);
+        }
+        if !is_http2 {
             self.if_unread = IfUnread::Close;
         }
         Poll::Ready("the client sent nothing for BOSUN_IO_TIMEOUT".into())

@@ -37,7 +37,7 @@ impl Episode {
         let used = cpu.zip(self.last_cpu).map(|(now, last)| now - last);
         self.last_cpu = cpu;
         if schedule.is_some_and(|schedule| schedule.runnable) {
-            let used = used.unwrap_or(watched / 2);
+            let used = used.unwrap_or_default();
             self.busy += used;
             self.starved += if quota_hit { elapsed } else { watched }.saturating_sub(used);
         } else {
@@ -56,10 +56,11 @@ impl Episode {
 
     pub(super) fn cause(&self) -> StallCause {
         // A busy loop that shares its core with other threads is still a busy loop.
-        let starved_enough = self.busy * if self.quota_hit { 1 } else { 8 };
+        const LONG_TURN: Duration = Duration::from_millis(20);
+        let has_excuse = self.quota_hit || self.busy < LONG_TURN;
         if self.blocked >= self.busy + self.starved {
             StallCause::Blocked
-        } else if self.starved > starved_enough {
+        } else if self.starved > self.busy && has_excuse {
             StallCause::Throttled
         } else {
             StallCause::Busy
@@ -89,7 +90,7 @@ mod tests {
             ("a sleep", episode(50, false, 0, 0), Blocked),
             ("a sleep under a quota", episode(100, false, 0, 1), Blocked),
             ("a loop", episode(50, true, 50, 0), Busy),
-            ("a loop on a shared core", episode(50, true, 10, 0), Busy),
+            ("a loop on a shared core", episode(50, true, 2, 0), Busy),
             ("a tight quota", episode(100, true, 10, 1), Throttled),
             ("no CPU at all", episode(50, true, 0, 0), Throttled),
         ] {

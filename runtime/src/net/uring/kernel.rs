@@ -17,8 +17,8 @@ use std::time::{Duration, Instant};
 use io_uring::types::{CancelBuilder, Fd, SubmitArgs, Timespec};
 use io_uring::{IoUring, Probe, cqueue, opcode, squeue};
 use slab::Slab;
+use tokio::io::ReadBuf;
 use tokio::io::unix::AsyncFd;
-use tokio::io::{Interest, ReadBuf};
 
 use super::buffers::{self, Buffers, Filled};
 
@@ -108,9 +108,7 @@ impl Kernel {
     /// Registers with the current runtime a descriptor that is readable when completions wait.
     pub(super) fn watch(&self) -> io::Result<AsyncFd<OwnedFd>> {
         // SAFETY: the ring keeps its descriptor open for as long as `self` is borrowed.
-        let copy = unsafe { BorrowedFd::borrow_raw(self.ring.as_raw_fd()) }.try_clone_to_owned()?;
-        // SAFETY: the `AsyncFd` owns the copy, so it stays open and the same.
-        Ok(unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) }?)
+        crate::os::socket::readability(unsafe { BorrowedFd::borrow_raw(self.ring.as_raw_fd()) })
     }
 
     /// Receives into the shared buffers until cancelled, out of buffers or at the stream's end.
