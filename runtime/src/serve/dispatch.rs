@@ -18,7 +18,7 @@ use super::exchange::{Exchange, Protocol};
 use super::head::Head;
 use super::routes::Routes;
 use super::upload::Upload;
-use super::{grpc, health};
+use super::health;
 use crate::context::trace::Trace;
 use crate::context::{RequestContext, RequestId, Route, grpc_timeout};
 use crate::error::Error;
