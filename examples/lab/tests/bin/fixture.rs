@@ -5,6 +5,7 @@
 mod instrumented;
 
 use std::{
+    collections::HashSet,
     convert::Infallible,
     future, hint, io,
     process::ExitCode,
@@ -169,6 +170,7 @@ where
 
 #[inline(never)]
 fn spin(time: Duration) -> Result<()> {
+    info!("work started");
     let started = Instant::now();
     while started.elapsed() < time {
         hint::spin_loop();
@@ -209,6 +211,6 @@ async fn spawn_blocking(Path(count): Path<usize>) -> String {
         thread::current().id()
     };
     let ids = join_all((0..count).map(|_| task::spawn_blocking(nap))).await;
-    let ids: std::collections::HashSet<_> = ids.into_iter().flatten().collect();
+    let ids: HashSet<_> = ids.into_iter().flatten().collect();
     ids.len().to_string()
 }

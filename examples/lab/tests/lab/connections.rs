@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use futures_util::future::{join_all, select_all};
+use lab::proto::lab_client::LabClient;
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 use tokio::time::{sleep, timeout};
 
 use crate::support::{
-    Frame, Frames, Http1, Lab, WebSocket, command, in_every_model, message, ms, soon,
+    Frame, Frames, Http1, Lab, WebSocket, command, eventually, in_every_model, message, ms, soon,
 };
 
 /// Asserts that `waiting` gets no answer for a second, at little cost, while probes do.
@@ -120,7 +121,7 @@ fn sockets_and_threads_are_given_back() {
             http2.until(Frame::is_ok).await;
         }
         let is_as_before = async || lab.connections() == 0 && lab.group("conn").is_empty();
-        crate::support::eventually(is_as_before).await;
+        eventually(is_as_before).await;
     });
 }
 
@@ -147,11 +148,13 @@ fn an_old_connection_is_asked_to_reconnect_and_nothing_is_cut() {
             client.closed().await;
         };
         let grpc = async {
-            let mut client = lab.grpc().await;
+            // tonic's own channel would fail the first call after GOAWAY, without sending it.
+            let mut client = LabClient::new(bosun::client::grpc(lab.addr.to_string()).unwrap());
             let repeats = client.repeat(message("", 100)).await;
             let mut repeats = repeats.unwrap().into_inner();
             for _ in 0..25 {
                 soon(repeats.message()).await.unwrap().unwrap();
+                client.echo(message("ahoy", 0)).await.unwrap();
             }
         };
         tokio::join!(soon(http1), http2, grpc);

@@ -4,7 +4,9 @@ use std::{net::TcpListener, time::Instant};
 
 use tonic_health::pb::health_check_response::ServingStatus;
 
-use crate::support::{Lab, Signal, channel, command, health, in_every_model, ms};
+use crate::support::{
+    Http1, Lab, Signal, channel, command, eventually, health, in_every_model, ms,
+};
 
 fn hooks(lab: &Lab) -> Vec<String> {
     let name = |line: serde_json::Value| line["name"].as_str().unwrap().to_owned();
@@ -46,7 +48,7 @@ async fn during_set_up_the_service_is_live_but_not_ready_and_can_be_stopped() {
     // No log line has told the ports yet, and only the admin port answers this with a 200.
     let probes = addresses.map(|addr| {
         Box::pin(async move {
-            let mut client = crate::support::Http1::connect(addr).await;
+            let mut client = Http1::connect(addr).await;
             match client.try_get("/livez").await {
                 Ok(reply) if reply.status == 200 => Ok(addr),
                 _ => Err(()),
@@ -141,6 +143,6 @@ async fn logs_are_json_unless_text_is_asked_for() {
     assert!(output.contains("boss-worker"), "{output}");
 
     let text = Lab::spawn(command(Lab::PROGRAM, &[("BOSUN_LOG_FORMAT", "text")]));
-    crate::support::eventually(async || text.output().contains("ready")).await;
+    eventually(async || text.output().contains("ready")).await;
     assert!(!text.output().lines().any(|line| line.starts_with('{')));
 }

@@ -1,8 +1,8 @@
 //! What every HTTP request gets: an id, the panic guard, its peer's address, the user's layers.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, io};
 
-use axum::{Router, http::HeaderValue, middleware, response::Response, routing::get};
+use axum::{Router, body::Body, http::HeaderValue, middleware, response::Response, routing::get};
 use futures_util::stream;
 
 use crate::support::{self, Http1, Http2, Lab, in_every_model, serve, start};
@@ -41,13 +41,8 @@ fn a_panic_is_a_500_with_a_log_line_and_the_connection_lives_on() {
 #[test]
 fn a_panic_in_a_streamed_body_cuts_that_response_alone() {
     in_every_model(async |model| {
-        let broken = async || {
-            let part =
-                |_: &mut std::task::Context| -> std::task::Poll<Option<std::io::Result<String>>> {
-                    panic!("half-way")
-                };
-            axum::body::Body::from_stream(stream::poll_fn(part))
-        };
+        let part = async || -> io::Result<String> { panic!("half-way") };
+        let broken = async move || Body::from_stream(stream::once(part()));
         let routes = Router::new().route("/broken", get(broken));
         let service = serve(&model.vars(&[]), routes).await;
         let mut http1 = Http1::connect(service.addr()).await;

@@ -1,7 +1,5 @@
 //! Which threads run, where, and which one gets a connection.
 
-use std::process::Command;
-
 use crate::support::{Http1, Lab, command, eventually, in_models, own_cpus};
 
 const TWO_REACTORS: (&str, &str) = ("BOSUN_WORKER_THREADS", "2");
@@ -77,7 +75,7 @@ async fn nothing_is_pinned_when_told_not_to_or_on_shared_cores() {
 #[tokio::test]
 async fn cpus_are_chosen_from_the_mask() {
     let last = own_cpus().pop().unwrap();
-    let mut confined: Command = command("/usr/bin/taskset", &[("BOSUN_PIN", "on")]);
+    let mut confined = command("/usr/bin/taskset", &[("BOSUN_PIN", "on")]);
     confined.args(["--cpu-list", &last.to_string(), Lab::PROGRAM]);
     let lab = Lab::spawn(confined).ready().await;
     assert_eq!(lab.group("worker").len(), 1);

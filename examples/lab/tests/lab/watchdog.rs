@@ -1,9 +1,12 @@
 //! Stall reports, and what does and does not fail liveness.
 
+use rustix::process::setpriority_process;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use crate::support::{Lab, Model, Signal, eventually, in_every_model, in_models, ms};
+use crate::support::{
+    Http1, Lab, Model, Signal, eventually, in_every_model, in_models, ms, own_cpus,
+};
 
 /// Whether handlers share threads, so that blocking one is a fault.
 fn is_watched(model: Model) -> bool {
@@ -18,7 +21,7 @@ fn reports(lab: &Lab, id: &str) -> Vec<Value> {
 }
 
 /// Starts a request with the id `culprit`, and waits for the report about it.
-async fn report_on(lab: &Lab, path: &str) -> (crate::support::Http1, Value) {
+async fn report_on(lab: &Lab, path: &str) -> (Http1, Value) {
     let mut client = lab.http1().await;
     let (request, id) = (format!("GET {path}"), ["x-request-id: culprit"]);
     client.begin(&request, &id).await.unwrap();
@@ -56,10 +59,30 @@ fn a_blocked_reactor_gets_one_report_that_names_the_culprit() {
 
 #[tokio::test]
 async fn a_busy_loop_is_told_from_blocking() {
-    let lab = Lab::fixture(&[("BOSUN_STALL_WARN", "1s")]).await;
-    let (_client, report) = report_on(&lab, "/spin/20000").await;
-    assert_eq!(report["cause"], "busy");
-    assert!(has_frame(&report, "spin"), "{report}");
+    // While other programs leave the loop next to no CPU, `throttled` is the right answer.
+    eventually(async || {
+        let lab = Lab::fixture(&[("BOSUN_STALL_WARN", "1s")]).await;
+        let (_client, report) = report_on(&lab, "/spin/20000").await;
+        assert_ne!(report["cause"], "blocked");
+        report["cause"] == "busy" && has_frame(&report, "spin")
+    })
+    .await;
+}
+
+/// A quota takes root to set. A rival on the same core starves a niced reactor just as well.
+#[tokio::test]
+async fn a_starved_reactor_is_reported_as_throttled_and_stays_live() {
+    let cpu = format!("{0}-{0}", own_cpus()[0]);
+    let on_one_cpu = [("BOSUN_PIN", cpu.as_str()), ("BOSUN_WORKER_THREADS", "1")];
+    let rival = Lab::fixture(&on_one_cpu).await;
+    let lab = Lab::fixture(&[on_one_cpu, STRICT].concat()).await;
+    setpriority_process(Some(lab.group("worker")[0].id), 19).unwrap();
+    let _hog = rival.ask("/spin/100000").await;
+    rival.logged("work started").await;
+
+    let (_client, report) = report_on(&lab, "/spin/100000").await;
+    assert_eq!(report["cause"], "throttled");
+    assert_stays_live(&lab).await;
 }
 
 #[tokio::test]
@@ -140,7 +163,7 @@ fn a_paused_process_stays_live() {
         let _client = lab.ask("/doze/200").await;
         lab.logged("work started").await;
         lab.pause().await;
-        let mut probe = crate::support::Http1::connect(lab.admin).await;
+        let mut probe = Http1::connect(lab.admin).await;
         probe.begin("GET /livez", &[]).await.unwrap();
         sleep(ms(1500)).await;
         lab.signal(Signal::CONT);

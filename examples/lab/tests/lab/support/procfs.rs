@@ -26,6 +26,7 @@ const NICE: usize = 19;
 
 #[derive(Debug)]
 pub(crate) struct Thread {
+    pub(crate) id: Pid,
     pub(crate) name: String,
     pub(crate) cpus: Vec<usize>,
     pub(crate) nice: i32,
@@ -38,6 +39,7 @@ impl Lab {
             let id = Pid::from_raw(task.file_name()?.to_str()?.parse().ok()?);
             let name = fs::read_to_string(task.join("comm")).ok()?;
             Some(Thread {
+                id: id?,
                 name: name.trim_end().to_owned(),
                 cpus: cpus(id)?,
                 nice: stat(&task, NICE)?.parse().ok()?,
