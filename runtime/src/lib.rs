@@ -56,6 +56,9 @@ mod telemetry;
 
 mod admin;
 
+#[cfg(feature = "tune")]
+mod tune;
+
 mod app;
 
 #[cfg(feature = "openapi")]

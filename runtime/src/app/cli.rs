@@ -1,8 +1,11 @@
 //! The command line that every service has. Settings come from variables, never from flags.
 
+use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
 
 use crate::config;
+#[cfg(feature = "tune")]
+use crate::tune::grammar as tune_grammar;
 
 /// What the process was asked to do.
 #[derive(Debug, PartialEq, Eq)]
@@ -15,6 +18,8 @@ pub(crate) enum Command {
     Probe {
         url: String,
     },
+    #[cfg(feature = "tune")]
+    Tune(Box<crate::tune::Options>),
     /// One of the service's own commands.
     Custom {
         name: String,
@@ -25,7 +30,7 @@ pub(crate) enum Command {
 /// Reads the process's arguments. `custom` has the name and summary of each of the service's own
 /// commands. Exits with 0 after `--help` or `--version`, and with 2 on misuse.
 pub(crate) fn parse(name: &str, version: &str, custom: &[(&str, &str)]) -> Command {
-    interpret(&grammar(name, version, custom).get_matches())
+    interpret(&grammar(name, version, custom).get_matches()).unwrap_or_else(|error| error.exit())
 }
 
 fn grammar(name: &str, version: &str, custom: &[(&str, &str)]) -> clap::Command {
@@ -54,28 +59,24 @@ fn grammar(name: &str, version: &str, custom: &[(&str, &str)]) -> clap::Command 
             clap::Command::new("probe")
                 .about("GET an http URL, and exit with 0 if it answers 2xx")
                 .arg(url),
-        );
+        )
+        .subcommand(tune_grammar());
     for &(name, summary) in custom {
         assert!(
             name != "help" && grammar.find_subcommand(name).is_none(),
             "there is already a command called `{name}`; give `.command(..)` another name"
         );
-        let args = Arg::new("args")
-            .value_name("ARGS")
-            .num_args(0..)
-            .trailing_var_arg(true)
-            .allow_hyphen_values(true);
         grammar = grammar.subcommand(
             clap::Command::new(name.to_owned())
                 .about(summary.to_owned())
-                .arg(args),
+                .arg(any_arguments()),
         );
     }
     grammar
 }
 
-fn interpret(matches: &ArgMatches) -> Command {
-    match matches.subcommand() {
+fn interpret(matches: &ArgMatches) -> Result<Command, clap::Error> {
+    Ok(match matches.subcommand() {
         None => Command::Serve,
         Some(("plan", plan)) => Command::Plan {
             json: plan.get_flag("json"),
@@ -84,6 +85,8 @@ fn interpret(matches: &ArgMatches) -> Command {
         Some(("probe", probe)) => Command::Probe {
             url: probe.get_one("url").cloned().unwrap_or_default(),
         },
+        Some(("tune", options)) => tune(options)
+            .map_err(|cause| clap::Error::raw(ErrorKind::InvalidValue, cause + "\n"))?,
         Some((name, custom)) => Command::Custom {
             name: name.to_owned(),
             args: custom
@@ -92,20 +95,45 @@ fn interpret(matches: &ArgMatches) -> Command {
                 .cloned()
                 .collect(),
         },
-    }
+    })
+}
+
+/// Takes every remaining argument as it stands.
+fn any_arguments() -> Arg {
+    Arg::new("args")
+        .value_name("ARGS")
+        .num_args(0..)
+        .trailing_var_arg(true)
+        .allow_hyphen_values(true)
+}
+
+#[cfg(feature = "tune")]
+fn tune(options: &ArgMatches) -> Result<Command, String> {
+    crate::tune::Options::from_matches(options).map(|options| Command::Tune(Box::new(options)))
+}
+
+#[cfg(not(feature = "tune"))]
+fn tune(_: &ArgMatches) -> Result<Command, String> {
+    Err("this build has no `tune`; build the service with the `tune` feature".into())
+}
+
+#[cfg(not(feature = "tune"))]
+fn tune_grammar() -> clap::Command {
+    clap::Command::new("tune")
+        .hide(true)
+        .disable_help_flag(true)
+        .arg(any_arguments())
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::error::ErrorKind;
-
     use super::*;
 
     fn run(line: &str) -> Result<Command, clap::Error> {
         let grammar = grammar("orders", "1.2.3", &[("migrate", "Apply migrations")]);
         grammar
             .try_get_matches_from(line.split(' '))
-            .map(|matches| interpret(&matches))
+            .and_then(|matches| interpret(&matches))
     }
 
     #[test]

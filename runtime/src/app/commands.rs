@@ -68,6 +68,24 @@ pub(super) fn config<S: DeserializeOwned>(identity: &Identity, env: &Environment
     }
 }
 
+#[cfg(feature = "tune")]
+pub(super) fn tune<S: DeserializeOwned>(
+    identity: &Identity,
+    environment: &Environment,
+    options: &crate::tune::Options,
+) -> ExitCode {
+    let lineup = crate::tune::Lineup::new(options, environment, |environment| {
+        match survey::<S>(identity, environment) {
+            (loaded, _, Some(plan)) if loaded.problems.is_empty() => Ok((loaded.settings, plan)),
+            (loaded, ..) => Err(loaded.problems),
+        }
+    });
+    match lineup {
+        Ok(lineup) => crate::tune::run(options, &lineup).map_or_else(fail, print),
+        Err(problems) => refuse(&problems),
+    }
+}
+
 /// Stands in for curl in an image that has nothing but the service.
 pub(super) fn probe(url: &str) -> ExitCode {
     const TIMEOUT: Duration = Duration::from_secs(10);

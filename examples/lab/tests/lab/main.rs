@@ -7,6 +7,7 @@ mod support;
 
 mod admission;
 mod background;
+mod commands;
 mod conformance;
 mod connections;
 mod drain;
@@ -26,5 +27,6 @@ mod testing;
 mod threads;
 mod timeouts;
 mod tls;
+mod tune;
 mod tuning;
 mod watchdog;

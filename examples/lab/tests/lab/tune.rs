@@ -1,0 +1,183 @@
+//! The `tune` command. Which setting wins is the machine's business, so no test says.
+
+use std::path::Path;
+
+use crate::commands::run;
+use crate::support::{Lab, Signal, Vars, command, eventually};
+
+/// Two short rounds on a one-CPU budget, which has few candidates.
+fn tune(args: &[&str], vars: Vars) -> (i32, String, String) {
+    let quick = [
+        "tune",
+        "--rounds",
+        "2",
+        "--duration",
+        "100ms",
+        "--connections",
+        "4",
+    ];
+    run(
+        Lab::PROGRAM,
+        &[&quick, args].concat(),
+        &[&[("BOSUN_CPU_LIMIT", "1")], vars].concat(),
+    )
+}
+
+/// The table's rows, as the setting, its requests a second and its errors.
+fn rows(report: &str) -> Vec<(&str, u64, u64)> {
+    let table = report.lines().skip(1).take_while(|line| !line.is_empty());
+    Vec::from_iter(table.map(|line| {
+        let cells = Vec::from_iter(
+            line.split("  ")
+                .map(str::trim)
+                .filter(|cell| !cell.is_empty()),
+        );
+        (
+            cells[1],
+            cells[2].parse().unwrap(),
+            cells[7].parse().unwrap(),
+        )
+    }))
+}
+
+#[test]
+fn it_ranks_every_model_and_ends_with_settings_that_work() {
+    // Neither a quiet log nor a closed door may keep it from its own processes.
+    let vars = [("RUST_LOG", "error"), ("BOSUN_DENY", "127.0.0.0/8")];
+    let (code, report, progress) = tune(
+        &["--path", "/echo", "--body", "hi", "--header", "x-a: b"],
+        &vars,
+    );
+    assert_eq!(code, 0, "{progress}");
+    for part in ["POST /echo", "real set-up and handlers will run", "[1/"] {
+        assert!(progress.contains(part), "{progress}");
+    }
+
+    let rows = rows(&report);
+    assert!(
+        rows.is_sorted_by(|a, b| a.1 >= b.1) && rows.iter().all(|row| row.2 == 0),
+        "{report}"
+    );
+    for setting in [
+        "boss-worker, epoll, 1 worker (default)",
+        "single",
+        "pooled",
+        "thread-per",
+        "work-stealing",
+    ] {
+        assert!(
+            rows.iter().any(|row| row.0.starts_with(setting)),
+            "{report}"
+        );
+    }
+    assert!(report.contains("io-uring") || progress.contains("io_uring is not available"));
+
+    let pasted = report
+        .lines()
+        .find(|line| line.starts_with("BOSUN_MODEL="))
+        .unwrap();
+    let vars = Vec::from_iter(
+        pasted
+            .split(' ')
+            .map(|variable| variable.split_once('=').unwrap()),
+    );
+    assert_eq!(run(Lab::PROGRAM, &["plan"], &vars).0, 0);
+    assert!(
+        report.contains(&format!("threads:\n  model: {}\n", vars[0].1)),
+        "{report}"
+    );
+}
+
+#[test]
+fn it_calls_a_grpc_method_with_a_json_message() {
+    let (code, report, progress) = tune(
+        &[
+            "--grpc",
+            "lab.v1.Lab/Echo",
+            "--message",
+            r#"{"text": "hi"}"#,
+        ],
+        &[],
+    );
+    assert_eq!(code, 0, "{progress}");
+    assert!(rows(&report).iter().all(|row| row.2 == 0), "{report}");
+}
+
+#[test]
+fn refusals_are_errors_and_not_throughput() {
+    // One job runs and one waits, so at most 50 a second succeed and the rest are refused.
+    let vars = [
+        ("BOSUN_BUSINESS_THREADS", "1"),
+        ("BOSUN_BUSINESS_QUEUE", "1"),
+    ];
+    let (code, report, progress) = tune(&["--path", "/block?ms=20"], &vars);
+    assert_eq!(code, 0, "{progress}");
+    assert!(
+        progress.contains("Left out: BOSUN_BUSINESS_THREADS"),
+        "{progress}"
+    );
+    assert!(rows(&report).iter().all(|row| row.1 <= 150), "{report}");
+    assert!(report.contains("503"), "{report}");
+}
+
+#[test]
+fn a_mistake_is_explained_before_any_load() {
+    for (args, want, says) in [
+        (&[][..], 2, "--path"),
+        (&["--path", "http://localhost/json"], 2, "no host"),
+        (
+            &["--path", "/json", "--header", "Bearer hunter2"],
+            2,
+            "--header is malformed",
+        ),
+        (&["--path", "/missing"], 1, "404"),
+        (&["--grpc", "lab.v1.Lab/Eco"], 1, "UNIMPLEMENTED"),
+        (
+            &["--grpc", "lab.v1.Lab/Eco", "--message", "{}"],
+            1,
+            "it has Echo",
+        ),
+        (
+            &["--grpc", "lab.v1.Lab.Echo", "--message", r#"{"txt": 1}"#],
+            1,
+            "its fields are text, ms",
+        ),
+        (
+            &["--grpc", "lab.v2.Lab/Echo", "--message", "{}"],
+            1,
+            "reflection does not describe",
+        ),
+    ] {
+        let (code, _, errors) = tune(args, &[]);
+        assert!(code == want && errors.contains(says), "{args:?}: {errors}");
+        assert!(
+            !errors.contains("[1/") && !errors.contains("hunter2"),
+            "{errors}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn stopping_it_stops_the_service_under_test() {
+    let mut tune = command(Lab::FIXTURE, &[("APP_FAULT", "setup-hangs")]);
+    tune.args(["tune", "--path", "/json"]);
+    let mut tune = Lab::spawn(tune);
+    let parent = format!("PPid:\t{}\n", tune.pid().as_raw_pid());
+    let status =
+        |process: &Path| std::fs::read_to_string(process.join("status")).unwrap_or_default();
+    let mut child = None;
+    eventually(async || {
+        let mut processes = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .map(|entry| entry.path());
+        child = processes.find(|process| status(process).contains(&parent));
+        child.is_some()
+    })
+    .await;
+
+    tune.signal(Signal::TERM);
+    assert_eq!(tune.exit().await.code(), Some(1));
+    let child = child.unwrap();
+    eventually(async || !child.exists() || status(&child).contains("zombie")).await;
+}

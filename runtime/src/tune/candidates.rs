@@ -1,0 +1,177 @@
+//! Which settings are worth measuring on this host. The planner has the last word on each.
+
+use std::fmt;
+
+use crate::config::{Environment, Model, Problem, Settings};
+use crate::plan::{Backend, Plan};
+
+/// Keeps a process under test on loopback, out of a running service's way, and quick to stop.
+const FIXED: [(&str, &str); 11] = [
+    ("BOSUN_LISTEN", "127.0.0.1:0"),
+    ("BOSUN_ADMIN_LISTEN", "127.0.0.1:0"),
+    ("BOSUN_DEBUG_LISTEN", "off"),
+    ("BOSUN_DRAIN_DELAY", "0s"),
+    ("BOSUN_DRAIN_TIMEOUT", "1s"),
+    ("BOSUN_LOG_FORMAT", "json"),
+    ("BOSUN_BOSS_THREADS", "auto"),
+    ("BOSUN_TLS_CERT", ""),
+    ("BOSUN_TLS_KEY", ""),
+    ("BOSUN_TLS_CLIENT_CA", ""),
+    ("BOSUN_TLS_CLIENT_AUTH", ""),
+];
+
+/// One way to run the service.
+#[derive(Debug)]
+pub(super) struct Candidate {
+    pub(super) plan: Plan,
+    /// `None` leaves it to the budget.
+    pub(super) workers: Option<usize>,
+    /// What its process gets on top of this one's environment.
+    pub(super) variables: Vec<(&'static str, String)>,
+}
+
+impl Candidate {
+    pub(super) fn is_default(&self) -> bool {
+        (self.plan.model, self.plan.backend, self.workers)
+            == (Model::BossWorker, Backend::Epoll, None)
+    }
+}
+
+impl fmt::Display for Candidate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Plan {
+            model,
+            backend,
+            workers,
+            ..
+        } = &self.plan;
+        f.pad(&match (model, workers.threads()) {
+            (Model::Single | Model::Pooled | Model::ThreadPerConnection, _) => {
+                format!("{model}, {backend}")
+            }
+            (_, 1) => format!("{model}, {backend}, 1 worker"),
+            (_, threads) => format!("{model}, {backend}, {threads} workers"),
+        })
+    }
+}
+
+/// Everything that will be measured.
+pub(crate) struct Lineup {
+    /// The default first.
+    pub(super) candidates: Vec<Candidate>,
+    /// What was left out, and why.
+    pub(super) notes: Vec<String>,
+    pub(super) cpus: usize,
+}
+
+impl Lineup {
+    /// `survey` loads the service's settings from an environment and plans for this host.
+    pub(crate) fn new(
+        options: &super::Options,
+        environment: &Environment,
+        survey: impl Fn(&Environment) -> Result<(Settings, Plan), Vec<Problem>>,
+    ) -> Result<Self, Vec<Problem>> {
+        let candidate = |model: Model, backend: Backend, workers: Option<usize>| {
+            let mut variables = Vec::from(FIXED.map(|(name, value)| (name, value.to_owned())));
+            variables.extend([
+                ("BOSUN_MODEL", model.to_string()),
+                ("BOSUN_IO", backend.to_string()),
+                (
+                    "BOSUN_WORKER_THREADS",
+                    workers.map_or("auto".into(), |count| count.to_string()),
+                ),
+            ]);
+            let (settings, plan) = survey(&environment.with(&variables))?;
+            if settings.tls.is_some() {
+                let advice =
+                    "tune measures without TLS; give it a settings file without the tls_ keys";
+                return Err(vec![settings.problem("BOSUN_TLS_CERT", advice)]);
+            }
+            if plan.max_connections < options.connections {
+                let advice = format!(
+                    "{model} takes {} connections here; ask for no more",
+                    plan.max_connections
+                );
+                return Err(vec![Problem::new(
+                    "--connections",
+                    &options.connections.to_string(),
+                    advice,
+                )]);
+            }
+            variables.extend([
+                // The `ready` line has the port.
+                (
+                    "BOSUN_LOG_FILTER",
+                    format!("{},bosun::app=info", settings.log_filter),
+                ),
+                ("BOSUN_ALLOW", "127.0.0.0/8".into()),
+                ("BOSUN_DENY", "0.0.0.0/32".into()),
+            ]);
+            Ok(Candidate {
+                plan,
+                workers,
+                variables,
+            })
+        };
+
+        let default = candidate(Model::BossWorker, Backend::Epoll, None)?;
+        let (budget, cpus) = (default.plan.workers.threads(), default.plan.cpus.len());
+        let mut lineup = Self {
+            candidates: vec![default],
+            notes: Vec::new(),
+            cpus,
+        };
+        for backend in [Backend::Epoll, Backend::IoUring] {
+            for (model, workers) in sensible(backend, budget) {
+                if lineup.candidates.iter().any(|known| {
+                    (known.plan.model, known.plan.backend, known.workers)
+                        == (model, backend, workers)
+                }) {
+                    continue;
+                }
+                match candidate(model, backend, workers) {
+                    Ok(candidate) => lineup.candidates.push(candidate),
+                    Err(problems) => lineup.notes.extend(
+                        problems
+                            .iter()
+                            .map(|problem| format!("Left out: {problem}")),
+                    ),
+                }
+            }
+        }
+        lineup.notes.sort();
+        lineup.notes.dedup();
+        Ok(lineup)
+    }
+}
+
+/// Each model that can use `backend`, with the whole budget, half of it, and one worker.
+fn sensible(backend: Backend, budget: usize) -> Vec<(Model, Option<usize>)> {
+    let mut counts = vec![None];
+    counts.extend(
+        [budget / 2, 1]
+            .into_iter()
+            .filter(|count| (1..budget).contains(count))
+            .map(Some),
+    );
+    counts.dedup();
+    let counts_for = |model| match (model, backend) {
+        (Model::ThreadPerConnection | Model::WorkStealing, Backend::IoUring) => Vec::new(),
+        (Model::Single | Model::Pooled | Model::ThreadPerConnection, _) => vec![None],
+        // With one reactor it is `pooled`.
+        (Model::Reuseport, _) => counts
+            .iter()
+            .copied()
+            .filter(|count| count.unwrap_or(budget) > 1)
+            .collect(),
+        (Model::BossWorker | Model::WorkStealing, _) => counts.clone(),
+    };
+    Model::ALL
+        .into_iter()
+        .flat_map(|model| {
+            counts_for(model)
+                .into_iter()
+                .map(move |count| (model, count))
+        })
+        .collect()
+}

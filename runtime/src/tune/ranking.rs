@@ -1,0 +1,117 @@
+//! Orders the measurements, and decides whether any difference is more than noise.
+
+use std::time::Duration;
+
+use super::candidates::Candidate;
+use super::tally::Tally;
+
+/// With a dozen candidates, one often leads every round by luck, but seldom by this much.
+const MARGIN: f64 = 1.05;
+/// A candidate that fails more of its requests than this is not recommended for its speed.
+const MAX_ERROR_SHARE: f64 = 0.01;
+
+/// One candidate's one measurement.
+pub(super) struct Round {
+    /// Successes a second.
+    pub(super) rate: f64,
+    pub(super) tally: Tally,
+    /// The service's.
+    pub(super) cpu: Duration,
+    /// How busy the load generator's threads were, from 0 to 1.
+    pub(super) generator_share: f64,
+}
+
+pub(super) struct Trial<'a> {
+    pub(super) candidate: &'a Candidate,
+    pub(super) rounds: Vec<Round>,
+}
+
+/// A candidate's rounds, summed up.
+pub(super) struct Standing<'a> {
+    pub(super) candidate: &'a Candidate,
+    pub(super) score: Score,
+    pub(super) tally: Tally,
+    pub(super) cpu: Duration,
+    pub(super) generator_share: f64,
+}
+
+/// Successes a second over the rounds, and the share of requests that failed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Score {
+    pub(super) worst: f64,
+    pub(super) median: f64,
+    pub(super) best: f64,
+    error_share: f64,
+}
+
+impl Score {
+    fn new(mut rates: Vec<f64>, error_share: f64) -> Self {
+        rates.sort_by(f64::total_cmp);
+        let last = rates.len() - 1;
+        let median = rates[last / 2].midpoint(rates[last.div_ceil(2)]);
+        Self {
+            worst: rates[0],
+            median,
+            best: rates[last],
+            error_share,
+        }
+    }
+
+    /// Whether even its worst round is clearly ahead of the other's best.
+    pub(super) fn beats(self, other: Self) -> bool {
+        self.worst > other.best * MARGIN
+            && self.error_share <= other.error_share.max(MAX_ERROR_SHARE)
+    }
+}
+
+/// The fastest first.
+pub(super) fn rank(trials: Vec<Trial<'_>>) -> Vec<Standing<'_>> {
+    let mut standings = Vec::from_iter(trials.into_iter().map(|Trial { candidate, rounds }| {
+        let mut tally = Tally::default();
+        rounds.iter().for_each(|round| tally.add(&round.tally));
+        Standing {
+            candidate,
+            score: Score::new(
+                rounds.iter().map(|round| round.rate).collect(),
+                tally.error_share(),
+            ),
+            tally,
+            cpu: rounds.iter().map(|round| round.cpu).sum(),
+            generator_share: rounds
+                .iter()
+                .map(|round| round.generator_share)
+                .sum::<f64>()
+                / rounds.len() as f64,
+        }
+    }));
+    standings.sort_by(|a, b| b.score.median.total_cmp(&a.score.median));
+    standings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_clear_and_honest_lead_beats_the_default() {
+        let default = Score::new(vec![100.0, 110.0, 90.0, 104.0], 0.0);
+        assert_eq!(default.median, 102.0);
+        for (case, rates, error_share, want) in [
+            ("ahead in every round", vec![130.0, 120.0, 125.0], 0.0, true),
+            (
+                "a higher median, but one slow round",
+                vec![150.0, 150.0, 105.0],
+                0.0,
+                false,
+            ),
+            ("ahead by a hair", vec![112.0, 113.0, 114.0], 0.0, false),
+            ("fast, and failing", vec![200.0, 200.0, 200.0], 0.05, false),
+        ] {
+            assert_eq!(
+                Score::new(rates, error_share).beats(default),
+                want,
+                "{case}"
+            );
+        }
+    }
+}
