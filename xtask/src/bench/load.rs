@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{BufRead, BufReader},
     process::{Command, Stdio},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -54,6 +54,7 @@ pub(super) fn h2load(server: &Server, path: &str, connections: usize) -> Command
     h2load
         .current_dir(server.kit.file(""))
         .arg(format!("--clients={connections}"))
+        .arg("--groups=X25519") // What browsers use. It would otherwise end up with P-384.
         .args(["--connection-inactivity-timeout=30", &server.url(path)]);
     h2load
 }
@@ -69,8 +70,9 @@ pub(super) fn timed(
 ) -> Result<Sample> {
     let log = server.kit.file("latencies");
     fs::write(&log, "")?;
+    let opening = connections * if server.setup.tls { 4000 } else { 150 };
     let mut running = h2load
-        .arg(format!("--warm-up-time={}ms", 150 + connections / 6))
+        .arg(format!("--warm-up-time={}ms", 100 + opening / 1000))
         .args([&format!("--duration={seconds}"), "--log-file=latencies"])
         .stdout(Stdio::piped())
         .start()?;
@@ -78,17 +80,19 @@ pub(super) fn timed(
     for line in BufReader::new(running.0.stdout.take().expect("it is piped")).lines() {
         let line = line?;
         if line.starts_with("Main benchmark duration is started") {
-            before = Some(server.cpu()?);
+            before = Some((Instant::now(), server.cpu()?));
             let open = server.open_files()?;
             ensure!(open > connections, "it has only {open} files open");
         } else if line.starts_with("Main benchmark duration is over") {
-            after = Some((server.cpu()?, server.kib()?));
+            after = Some((Instant::now(), server.cpu()?, server.kib()?));
         }
         output += &(line + "\n");
     }
     let said = || format!("h2load said:\n{output}");
-    let (before, (after, kib)) = before.zip(after).with_context(said)?;
-    let counts = read_h2load(&output).with_context(said)?;
+    let ((began, before), (ended, after, kib)) = before.zip(after).with_context(said)?;
+    let mut counts = read_h2load(&output).with_context(said)?;
+    // h2load divides by the time asked for, though with many connections it stops late.
+    counts.rate = counts.requests / (ended - began).as_secs_f64();
 
     // Up to 16 replies on each connection straddle the start of the timed part.
     let whole = body_bytes(&output).with_context(said)? / reply_bytes as f64;

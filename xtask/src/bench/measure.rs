@@ -43,7 +43,7 @@ impl<'a> Bench<'a> {
 
     /// A subject that fails is recorded as that, and the others carry on.
     pub(super) fn measure(&mut self, workload: &Workload, results: &mut Results) {
-        let rounds = match workload.work.is_long() {
+        let rounds = match workload.is_long() {
             true => self.rounds / 2 + 1,
             false => self.rounds,
         };
@@ -78,7 +78,9 @@ impl<'a> Bench<'a> {
             }
             Work::Crowd(connections) => {
                 let server = self.server(subject, setup)?;
-                server.greet()?;
+                server.check("/json", None, Some(GREETING))?;
+                // Long enough for each connection to be served several times.
+                let seconds = seconds.max(connections as u32 / 3000);
                 let mut h2load = load::h2load(server, "/json", connections);
                 h2load.arg("--h1");
                 load::timed(server, &mut h2load, connections, seconds, GREETING.len())
@@ -139,7 +141,7 @@ fn probe(server: &Server, beside: Beside, seconds: u32) -> Result<Sample> {
     server.check("/json", None, Some(GREETING))?;
     // A fixed amount of work, a little more than lasts the probe out. Stopping at a time instead
     // would leave out the jobs that a server has half done.
-    let millis = seconds as usize * 1000 + 400;
+    let millis = seconds as usize * 1000 + 250;
     let other = match beside {
         Beside::Nothing => None,
         Beside::Jobs => {
@@ -148,9 +150,10 @@ fn probe(server: &Server, beside: Beside, seconds: u32) -> Result<Sample> {
             Some((Metric::Jobs, h2load))
         }
         Beside::Handshakes => {
-            let mut h2load = load::h2load(server, "/json", millis);
-            h2load.arg(format!("--requests={millis}"));
-            h2load.args(["--rate=50", "--rate-period=50ms"]);
+            let clients = millis / 50 * 20;
+            let mut h2load = load::h2load(server, "/json", clients);
+            h2load.arg(format!("--requests={clients}"));
+            h2load.args(["--rate=20", "--rate-period=50ms"]);
             Some((Metric::Handshakes, h2load))
         }
     };

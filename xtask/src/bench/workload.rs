@@ -44,10 +44,14 @@ pub(super) enum Beside {
     Handshakes,
 }
 
-impl Work {
-    /// Whether a run takes several seconds. Such workloads get fewer rounds.
-    pub(super) fn is_long(self) -> bool {
-        matches!(self, Self::Crowd(_) | Self::Probe(_) | Self::Idle)
+impl Workload {
+    /// Whether it, or one that it is compared with, takes seconds a run. Those get fewer rounds.
+    pub(super) fn is_long(&self) -> bool {
+        match self.work {
+            Work::Crowd(_) => !self.setup.tls,
+            Work::Probe(_) | Work::Idle => true,
+            _ => false,
+        }
     }
 }
 
@@ -89,7 +93,7 @@ pub(super) fn all() -> Vec<Workload> {
         ("reconnect", "`GET /json`, a new connection for each request",
             with_axum(), one, Work::Reconnect),
         ("tls", "`GET /json` over TLS, 64 connections",
-            with_axum(), setup(1, 1, true), json(64)),
+            with_axum(), setup(1, 1, true), Work::Crowd(64)),
         ("calm", "Established TLS connections, alone",
             handshaking(), setup(2, 1, true), Work::Probe(Beside::Nothing)),
         ("storm", "Established TLS connections, beside a handshake storm",
