@@ -117,9 +117,12 @@ fn read_toml(path: &str) -> Result<Dict, String> {
     Toml::from_str(&text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
         let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        let cause = match error.message() {
-            "" => "unexpected character".to_owned(),
-            message => message.replace('\n', ", "),
+        let culprit = text.get(offset..).and_then(|rest| rest.chars().next());
+        let cause = match (culprit, error.message()) {
+            // Pasted from a document, it looks just like a space or a quote.
+            (Some(c), _) if !c.is_ascii() => format!("retype the character U+{:04X}", u32::from(c)),
+            (_, "") => "a control character, or a line that ends in CR alone".to_owned(),
+            (_, message) => message.replace('\n', ", "),
         };
         format!("line {line} is not TOML ({cause}); write lines like `idle_timeout = \"90s\"`, with text in quotes")
     })

@@ -235,6 +235,9 @@ fn a_bad_file_is_named_with_the_key_or_line() {
         ("[tls]\ncert = 'x'", "did you mean tls_cert"),
         ("cost = 4", "go under [app]"),
         ("app = 4", "is not a table"),
+        ("model =\u{a0}'single'", "U+00A0"),
+        ("model = “single”", "U+201C"),
+        ("# threads\rmodel = 'single'", "CR alone"),
         (
             "[app]\ncost = 4",
             "app.cost: is not one of this service's settings",
