@@ -1,0 +1,30 @@
+//! The shop's products and their stock, over gRPC.
+
+mod grpc;
+pub mod proto;
+mod settings;
+mod stock;
+
+use crate::{proto::catalog_server::CatalogServer, settings::Settings, stock::Stock};
+
+/// What the service declares before it starts.
+pub fn service() -> bosun::Service {
+    bosun::service!()
+        .alias("database_url", "DATABASE_URL")
+        .command("migrate", "Apply the migrations", migrate)
+}
+
+/// Runs once, before the service is ready.
+pub async fn setup(app: &mut bosun::App, settings: Settings) -> bosun::Result<()> {
+    let stock = Stock(bosun::postgres::pool(app, &settings.database_url)?);
+    app.grpc(CatalogServer::new(stock));
+    app.grpc_reflection(proto::DESCRIPTORS);
+    Ok(())
+}
+
+async fn migrate(settings: Settings, args: Vec<String>) -> bosun::Result<()> {
+    if !args.is_empty() {
+        return Err(bosun::Error::invalid("migrate takes no arguments"));
+    }
+    bosun::postgres::migrate(sqlx::migrate!(), &settings.database_url).await
+}

@@ -1,0 +1,5 @@
+//! Starts the service. `--help` lists its commands and settings.
+
+fn main() -> std::process::ExitCode {
+    checkout::service().run(checkout::setup)
+}
