@@ -2,6 +2,7 @@
 
 pub(crate) mod clock;
 pub(crate) mod files;
+pub(crate) mod heap;
 pub(crate) mod socket;
 pub(crate) mod stack;
 pub(crate) mod thread;
