@@ -23,6 +23,8 @@ pub(super) struct Connection {
     pub(super) head_due: AtomicMoment,
     /// The socket took no more at the last write.
     pub(super) write_blocked: AtomicBool,
+    /// The wire is to send an HTTP/2 GOAWAY of its own, at the next flush.
+    pub(super) notice_due: AtomicBool,
     /// An HTTP/1 request's body was left unread, so the connection cannot carry another.
     pub(super) body_unread: AtomicBool,
 }
@@ -41,6 +43,7 @@ impl Connection {
             expires: age.map_or(Moment::NEVER, |age| admitted.accepted + age.mul_f64(jitter)),
             head_due: AtomicMoment::new(Moment::NEVER),
             write_blocked: AtomicBool::new(false),
+            notice_due: AtomicBool::new(false),
             body_unread: AtomicBool::new(false),
             server,
         })

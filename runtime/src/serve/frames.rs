@@ -3,6 +3,11 @@
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
+/// A GOAWAY that refuses no stream: it has the highest stream id, and no error.
+pub(super) const NOTICE: &[u8] = &[
+    0, 0, 8, 7, 0, 0, 0, 0, 0, 0x7f, 0xff, 0xff, 0xff, 0, 0, 0, 0,
+];
+
 /// Whether a connection that begins with these bytes speaks HTTP/2, once that is clear.
 pub(super) fn starts_http2(bytes: &[u8]) -> Option<bool> {
     if bytes.starts_with(PREFACE) {

@@ -22,6 +22,8 @@ use crate::os::clock::Moment;
 const MAX_STREAMS: u32 = 256;
 /// The longest that GOAWAY waits for a moment with no open stream.
 const GAP_WAIT: Duration = Duration::from_secs(1);
+/// How long a client has, after the first GOAWAY, to send the requests that it had queued.
+const NOTICE: Duration = Duration::from_millis(500);
 /// How long a client with no open stream has to acknowledge GOAWAY.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -60,8 +62,8 @@ pub(super) async fn serve(mut wire: Wire, connection: Arc<Connection>, head_due:
             }
             // Before hyper is polled, so that GOAWAY shares a write with the last response.
             if matches!(stage, Stage::Choosing(_)) && (!link.is_busy() || order >= Order::Leave) {
-                stage = Stage::Going(Moment::now());
-                http.as_mut().graceful_shutdown();
+                stage = Stage::Warned(Moment::now());
+                connection.notice_due.store(true, Relaxed);
             }
             if let Poll::Ready(result) = http.as_mut().poll(cx) {
                 if let Err(error) = result {
@@ -83,6 +85,7 @@ pub(super) async fn serve(mut wire: Wire, connection: Arc<Connection>, head_due:
             let due = match stage {
                 Stage::Serving => connection.expires.min(idle_since + settings.idle_timeout),
                 Stage::Choosing(since) => since + GAP_WAIT,
+                Stage::Warned(since) => since + NOTICE,
                 Stage::Going(since) if unsent.any() => idle_since.max(since) + settings.io_timeout,
                 Stage::Going(since) => idle_since.max(since) + FAREWELL,
             };
@@ -91,6 +94,11 @@ pub(super) async fn serve(mut wire: Wire, connection: Arc<Connection>, head_due:
                 _ if head_due < due => return Poll::Ready(()),
                 Stage::Serving => Stage::Choosing(Moment::now()),
                 Stage::Choosing(_) => {
+                    connection.notice_due.store(true, Relaxed);
+                    Stage::Warned(Moment::now())
+                }
+                Stage::Warned(_) => {
+                    connection.notice_due.store(false, Relaxed);
                     http.as_mut().graceful_shutdown();
                     Stage::Going(Moment::now())
                 }
@@ -108,6 +116,9 @@ enum Stage {
     /// Waiting for a gap between calls. hyper's client, and so tonic's, fails the next call that it
     /// is given if GOAWAY reaches it during one.
     Choosing(Moment),
+    /// GOAWAY with no ping. The h2 crate's client answers a ping ahead of the requests that it has
+    /// queued, and the server would take that answer to mean that no more are coming.
+    Warned(Moment),
     /// GOAWAY, a ping, and GOAWAY again, so requests already on their way are still served.
     Going(Moment),
 }

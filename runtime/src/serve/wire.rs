@@ -17,7 +17,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 
 use super::alarm::Alarm;
 use super::connection::Connection;
-use super::frames::Frames;
+use super::frames::{Frames, NOTICE};
 use crate::net::{Order, Roster, Slot, Transport};
 use crate::os::clock::Moment;
 use crate::os::socket;
@@ -28,6 +28,8 @@ pub(super) struct Wire {
     ahead: Bytes,
     /// Present on HTTP/2.
     frames: Option<Box<Frames>>,
+    /// What is left to write of a [`NOTICE`]. Nothing else may be written before it.
+    notice: &'static [u8],
     blocked: Option<Blocked>,
     alarm: Alarm,
     connection: Arc<Connection>,
@@ -48,6 +50,7 @@ impl Wire {
             transport,
             ahead: Bytes::new(),
             frames: None,
+            notice: &[],
             blocked: None,
             alarm: Alarm::default(),
             connection,
@@ -99,6 +102,18 @@ impl Wire {
         while Moment::now() < end && self.read_ahead(Moment::now() + Roster::QUIET).await {
             self.ahead.clear();
         }
+    }
+
+    #[inline]
+    fn poll_notice(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.notice.is_empty() {
+            let write = self.transport.poll_write(cx, &[IoSlice::new(self.notice)]);
+            match ready!(self.timed(cx, write))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                count => self.notice = &self.notice[count..],
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// Passes on a write's result, or fails it if the peer has taken nothing for too long.
@@ -214,6 +229,7 @@ impl AsyncWrite for Wire {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        ready!(self.poll_notice(cx))?;
         let write = self.transport.poll_write(cx, bufs);
         self.timed(cx, write)
     }
@@ -224,6 +240,12 @@ impl AsyncWrite for Wire {
 
     #[inline]
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // The h2 crate flushes only between frames.
+        if self.connection.notice_due.load(Relaxed) {
+            self.connection.notice_due.store(false, Relaxed);
+            self.notice = NOTICE;
+        }
+        ready!(self.poll_notice(cx))?;
         let flush = self.transport.poll_flush(cx);
         self.timed(cx, flush)
     }

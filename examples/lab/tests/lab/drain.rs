@@ -80,6 +80,24 @@ fn busy_http2_clients_lose_no_request() {
     });
 }
 
+/// The h2 crate's client would answer the ping first, and have its queued requests refused.
+#[test]
+fn the_first_goaway_comes_without_a_ping() {
+    in_every_model(async |model| {
+        let mut lab = model.lab(&PATIENT).await;
+        let mut client = Frames::connect(lab.addr).await;
+        client.get(1, "/json").await.unwrap();
+        client.until(|frame| frame.ends(1)).await;
+        lab.signal(Signal::TERM);
+        for kind in [Frame::GOAWAY, Frame::GOAWAY, Frame::PING, Frame::GOAWAY] {
+            let parting = |frame: &Frame| matches!(frame.kind, Frame::GOAWAY | Frame::PING);
+            assert_eq!(client.until(parting).await.kind, kind);
+        }
+        drop(client);
+        lab.stopped().await;
+    });
+}
+
 #[test]
 fn connections_still_in_the_accept_queue_are_served() {
     in_every_model(async |model| {
