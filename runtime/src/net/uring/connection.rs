@@ -100,7 +100,8 @@ impl Connection {
             closed: false,
             inbox: Vec::new(),
             consumed: 0,
-            input: Input::Idle,
+            // A request is usually there already. If it is the only one, nothing is ever armed.
+            input: Input::Readable,
             bulk: false,
             reader: None,
             outbox: Vec::new(),

@@ -9,6 +9,8 @@ use std::time::Duration;
 use std::{io, mem};
 
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::task::yield_now;
 
 use super::kernel::Kernel;
 use super::proactor::Proactor;
@@ -40,7 +42,15 @@ impl Ring {
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         let completions = self.with(|proactor| proactor.shared.kernel.watch());
         let completions = completions.expect("the ring's descriptor could not join the reactor");
+        let runtime = Handle::current().metrics();
+        let mut yielded = false;
         poll_fn(|cx| {
+            // Tasks woken by other threads, as pool jobs' callers are, wait in a queue that tokio
+            // serves after this task's. Unless this stands back, each gets a submission of its own.
+            yielded = !yielded && runtime.global_queue_depth() > 0;
+            if yielded && pin!(yield_now()).poll(cx).is_pending() {
+                return Poll::Pending;
+            }
             // Cleared before the turn, so that a completion which misses it wakes this again.
             while let Poll::Ready(Ok(mut ready)) = completions.poll_read_ready(cx) {
                 ready.clear_ready();

@@ -204,6 +204,30 @@ fn a_reactor_that_never_parks_still_submits() {
 }
 
 #[test]
+fn tasks_woken_by_another_thread_share_a_submission() {
+    on_reactor(FOR_EVER, async |ring| {
+        let runtime = tokio::runtime::Handle::current();
+        let (streams, peers): (Vec<_>, Vec<_>) = (0..8).map(|_| connect(ring)).unzip();
+        yield_now().await;
+        let write = |mut stream: Stream| {
+            let ring = ring.clone();
+            runtime.spawn(async move {
+                stream.write_u8(1).await.unwrap();
+                let waiting = ring.with(|proactor| {
+                    let connections = proactor.connections.iter();
+                    connections.filter(|(_, each)| each.has_unsent()).count()
+                });
+                (waiting, stream)
+            })
+        };
+        let spawn_all = || streams.into_iter().map(write).collect::<Vec<_>>();
+        let tasks = std::thread::scope(|scope| scope.spawn(spawn_all).join().unwrap());
+        let (waiting, _stream) = join_all(tasks).await.pop().unwrap().unwrap();
+        assert_eq!(waiting, peers.len());
+    });
+}
+
+#[test]
 fn a_new_driver_carries_on_where_the_last_was_dropped() {
     let ring = Ring::new().unwrap();
     let runtime = Builder::new_current_thread().enable_all().build().unwrap();
