@@ -85,12 +85,15 @@ fn start(binary: &Path) -> Result<(Background, String)> {
     let mut log = BufReader::new(service.0.stdout.take().context("no log")?);
     let mut line = String::new();
     while log.read_line(&mut line)? > 0 {
-        print!("{line}");
         let event: Value = serde_json::from_str(&line)?;
         if event["message"] == "ready" {
             let address = event["listen"].as_str().context("no address")?;
             thread::spawn(move || io::copy(&mut log, &mut io::stdout()));
             return Ok((service, address.to_owned()));
+        }
+        // The rest of a good start repeats the plan.
+        if event["level"] != "INFO" {
+            print!("{line}");
         }
         line.clear();
     }
