@@ -1,6 +1,7 @@
 //! Publishes the OpenAPI document that [utoipa] derives from a service's handlers.
 
 use axum::Router;
+use http::StatusCode;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, Response};
 use utoipa::{PartialSchema, ToSchema};
@@ -31,7 +32,9 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 /// ```
 pub fn publish(api: OpenApiRouter) -> Router {
     let (router, mut document) = api.split_for_parts();
-    describe_errors(&mut document);
+    // What utoipa makes of a package that has no licence.
+    document.info.license.take_if(|it| it.name.is_empty());
+    complete_responses(&mut document);
     // Relative to the page, so that it also works below an ingress's path prefix.
     let config = Config::from("../openapi.json")
         .use_base_layout()
@@ -56,21 +59,29 @@ struct Problem {
     request_id: Option<String>,
 }
 
-fn describe_errors(document: &mut OpenApi) {
+fn complete_responses(document: &mut OpenApi) {
     let schemas = &mut document.components.get_or_insert_default().schemas;
     schemas.insert(Problem::name().into(), Problem::schema());
-    let problem = Content::new(Some(Ref::from_schema_name(Problem::name())));
+    let problem = RefOr::T(Content::new(Some(Ref::from_schema_name(Problem::name()))));
 
     for operation in document.paths.paths.values_mut().flat_map(operations) {
         let responses = &mut operation.responses.responses;
         let default = responses.entry("default".into());
         default.or_insert_with(|| Response::new("The request failed.").into());
         for (status, response) in responses {
-            if (status == "default" || status.starts_with(['4', '5']))
-                && let RefOr::T(Response { content, .. }) = response
-                && content.is_empty()
-            {
-                content.insert("application/problem+json".into(), RefOr::T(problem.clone()));
+            let RefOr::T(response) = response else {
+                continue;
+            };
+            // OpenAPI 3.1 requires a description, and utoipa does not.
+            if response.description.is_empty() {
+                let code = status.parse::<StatusCode>().ok();
+                let reason = code.and_then(|code| code.canonical_reason());
+                response.description = reason.unwrap_or(status).into();
+            }
+            let failure = status == "default" || status.starts_with(['4', '5']);
+            if failure && response.content.is_empty() {
+                let media_type = "application/problem+json".into();
+                response.content.insert(media_type, problem.clone());
             }
         }
     }
@@ -95,7 +106,7 @@ fn operations(path: &mut PathItem) -> impl Iterator<Item = &mut Operation> {
 #[cfg(test)]
 mod tests {
     use axum::body::{Body, to_bytes};
-    use http::{Request, StatusCode};
+    use http::Request;
     use serde_json::{Value, json};
     use tower::ServiceExt;
     use utoipa_axum::routes;
@@ -132,6 +143,7 @@ mod tests {
         assert_eq!(responses["default"]["content"], problem);
         assert_eq!(responses["404"]["content"], problem);
         assert_eq!(responses["204"]["content"], Value::Null);
+        assert_eq!(responses["204"]["description"], "No Content");
         assert_ne!(responses["409"]["content"], problem);
     }
 
