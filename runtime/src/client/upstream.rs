@@ -23,7 +23,7 @@ pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// let reports = bosun::client::Upstream::new("reports:8080")
 ///     .timeout(Duration::from_secs(120))
 ///     .http()?;
-/// # bosun::Result::Ok(())
+/// # Ok::<(), bosun::Error>(())
 /// ```
 #[derive(Clone)]
 #[must_use = "finish it with `.grpc()` or `.http()`"]

@@ -2,6 +2,7 @@
 
 mod balancing;
 mod calls;
+mod metrics;
 mod propagation;
 mod tls;
 
