@@ -8,7 +8,8 @@ use tonic::Code;
 use tonic_health::pb::health_check_response::ServingStatus;
 
 use crate::support::{
-    self, Gate, Http1, Http2, Lab, eventually, health, in_every_model, message, ms, probe, serve,
+    self, Gate, Http1, Http2, Lab, Tally, eventually, health, in_every_model, message, ms, probe,
+    serve,
 };
 
 #[tokio::test]
@@ -56,30 +57,29 @@ fn requests_in_flight_are_bounded_and_health_is_never_shed() {
         let service = serve(&model.vars(&[("BOSUN_MAX_REQUESTS", "8")]), routes).await;
         let addr = service.addr();
 
-        // One at a time: reactors that look at the count in the same instant may each admit one.
-        let mut holders = Vec::new();
-        for count in 1..=8 {
-            let mut holder = Http1::connect(addr).await;
-            holder.begin("GET /hold", &[]).await.unwrap();
-            gate.entered.reached(count).await;
-            holders.push(holder);
-        }
-        // The last is counted once its handler has yielded.
-        eventually(async || support::get(addr, "/json").await.status == 503).await;
-        support::get(addr, "/hold").await.assert_refused();
-        let http2 = Http2::connect(addr).await;
-        http2.get("/hold").await.assert_refused();
-        let refusal = LabClient::new(service.grpc()).echo(message("", 0)).await;
-        assert_eq!(refusal.unwrap_err().code(), Code::Unavailable);
+        // All at once, so that reactors race for the last places.
+        let answered = Tally::default();
+        let hold = async |_| {
+            let reply = support::get(addr, "/hold").await;
+            answered.add();
+            reply
+        };
+        let (replies, ()) = tokio::join!(join_all((0..64).map(hold)), async {
+            gate.entered.reached(8).await;
+            answered.reached(64 - 8).await;
+            support::get(addr, "/json").await.assert_refused();
+            let http2 = Http2::connect(addr).await;
+            http2.get("/json").await.assert_refused();
+            let refusal = LabClient::new(service.grpc()).echo(message("", 0)).await;
+            assert_eq!(refusal.unwrap_err().code(), Code::Unavailable);
 
-        let status = health(service.grpc(), "").await.unwrap();
-        assert_eq!(status, ServingStatus::Serving);
-        assert_eq!(probe(&service, "/readyz").await, 200);
-
-        gate.open();
-        for mut holder in holders {
-            holder.reply().await.unwrap().ok();
-        }
+            let status = health(service.grpc(), "").await.unwrap();
+            assert_eq!(status, ServingStatus::Serving);
+            assert_eq!(probe(&service, "/readyz").await, 200);
+            assert_eq!(gate.entered.count(), 8);
+            gate.open();
+        });
+        assert_eq!(replies.iter().filter(|r| r.status == 200).count(), 8);
         support::get(addr, "/json").await.ok();
     });
 }
@@ -94,7 +94,7 @@ async fn every_way_a_request_ends_frees_its_place() {
     let _stream: Http1 = client.open("/stream").await;
     let abandoned = lab.ask("/handler/100000").await;
     lab.logged("work started").await;
-    eventually(async || lab.get("/json").await.status == 503).await;
+    lab.get("/json").await.assert_refused();
     drop(abandoned);
     eventually(async || lab.get("/json").await.status == 200).await;
 }

@@ -100,6 +100,10 @@ async fn head_and_http_1_0_requests_are_served() {
     let head = client.head().await.unwrap();
     assert_eq!(head.header("content-length"), Some("13"));
 
+    let (response, _) = lab.http2().await.begin("HEAD /panic", &[]).await;
+    let own_answer = Http2::reply(response).await.unwrap();
+    assert_eq!((own_answer.status, own_answer.text()), (500, ""));
+
     // Shorter than HTTP/2's preface, so telling the protocols apart must not wait for more.
     let mut client = lab.http1().await;
     client.send("GET /json HTTP/1.0\r\n\r\n").await.unwrap();

@@ -33,7 +33,7 @@ impl Http2 {
         Self(requests)
     }
 
-    /// Sends the head of a request such as `GET /json`. Only a `GET` ends there.
+    /// Sends the head of a request such as `GET /json`. Only a `POST` stays open for a body.
     pub(crate) async fn begin(
         &self,
         request: &str,
@@ -46,7 +46,7 @@ impl Http2 {
             head = head.header(*name, *value);
         }
         let mut requests = soon(self.0.clone().ready()).await.unwrap();
-        let stream = requests.send_request(head.body(()).unwrap(), method == "GET");
+        let stream = requests.send_request(head.body(()).unwrap(), method != "POST");
         stream.unwrap()
     }
 
