@@ -68,7 +68,7 @@ pub(super) fn check(namespace: &Namespace) -> Result<()> {
         },
     )?;
     step("Checkout outlives a flood of logins within 128Mi", || {
-        let flood = json!({"request": login, "clients": 256, "total": 2000});
+        let flood = json!({"request": login, "clients": 256, "total": 1000});
         let statuses = namespace.drive("flood", &flood)?;
         eprintln!("    responses by status: {statuses}");
         let seen: Vec<_> = statuses

@@ -6,7 +6,7 @@ use axum::{
     http::{StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
-use bosun::Result;
+use bosun::{Error, Result};
 use serde::{Deserialize, Serialize};
 use utoipa::{
     IntoParams, OpenApi, ToSchema,
@@ -113,8 +113,9 @@ async fn list_products(
 struct NewOrder {
     #[schema(pattern = "^[a-z0-9-]{1,32}$", example = "rope")]
     sku: String,
-    #[schema(minimum = 1, maximum = 100)]
-    quantity: i32,
+    // JSON Schema counts `2.0` as an integer, and serde would refuse it as one.
+    #[schema(value_type = i32, minimum = 1, maximum = 100)]
+    quantity: f64,
     /// The account's password, again.
     #[schema(min_length = 8, max_length = 128, example = "correct horse")]
     password: String,
@@ -133,8 +134,12 @@ async fn place_order(
     customer: Customer,
     Json(new): Json<NewOrder>,
 ) -> Result<(StatusCode, Json<Order>)> {
+    if new.quantity.fract() != 0.0 {
+        return Err(Error::invalid("quantity is a whole number"));
+    }
     shop.accounts.confirm(&customer, new.password).await?;
-    let order = shop.orders.place(customer, new.sku, new.quantity).await?;
+    let quantity = new.quantity as i32;
+    let order = shop.orders.place(customer, new.sku, quantity).await?;
     match order.state {
         OrderState::Pending => Ok((StatusCode::ACCEPTED, Json(order))),
         _ => Ok((StatusCode::CREATED, Json(order))),

@@ -92,8 +92,8 @@ impl Shop {
     }
 }
 
-fn order(sku: &str, quantity: i32) -> Value {
-    json!({"sku": sku, "quantity": quantity, "password": PASSWORD})
+fn order(sku: &str, quantity: impl Into<Value>) -> Value {
+    json!({"sku": sku, "quantity": quantity.into(), "password": PASSWORD})
 }
 
 async fn answer(request: RequestBuilder) -> Result<(StatusCode, Value)> {
@@ -146,8 +146,10 @@ async fn refusals_are_problem_documents_that_say_why() -> Result<()> {
         ("/sessions", account("nobody", PASSWORD), 401, "wrong"),
         ("/orders", impostor, 403, "wrong"),
         ("/orders", order("rope", 0), 400, "quantity"),
+        ("/orders", order("rope", 1.5), 400, "whole number"),
+        ("/orders", order("rope", 1e30), 400, "from 1 to 100"),
         ("/orders", order("kraken", 1), 404, "no such product"),
-        ("/orders", order("anchor", 6), 409, "only 5 left"),
+        ("/orders", order("anchor", 6.0), 409, "only 5 left"),
     ] {
         let (got, problem) = answer(shop.post(path, &body)).await?;
         assert_eq!(
