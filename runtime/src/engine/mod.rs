@@ -13,6 +13,7 @@ mod pools;
 mod pulse;
 mod supervisor;
 mod threads;
+mod trim;
 mod watchdog;
 mod workers;
 
@@ -89,6 +90,7 @@ impl Engine {
         let workers = Workers::start(&crew, if has_boss { &[] } else { &listeners })?;
         tokio::spawn(Watchdog::new(&crew, workers.watched()).run());
         tokio::spawn(masks::restore(crew.plan.cpus.clone(), workers.pinned()));
+        tokio::spawn(trim::after_crowds(Arc::clone(&crew.stats)));
         if has_boss {
             let balancer = Arc::new(Balancer::new(&crew));
             if workers.own_their_connections() {

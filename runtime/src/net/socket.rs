@@ -3,7 +3,6 @@
 //! Invariant: a socket crosses threads only while [`Socket::Loose`]. A tokio stream stays tied to
 //! the runtime that registered it, and would go on waking through the boss.
 
-use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::mem;
 use std::net::SocketAddr;
@@ -136,27 +135,16 @@ impl AsyncWrite for Socket {
         on_stream!(self.get_mut(), poll_write(cx, buf))
     }
 
-    /// `send` is cheaper than `writev` by more than it costs to join a small reply's parts.
     #[inline]
     fn poll_write_vectored(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        const SMALL: usize = 4096;
-        thread_local! {
-            static JOINED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-        }
-        match (self.get_mut(), bufs) {
-            (socket, [only]) => on_stream!(socket, poll_write(cx, only)),
-            (Self::Epoll(stream), _) if bufs.iter().map(|b| b.len()).sum::<usize>() <= SMALL => {
-                JOINED.with_borrow_mut(|joined| {
-                    joined.clear();
-                    bufs.iter().for_each(|buf| joined.extend_from_slice(buf));
-                    Pin::new(stream).poll_write(cx, joined)
-                })
-            }
-            (socket, _) => on_stream!(socket, poll_write_vectored(cx, bufs)),
+        match bufs {
+            // `send` is cheaper than `writev`.
+            [only] => on_stream!(self.get_mut(), poll_write(cx, only)),
+            _ => on_stream!(self.get_mut(), poll_write_vectored(cx, bufs)),
         }
     }
 

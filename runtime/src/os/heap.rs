@@ -1,4 +1,4 @@
-//! Keeps glibc's allocator from hoarding large blocks.
+//! Keeps glibc's allocator from hoarding memory.
 #![allow(unsafe_code)]
 
 /// Makes large blocks go back to the kernel as soon as they are freed.
@@ -15,5 +15,14 @@ pub(crate) fn return_large_blocks() {
             // Fixing the one limit stops the other from adapting; this is glibc's own ratio.
             libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * LARGE);
         }
+    }
+}
+
+/// Gives the kernel the free pages that lie between live blocks. It locks each heap in turn.
+pub(crate) fn trim() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` takes no pointers, and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }

@@ -1,21 +1,23 @@
 //! What a connection's I/O object, protocol loop and requests know in common.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
 
 use super::Server;
 use crate::net::{Admitted, Link, Order, Slot};
 use crate::os::clock::{AtomicMoment, Moment};
+use crate::stats::WorkerStats;
 
 pub(super) struct Connection {
     pub(super) server: Arc<Server>,
     pub(super) link: Arc<Link>,
     pub(super) worker: usize,
     pub(super) peer: SocketAddr,
-    pub(super) local: Option<SocketAddr>,
+    /// Looked up for HTTP/2 alone, since only gRPC asks and it costs a system call.
+    pub(super) local: OnceLock<SocketAddr>,
     pub(super) tls: Option<Box<TlsConnectInfo<TcpConnectInfo>>>,
     /// When it reaches its maximum age.
     pub(super) expires: Moment,
@@ -38,7 +40,7 @@ impl Connection {
             link: Arc::clone(&slot.link),
             worker: slot.worker,
             peer: admitted.peer,
-            local: admitted.transport.local_addr(),
+            local: OnceLock::new(),
             tls: admitted.transport.tls_info().map(Box::new),
             expires: age.map_or(Moment::NEVER, |age| admitted.accepted + age.mul_f64(jitter)),
             head_due: AtomicMoment::new(Moment::NEVER),
@@ -47,6 +49,11 @@ impl Connection {
             body_unread: AtomicBool::new(false),
             server,
         })
+    }
+
+    #[inline]
+    pub(super) fn stats(&self) -> &WorkerStats {
+        &self.server.stats.workers[self.worker]
     }
 
     /// Whether the client should take later requests to a new connection.

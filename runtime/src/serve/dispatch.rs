@@ -35,6 +35,7 @@ pub(super) struct Dispatch {
 
 impl Dispatch {
     pub(super) fn new(connection: &Arc<Connection>, unsent: Unsent) -> Self {
+        connection.stats().buffered.increment();
         Self {
             connection: Arc::clone(connection),
             http: RefCell::new(connection.server.http[connection.worker].clone()),
@@ -46,6 +47,9 @@ impl Dispatch {
     fn call_http(&self, mut request: Request<Incoming>, context: &Arc<RequestContext>) -> Handler {
         let connection = &self.connection;
         let extensions = request.extensions_mut();
+        if extensions.is_empty() {
+            *extensions = connection.server.roomy_extensions.clone();
+        }
         extensions.insert(ConnectInfo(connection.peer));
         if let Some(chain) = connection.tls.as_ref().and_then(|tls| tls.peer_certs()) {
             extensions.insert(PeerCertificates(chain));
@@ -68,7 +72,7 @@ impl Dispatch {
         let connection = &self.connection;
         let extensions = request.extensions_mut();
         extensions.insert(TcpConnectInfo {
-            local_addr: connection.local,
+            local_addr: connection.local.get().copied(),
             remote_addr: Some(connection.peer),
         });
         if let Some(tls) = &connection.tls {
@@ -78,6 +82,13 @@ impl Dispatch {
         Handler::Grpc {
             future: connection.server.grpc.call(request),
         }
+    }
+}
+
+/// hyper drops its service together with its buffers.
+impl Drop for Dispatch {
+    fn drop(&mut self) {
+        self.connection.stats().buffered.decrement();
     }
 }
 

@@ -18,7 +18,8 @@ use super::grpc;
 use crate::error::Error;
 use crate::os::clock::Moment;
 
-/// On HTTP/2 a large body is handed over in pieces, so that a client's progress can be seen.
+/// A large body is handed over in pieces, so that HTTP/1 copies little of it at a time and an
+/// HTTP/2 client's progress can be seen.
 const PIECE: usize = 64 * 1024;
 
 type Polled = Poll<Option<Result<Frame<Chunk>, BoxError>>>;
@@ -46,47 +47,42 @@ impl Download {
 
     #[inline]
     fn poll_body(&mut self, cx: &mut Context<'_>) -> Result<Polled, Panicked> {
-        let polled = self
-            .exchange
-            .run(|| Pin::new(&mut self.body).poll_frame(cx))?;
-        let chunk = |bytes| Chunk {
-            bytes,
-            _unsent: self.unsent.clone(),
+        let polled = if self.rest.is_empty() {
+            let body = Pin::new(&mut self.body);
+            self.exchange.run(|| body.poll_frame(cx))?
+        } else {
+            Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.rest)))))
+        };
+        let piece = |mut bytes: Bytes| {
+            if bytes.len() > PIECE {
+                self.rest = bytes.split_off(PIECE);
+            }
+            Chunk {
+                bytes,
+                _unsent: self.unsent.clone(),
+            }
         };
         Ok(polled
-            .map_ok(|frame| frame.map_data(chunk))
+            .map_ok(|frame| frame.map_data(piece))
             .map_err(Into::into))
     }
 
     #[inline]
     fn poll_http(&mut self, cx: &mut Context<'_>) -> Polled {
         // The status has gone out. Failing the body is the only way left to tell the client.
-        self.poll_body(cx)
-            .unwrap_or_else(|Panicked| Poll::Ready(Some(Err("the response panicked".into()))))
-    }
-
-    fn poll_http2(&mut self, cx: &mut Context<'_>) -> Polled {
-        AWAITING.set(Some(Awaiting::Handler));
-        if self.rest.is_empty() {
-            let frame = ready!(self.poll_http(cx));
-            match frame.map(|frame| frame.map(Frame::into_data)) {
-                Some(Ok(Ok(chunk))) => self.rest = chunk.bytes,
-                Some(Ok(Err(trailers))) => return Poll::Ready(Some(Ok(trailers))),
-                Some(Err(error)) => return Poll::Ready(Some(Err(error))),
-                None => return Poll::Ready(None),
-            }
-        }
-        AWAITING.set(Some(Awaiting::Peer));
-        Poll::Ready(Some(Ok(Frame::data(Chunk {
-            bytes: self.rest.split_to(self.rest.len().min(PIECE)),
-            _unsent: self.unsent.clone(),
-        }))))
+        let failed = |Panicked| Poll::Ready(Some(Err("the response panicked".into())));
+        let polled = self.poll_body(cx).unwrap_or_else(failed);
+        AWAITING.set(Some(match polled {
+            Poll::Ready(_) => Awaiting::Peer,
+            Poll::Pending => Awaiting::Handler,
+        }));
+        polled
     }
 
     fn poll_grpc(&mut self, cx: &mut Context<'_>) -> Polled {
         let deadline = self.exchange.context().deadline();
-        // A stream that is always ready would never reach the alarm.
-        if deadline != Moment::NEVER && deadline <= Moment::now() {
+        // A stream that is always ready would never reach the alarm. A message is not cut short.
+        if self.rest.is_empty() && deadline != Moment::NEVER && deadline <= Moment::now() {
             return self.fail_grpc(Error::timed_out());
         }
         let frame = match self.poll_body(cx) {
@@ -133,8 +129,6 @@ impl http_body::Body for Download {
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
         if self.exchange.is_grpc() {
             self.poll_grpc(cx)
-        } else if self.unsent.0.is_some() {
-            self.poll_http2(cx)
         } else {
             self.poll_http(cx)
         }
@@ -173,13 +167,16 @@ pub(super) fn observe<T>(poll: impl FnOnce() -> T) -> (T, Option<Awaiting>) {
 /// Counts, by its clones, the response data that an HTTP/2 connection has yet to write. A stream's
 /// task ends before its last piece is out, so nothing else shows that.
 #[derive(Clone, Default)]
-pub(super) struct Unsent(Option<Arc<()>>);
+pub(super) struct Unsent {
+    _count: Option<Arc<()>>,
+}
 
 impl Unsent {
     pub(super) fn tracked() -> (Self, UnsentWatch) {
         let count = Arc::new(());
         let watch = UnsentWatch(Arc::downgrade(&count));
-        (Self(Some(count)), watch)
+        let _count = Some(count);
+        (Self { _count }, watch)
     }
 }
 

@@ -111,7 +111,7 @@ impl Exchange {
 
     fn record(&self, now: Moment) {
         let (server, context) = (&self.connection.server, self.context());
-        let mut requests = server.stats.workers[self.connection.worker].requests.lock();
+        let mut requests = self.connection.stats().requests.lock();
         // A gRPC path is the client's text until the service shows that it has such a method.
         let route = context.route().filter(|path| match self.outcome {
             Outcome::Http(..) | Outcome::Grpc(Code::Ok) => true,

@@ -10,6 +10,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
+use std::time::Duration;
 
 use hyper::server::conn::http1::Builder;
 use hyper_util::rt::TokioIo;
@@ -22,6 +23,10 @@ use super::download::Unsent;
 use super::wire::Wire;
 use crate::net::{Order, Roster};
 use crate::os::clock::Moment;
+
+/// A connection that has been busy for long waits as long before it rests, up to this. Its timer
+/// then seldom fires.
+const MOST_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(mut wire: Wire, connection: Arc<Connection>, mut head_due: Moment) {
     let settings = &connection.server.settings;
@@ -49,14 +54,17 @@ enum End {
 
 /// Serves requests until the connection is quiet, and gives it back. `None` if it is finished.
 async fn converse(wire: Wire, connection: &Arc<Connection>) -> Option<Wire> {
-    /// The most that one read or one response's queued chunks may hold.
-    const BUFFER: usize = 408 * 1024;
+    /// The most that is read at once, and the unwritten bytes at which a response is held back.
+    const BUFFER: usize = 192 * 1024;
     let (link, settings) = (&connection.link, &connection.server.settings);
-    let quiet = Roster::QUIET
+    let most_patience = MOST_PATIENCE
         .min(settings.header_timeout / 2)
         .min(settings.idle_timeout);
+    let began = Moment::now();
     let mut http = Builder::new()
         .header_read_timeout(None)
+        // Copying a response into one buffer costs less than `writev` and hyper's queue for it.
+        .writev(false)
         .max_header_size(settings.max_headers)
         .max_buf_size(BUFFER.max(2 * settings.max_headers))
         .serve_connection(
@@ -70,7 +78,8 @@ async fn converse(wire: Wire, connection: &Arc<Connection>) -> Option<Wire> {
         if let Poll::Ready(result) = Pin::new(&mut http).poll(cx) {
             return Poll::Ready(End::Closed(result));
         }
-        if link.watch(cx.waker()) == Order::Cut {
+        let order = link.watch(cx.waker());
+        if order == Order::Cut {
             return Poll::Ready(End::Dropped);
         }
         if link.is_busy() || connection.write_blocked.load(Relaxed) {
@@ -78,9 +87,15 @@ async fn converse(wire: Wire, connection: &Arc<Connection>) -> Option<Wire> {
         }
         // Part of a later request's head is found on going quiet, and gets its own timeout then.
         match connection.head_due.get() {
-            Moment::NEVER => alarm
-                .poll(cx, link.last_active.get() + quiet)
-                .map(|()| End::Quiet),
+            Moment::NEVER => {
+                let last_active = link.last_active.get();
+                let patience = match order {
+                    Order::Leave => Roster::QUIET,
+                    _ => last_active.since(began).max(Roster::QUIET),
+                };
+                let due = last_active + patience.min(most_patience);
+                alarm.poll(cx, due).map(|()| End::Quiet)
+            }
             due => alarm.poll(cx, due).map(|()| End::Dropped),
         }
     })

@@ -38,7 +38,7 @@ pub(crate) enum Streams {
 
 pub(super) async fn serve(mut wire: Wire, connection: Arc<Connection>, head_due: Moment) {
     let (link, settings) = (&connection.link, &connection.server.settings);
-    wire.follow_frames();
+    wire.begin_http2();
     connection.head_due.set(head_due);
     let (counter, unsent) = Unsent::tracked();
     let dispatch = Dispatch::new(&connection, counter);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::Router;
+use http::Extensions;
 
 use super::Streams;
 use super::grpc::{Grpc, GrpcRoutes};
@@ -21,6 +22,8 @@ pub(crate) struct Server {
     pub(super) streams: Streams,
     pub(super) stats: Arc<Stats>,
     pub(super) places: Places,
+    /// Empty, with room for what Bosun and axum add. A clone is cheaper than growing a map twice.
+    pub(super) roomy_extensions: Extensions,
 }
 
 impl Server {
@@ -36,9 +39,21 @@ impl Server {
             http: Routes::new(http, stats.workers.len()),
             grpc: grpc.finish(lifecycle)?,
             places: Places::new(settings.max_requests, stats.workers.len()),
+            roomy_extensions: roomy_extensions(),
             settings,
             streams,
             stats,
         })
     }
+}
+
+/// `Extensions` has no `with_capacity`, but clearing one keeps its table.
+fn roomy_extensions() -> Extensions {
+    let mut extensions = Extensions::new();
+    extensions.insert(0_u8);
+    extensions.insert(0_u16);
+    extensions.insert(0_u32);
+    extensions.insert(0_u64);
+    extensions.clear();
+    extensions
 }

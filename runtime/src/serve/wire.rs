@@ -68,7 +68,10 @@ impl Wire {
     }
 
     /// From now on, keeps [`Connection::head_due`] for HTTP/2's header blocks.
-    pub(super) fn follow_frames(&mut self) {
+    pub(super) fn begin_http2(&mut self) {
+        if let Some(address) = self.transport.local_addr() {
+            self.connection.local.get_or_init(|| address);
+        }
         self.frames = Some(Box::default());
     }
 

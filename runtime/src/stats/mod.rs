@@ -72,6 +72,8 @@ impl Stats {
 pub(crate) struct WorkerStats {
     pub(crate) requests: Mutex<Requests>,
     pub(crate) connections: Gauge,
+    /// The connections that hold buffers: all but the HTTP/1 ones at rest.
+    pub(crate) buffered: Gauge,
     /// Nanoseconds spent running tasks. The watchdog keeps this and the fields below.
     pub(crate) busy_nanos: Gauge,
     /// The share of the last second spent running tasks, in thousandths.
