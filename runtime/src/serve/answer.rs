@@ -149,9 +149,10 @@ fn finish(exchange: &mut Exchange, response: &mut Response<Body>, is_http1: bool
 
     let (context, connection) = (exchange.context(), &exchange.connection);
     let headers = response.headers_mut();
-    headers
-        .entry(REQUEST_ID)
-        .or_insert_with(|| context.id.to_header());
+    let id = headers.entry(REQUEST_ID);
+    // An id never repeats, so in HPACK's table it would only push out the headers that do.
+    id.or_insert_with(|| context.id.to_header())
+        .set_sensitive(true);
     if is_http1 && status == StatusCode::SWITCHING_PROTOCOLS {
         connection.link.upgrade();
     } else if is_http1
