@@ -26,7 +26,7 @@ const TASKS: &[Task] = &[
     ),
     (
         "soak",
-        "Measure overload, a handshake storm and leaks: [overload|storm|churn] [--minutes N]",
+        "Measure overload and leaks: [overload|churn] [--minutes N]",
         xtask::soak::run,
     ),
     (

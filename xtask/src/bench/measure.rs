@@ -162,6 +162,11 @@ fn probe(server: &Server, beside: Beside, seconds: u32) -> Result<Sample> {
         running.map(|running| (metric, running))
     });
     let other = other.transpose()?;
+    if let Some((Metric::Handshakes, storm)) = &other {
+        // Real clients shake hands on CPUs of their own. These must not hold up the server.
+        let pid = rustix::process::Pid::from_child(&storm.0);
+        rustix::process::setpriority_process(Some(pid), 19)?;
+    }
 
     let mut h2load = load::h2load(server, "/json", 4);
     h2load.args(["--h1", "--rps=100"]);

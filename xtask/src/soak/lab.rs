@@ -86,18 +86,6 @@ impl Lab {
         first_number(rest)
     }
 
-    /// The CPU time so far of the threads whose names start with `prefix`.
-    pub(super) fn cpu_time(&self, prefix: &str) -> Result<Duration> {
-        let mut nanoseconds = 0;
-        for task in fs::read_dir(self.proc("task"))? {
-            let task = task?.path();
-            if fs::read_to_string(task.join("comm"))?.starts_with(prefix) {
-                nanoseconds += first_number(&fs::read_to_string(task.join("schedstat"))?)?;
-            }
-        }
-        Ok(Duration::from_nanos(nanoseconds))
-    }
-
     fn proc(&self, name: &str) -> String {
         format!("/proc/{}/{name}", self.process.0.id())
     }

@@ -6,7 +6,6 @@ mod churn;
 mod client;
 mod lab;
 mod overload;
-mod storm;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -16,7 +15,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::{no_more, step::step};
 
-/// Runs the command: `[overload | storm | churn] [--minutes N] [--connections N] [--lab PATH]`.
+/// Runs the command: `[overload | churn] [--minutes N] [--connections N] [--lab PATH]`.
 pub fn run(mut args: Arguments) -> Result<()> {
     let part = args.subcommand()?;
     let minutes: u32 = args.opt_value_from_str("--minutes")?.unwrap_or(10);
@@ -24,9 +23,9 @@ pub fn run(mut args: Arguments) -> Result<()> {
     let program: Option<PathBuf> = args.opt_value_from_str("--lab")?;
     no_more(args)?;
     if let Some(part) = part.as_deref()
-        && !["overload", "storm", "churn"].contains(&part)
+        && !["overload", "churn"].contains(&part)
     {
-        bail!("there is no part `{part}`; choose overload, storm or churn, or none for all");
+        bail!("there is no part `{part}`; choose overload or churn, or none for both");
     }
     if minutes < 4 {
         bail!("--minutes {minutes} is too short to tell growth from warming up; use 4 or more");
@@ -39,9 +38,6 @@ pub fn run(mut args: Arguments) -> Result<()> {
     let wanted = |name| part.as_deref().is_none_or(|part| part == name);
     if wanted("overload") {
         step("Overload", || overload::run(&program))?;
-    }
-    if wanted("storm") {
-        step("Handshake storm", || storm::run(&program))?;
     }
     if wanted("churn") {
         let length = Duration::from_secs(60) * minutes;
