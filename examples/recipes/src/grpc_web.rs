@@ -1,10 +1,6 @@
 //! Lets a browser call the gRPC services.
 
-use axum::{
-    Router,
-    http::{HeaderName, HeaderValue, Method},
-    routing::options,
-};
+use axum::http::{HeaderName, HeaderValue, Method};
 use tonic_web::GrpcWebLayer;
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
@@ -22,10 +18,6 @@ pub async fn setup(app: &mut bosun::App, settings: Settings) -> bosun::Result<()
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers(["grpc-status", "grpc-message"].map(HeaderName::from_static));
     app.grpc(greeter::server("Hello".into()));
-    app.grpc_layer((cors.clone(), GrpcWebLayer::new()));
-
-    // A preflight has no content type, so it comes to the HTTP routes.
-    let preflight = options(async || ()).layer(cors);
-    app.http(Router::new().route("/greeter.v1.Greeter/{method}", preflight));
+    app.grpc_layer((cors, GrpcWebLayer::new()));
     Ok(())
 }

@@ -137,6 +137,16 @@ async fn grpc_web_works_over_http1_beside_grpc() -> bosun::Result<()> {
     let trailers = body.strip_prefix(&framed("Hello, Ada!")[..]).unwrap();
     assert!(String::from_utf8_lossy(trailers).contains("grpc-status:0"));
 
+    let metrics = service.http().get(service.admin_url("/metrics")).send();
+    let metrics = metrics.await?.text().await?;
+    let counts = "rpc_server_call_duration_seconds_count";
+    let calls = Vec::from_iter(metrics.lines().filter(|line| line.starts_with(counts)));
+    let is_one_success = |line: &str| line.contains("\"OK\"") && line.ends_with(" 1");
+    assert!(
+        matches!(calls[..], [line] if is_one_success(line)),
+        "{calls:?}"
+    );
+
     assert_eq!(greet(&service, "").await?, "Hello, Ada!");
     Ok(())
 }

@@ -67,7 +67,7 @@ impl Tasks {
         }
         result.map(|outcome| {
             let outcome = outcome.ok().and_then(|mut unread| unread.0.take());
-            outcome.unwrap_or_else(|| Err(Error::unavailable("the service is shutting down")))
+            outcome.unwrap_or_else(|| Err(Error::shutting_down()))
         })
     }
 

@@ -12,7 +12,7 @@ use opentelemetry::metrics::{Counter, Histogram};
 
 use super::target::Target;
 use crate::context::trace::Span;
-use crate::context::{REQUEST_ID, grpc_timeout, with_current};
+use crate::context::{REQUEST_ID, grpc_headers, with_current};
 use crate::stats;
 
 /// One upstream's instruments.
@@ -119,5 +119,5 @@ pub(super) fn deadline(timeout: Option<Duration>) -> Option<Instant> {
 
 /// Tells the upstream how long is left.
 pub(super) fn send_deadline(headers: &mut HeaderMap, deadline: Instant) {
-    grpc_timeout::write(headers, deadline.saturating_duration_since(Instant::now()));
+    grpc_headers::set_timeout(headers, deadline.saturating_duration_since(Instant::now()));
 }

@@ -37,10 +37,24 @@ impl Failure {
         }
     }
 
-    /// The status has a source, which keeps `Error::relay` from showing clients the address.
+    /// Names no address, since `?` in a tonic method sends a status on as it is.
+    pub(super) fn message(&self) -> &'static str {
+        match self {
+            Self::BreakerOpen => "an upstream keeps failing, so its breaker is open",
+            Self::Timeout => "a call to an upstream ran out of time",
+            Self::Unreachable(_) => "an upstream cannot be reached",
+            Self::Broken(_) => "the connection to an upstream failed",
+        }
+    }
+
+    /// The address and the cause are in the status's source, which is never sent.
     pub(super) fn into_status(self, target: &Target) -> Status {
-        let mut status = Status::new(self.code(), format!("calling {target}: {self}"));
-        status.set_source(Arc::new(self));
+        #[derive(Debug, thiserror::Error)]
+        #[error("calling {0}")]
+        struct Calling(String, #[source] Failure);
+
+        let mut status = Status::new(self.code(), self.message());
+        status.set_source(Arc::new(Calling(target.to_string(), self)));
         status
     }
 }

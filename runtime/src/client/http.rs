@@ -166,7 +166,7 @@ impl Middleware for Outbound {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Result<Response, Error> {
-        let method = method_label(request.method());
+        let method = crate::stats::KnownMethod::from(request.method()).as_str();
         let labels = vec![KeyValue::new("http.request.method", method)];
         let mut call = Call::start(&self.meters, method, labels, request.headers_mut());
         call.span.set(|| {
@@ -262,15 +262,4 @@ fn without_query(url: &Url) -> Url {
     let mut url = url.clone();
     url.set_query(None);
     url
-}
-
-/// A proxying handler may pass on whatever method its client made up.
-fn method_label(method: &Method) -> &'static str {
-    const KNOWN: [&str; 9] = [
-        "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "TRACE", "CONNECT",
-    ];
-    KNOWN
-        .into_iter()
-        .find(|known| *known == method.as_str())
-        .unwrap_or("_OTHER")
 }

@@ -1,7 +1,7 @@
 //! What travels with a request: its id, its trace, its deadline and its route.
 
 mod current;
-pub(crate) mod grpc_timeout;
+pub(crate) mod grpc_headers;
 mod id;
 mod timeout;
 pub(crate) mod trace;
@@ -25,6 +25,8 @@ pub(crate) struct RequestContext {
     pub(crate) started: Moment,
     /// Set once the request is routed.
     pub(crate) route: OnceLock<Route>,
+    /// The status that a gRPC method gave, where layers stand between it and the connection.
+    pub(crate) grpc_code: OnceLock<tonic::Code>,
     /// The client stopped sending the request's body.
     pub(crate) upload_stalled: AtomicBool,
     deadline: AtomicMoment,
@@ -46,6 +48,7 @@ impl RequestContext {
             trace,
             started,
             route: OnceLock::new(),
+            grpc_code: OnceLock::new(),
             upload_stalled: AtomicBool::new(false),
             deadline: AtomicMoment::new(started + timeout),
             timeout: AtomicU64::new(nanos(timeout)),

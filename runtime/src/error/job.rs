@@ -32,7 +32,7 @@ impl JobError {
         match self {
             Self::Overloaded => Error::overloaded(),
             Self::Expired => Error::timed_out(),
-            Self::Stopped => Error::unavailable("the service is shutting down"),
+            Self::Stopped => Error::shutting_down(),
             Self::Panicked => Error::opaque(),
         }
     }

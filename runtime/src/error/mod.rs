@@ -144,6 +144,10 @@ impl Error {
         Self::unavailable("the service is overloaded; try again shortly")
     }
 
+    pub(crate) fn shutting_down() -> Self {
+        Self::unavailable("the service is shutting down")
+    }
+
     /// The code that a failed call to another service calls for, if it is not `INTERNAL`.
     fn upstream(error: &(dyn StdError + 'static)) -> Option<Self> {
         #[cfg(feature = "postgres")]
@@ -154,10 +158,7 @@ impl Error {
             let code = status.code();
             (code == Code::DeadlineExceeded, code == Code::Unavailable)
         } else {
-            let error = match error.downcast_ref() {
-                Some(reqwest_middleware::Error::Reqwest(error)) => error,
-                _ => error.downcast_ref::<reqwest::Error>()?,
-            };
+            let error = as_reqwest(error)?;
             (error.is_timeout(), error.is_connect())
         };
         match (timed_out, unreachable) {
@@ -197,6 +198,13 @@ impl<E: Into<BoxError>> From<E> for Error {
     }
 }
 
+fn as_reqwest<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a reqwest::Error> {
+    match error.downcast_ref() {
+        Some(reqwest_middleware::Error::Reqwest(error)) => Some(error),
+        _ => error.downcast_ref(),
+    }
+}
+
 fn chain<'a>(
     error: &'a (dyn StdError + 'static),
 ) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
@@ -220,6 +228,11 @@ impl fmt::Display for Error {
             } else if !text.ends_with(&cause) {
                 text = format!("{text}: {cause}");
             }
+        }
+        // reqwest's errors show their URL, and its query may hold a key.
+        let queries = chain(&**cause).filter_map(|error| as_reqwest(error)?.url()?.query());
+        for query in queries {
+            text = text.replace(&format!("?{query}"), "");
         }
         f.write_str(&text)
     }
@@ -255,6 +268,15 @@ mod tests {
         assert_eq!(error.to_string(), "password rejected");
         let status = Status::from(error);
         assert_eq!((status.code(), status.message()), (Code::Internal, OPAQUE));
+    }
+
+    #[test]
+    fn a_failed_call_is_logged_without_its_query() {
+        let response = http::Response::builder().status(403).body("").unwrap();
+        let error = reqwest::Response::from(response).error_for_status();
+        let url = "http://payments/charges?key=hunter2".parse().unwrap();
+        let logged = Error::from(error.unwrap_err().with_url(url)).to_string();
+        assert!(logged.contains("(http://payments/charges)"), "{logged}");
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! A timer for deadlines that move often and rarely pass.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
+use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
 use crate::os::clock::Moment;
@@ -24,7 +25,8 @@ impl Alarm {
             .get_or_insert_with(|| (due, Box::pin(sleep_until(due.to_instant().into()))));
         loop {
             if *set_for <= due {
-                ready!(sleep.as_mut().poll(cx));
+                // A peer that floods the task uses up its budget, and must not thereby stop the clock.
+                ready!(pin!(unconstrained(sleep.as_mut())).poll(cx));
                 if *set_for == due {
                     return Poll::Ready(());
                 }

@@ -19,8 +19,8 @@ use tonic::Status;
 use super::alarm::Alarm;
 use super::download::{Download, Unsent};
 use super::exchange::{Exchange, Panicked};
-use super::grpc::{self, GrpcFuture};
-use crate::context::REQUEST_ID;
+use super::grpc::GrpcFuture;
+use crate::context::{REQUEST_ID, grpc_headers};
 use crate::error::{Error, problem};
 
 pin_project! {
@@ -143,7 +143,7 @@ fn finish(exchange: &mut Exchange, response: &mut Response<Body>, is_http1: bool
         }
         // The timeout is for the headers. A stream may take as long as it likes.
         exchange.context().set_timeout(None);
-    } else if let Some(code) = grpc::code(response.headers()) {
+    } else if let Some(code) = grpc_headers::code(response.headers()) {
         exchange.set_code(code);
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use axum::body::Body;
 use axum::extract::{ConnectInfo, DefaultBodyLimit};
-use http::{Request, Response, Version};
+use http::{Method, Request, Response, Version};
 use http_body::Body as _;
 use hyper::body::Incoming;
 use tonic::transport::server::TcpConnectInfo;
@@ -20,7 +20,7 @@ use super::health;
 use super::routes::Routes;
 use super::upload::Upload;
 use crate::context::trace::Trace;
-use crate::context::{RequestContext, RequestId, Route, grpc_timeout};
+use crate::context::{RequestContext, RequestId, Route, grpc_headers};
 use crate::error::Error;
 use crate::net::PeerCertificates;
 use crate::os::clock::Moment;
@@ -105,8 +105,10 @@ impl hyper::service::Service<Request<Incoming>> for Dispatch {
             connection.head_due.set(Moment::NEVER);
         }
         let is_grpc = server.grpc.claims(&request);
-        let (protocol, timeout) = match is_grpc {
-            true => (Protocol::Grpc, grpc_timeout::read(request.headers())),
+        // A preflight goes to the gRPC layers, but is no call.
+        let is_call = is_grpc && request.method() != Method::OPTIONS;
+        let (protocol, timeout) = match is_call {
+            true => (Protocol::Grpc, grpc_headers::timeout(request.headers())),
             false => (
                 Protocol::Http(request.method().into()),
                 Some(server.settings.request_timeout),
@@ -116,7 +118,7 @@ impl hyper::service::Service<Request<Incoming>> for Dispatch {
         let trace = Trace::begin(request.headers());
         let is_described = trace.span().is_some() || server.settings.access_log;
         let head = is_described.then(|| Head::of(&request));
-        let route = match is_grpc {
+        let route = match is_call {
             true => request.uri().path_and_query().cloned().map(Route::Grpc),
             false => self.http.borrow().known(request.uri().path()),
         };

@@ -14,7 +14,7 @@ use tonic::{Code, Status};
 
 use super::alarm::Alarm;
 use super::exchange::{Exchange, Panicked};
-use super::grpc;
+use crate::context::grpc_headers;
 use crate::error::Error;
 use crate::os::clock::Moment;
 
@@ -93,15 +93,13 @@ impl Download {
                 return self.fail_grpc(Error::timed_out());
             }
         };
-        match &frame {
-            Some(Ok(frame)) => {
-                if let Some(code) = frame.trailers_ref().and_then(grpc::code) {
-                    self.exchange.set_code(code);
-                }
-            }
-            Some(Err(_)) => self.exchange.set_code(Code::Internal),
-            // gRPC-Web has its status inside the body, where it is not looked for.
-            None => self.exchange.ended_without_code(),
+        let code = match &frame {
+            Some(Ok(frame)) => frame.trailers_ref().and_then(grpc_headers::code),
+            Some(Err(_)) => Some(Code::Internal),
+            None => None,
+        };
+        if let Some(code) = code.or(self.exchange.context().grpc_code.get().copied()) {
+            self.exchange.set_code(code);
         }
         Poll::Ready(frame)
     }

@@ -81,12 +81,6 @@ impl Exchange {
         self.outcome = Outcome::Grpc(code);
     }
 
-    pub(super) fn ended_without_code(&mut self) {
-        if self.outcome == Outcome::Grpc(Code::Cancelled) {
-            self.set_code(Code::Unknown);
-        }
-    }
-
     /// Runs `work` as this request: logs carry its id, and a panic fails it alone.
     #[inline]
     pub(super) fn run<T>(&mut self, work: impl FnOnce() -> T) -> Result<T, Panicked> {

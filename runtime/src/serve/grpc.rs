@@ -8,17 +8,19 @@ use std::sync::Arc;
 use axum::BoxError;
 use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, Method, Request};
+use http::{Method, Request};
+use http_body_util::BodyExt;
 use prost::Message;
 use prost_types::FileDescriptorSet;
+use tonic::Status;
 use tonic::body::Body;
 use tonic::server::NamedService;
-use tonic::{Code, Status};
 use tonic_reflection::server::Builder as Reflection;
 use tower::util::{BoxCloneSyncService, Oneshot};
 use tower::{Layer, Service, ServiceExt, service_fn};
 
 use super::health;
+use crate::context::{self, grpc_headers};
 use crate::error::{Error, Result};
 use crate::lifecycle::Lifecycle;
 
@@ -115,7 +117,9 @@ impl GrpcRoutes {
         let layered = (!self.layers.is_empty()).then(|| {
             let services = Arc::clone(&services);
             let routes = GrpcService::new(service_fn(move |request: Request<Body>| {
-                find(&services, request.uri().path()).oneshot(request)
+                find(&services, request.uri().path())
+                    .map_response(note_code)
+                    .oneshot(request)
             }));
             self.layers
                 .into_iter()
@@ -214,8 +218,14 @@ fn layer_status(error: BoxError) -> Status {
     }
 }
 
-/// The `grpc-status` among a response's headers or trailers.
-pub(super) fn code(headers: &HeaderMap) -> Option<Code> {
-    let code = headers.get(Status::GRPC_STATUS)?;
-    Some(Code::from_bytes(code.as_bytes()))
+/// Notes a response's status before a layer, such as gRPC-Web's, can move it into the body.
+fn note_code(response: Response) -> Response {
+    response.map(|body| {
+        axum::body::Body::new(body.map_frame(|frame| {
+            if let Some(code) = frame.trailers_ref().and_then(grpc_headers::code) {
+                context::with_current(|request| request.grpc_code.set(code));
+            }
+            frame
+        }))
+    })
 }

@@ -30,11 +30,24 @@ pub(super) struct Wire {
     frames: Option<Box<Frames>>,
     /// What is left to write of a [`NOTICE`]. Nothing else may be written before it.
     notice: &'static [u8],
+    parting: Parting,
     blocked: Option<Blocked>,
     alarm: Alarm,
     connection: Arc<Connection>,
     /// Last, so that the descriptor is closed before its permit is free.
     _slot: Slot,
+}
+
+/// How far an HTTP/2 connection is toward its close.
+///
+/// Its client writes while it reads, and a closed socket answers that with a reset, which destroys
+/// whatever the kernel has yet to deliver. So the socket stays open until the client has it all.
+#[derive(Clone, Copy, PartialEq)]
+enum Parting {
+    No,
+    Announced,
+    /// The write side is shut, and this is when the client's time to close its own runs out.
+    Shut(Moment),
 }
 
 /// A write that the socket has not taken.
@@ -51,6 +64,7 @@ impl Wire {
             ahead: Bytes::new(),
             frames: None,
             notice: &[],
+            parting: Parting::No,
             blocked: None,
             alarm: Alarm::default(),
             connection,
@@ -107,6 +121,32 @@ impl Wire {
         }
     }
 
+    /// Whether the peer has yet to acknowledge data. A FIN counts as one byte.
+    fn owes_bytes(&self) -> bool {
+        self.transport.fd().and_then(socket::unacknowledged) > Some(1)
+    }
+
+    /// Discards input until the client closes, or has had everything for a while.
+    fn poll_parted(&mut self, cx: &mut Context<'_>, due: Moment) -> Poll<io::Result<()>> {
+        const PATIENCE: Duration = Duration::from_secs(2);
+        self.parting = Parting::Shut(due);
+        loop {
+            let mut space = [MaybeUninit::uninit(); 2048];
+            let mut buf = ReadBuf::uninit(&mut space);
+            match self.transport.poll_read(cx, &mut buf) {
+                Poll::Ready(Ok(())) if !buf.filled().is_empty() => {}
+                Poll::Ready(_) => return Poll::Ready(Ok(())),
+                Poll::Pending => break,
+            }
+        }
+        if self.owes_bytes() {
+            return self.poll_blocked(cx).map(Err);
+        }
+        let due = due.min(Moment::now() + PATIENCE);
+        self.parting = Parting::Shut(due);
+        self.alarm.poll(cx, due).map(Ok)
+    }
+
     #[inline]
     fn poll_notice(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while !self.notice.is_empty() {
@@ -155,10 +195,10 @@ impl Wire {
         // reader minutes. The kernel's count of unacknowledged bytes shows its progress sooner.
         loop {
             let give_up = blocked.progressed + timeout;
-            ready!(
-                self.alarm
-                    .poll(cx, give_up.min(blocked.checked + timeout / 8))
-            );
+            ready!(self.alarm.poll(
+                cx,
+                give_up.min(blocked.checked + (timeout / 8).min(Duration::from_secs(1)))
+            ));
             blocked.checked = Moment::now();
             let left = self.transport.fd().and_then(socket::unacknowledged);
             let before = std::mem::replace(&mut blocked.unacknowledged, left);
@@ -247,14 +287,33 @@ impl AsyncWrite for Wire {
         if self.connection.notice_due.load(Relaxed) {
             self.connection.notice_due.store(false, Relaxed);
             self.notice = NOTICE;
+            self.parting = Parting::Announced;
         }
         ready!(self.poll_notice(cx))?;
         let flush = self.transport.poll_flush(cx);
+        if self.parting != Parting::No && matches!(flush, Poll::Ready(Ok(()))) && self.owes_bytes()
+        {
+            // Counted as blocked, so that the connection is timed by the client's progress.
+            return match self.poll_blocked(cx) {
+                Poll::Ready(error) => Poll::Ready(Err(error)),
+                Poll::Pending => flush,
+            };
+        }
         self.timed(cx, flush)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let shutdown = self.transport.poll_shutdown(cx);
-        self.timed(cx, shutdown)
+        let due = match self.parting {
+            Parting::Shut(due) => due,
+            _ => {
+                let shutdown = self.transport.poll_shutdown(cx);
+                ready!(self.timed(cx, shutdown))?;
+                Moment::NEVER
+            }
+        };
+        match self.frames {
+            Some(_) => self.poll_parted(cx, due),
+            None => Poll::Ready(Ok(())),
+        }
     }
 }

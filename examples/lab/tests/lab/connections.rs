@@ -2,13 +2,18 @@
 
 use std::time::Instant;
 
+use axum::{Router, routing::get};
 use futures_util::future::{join_all, select_all};
 use lab::proto::lab_client::LabClient;
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::{sleep, timeout},
+};
 
 use crate::support::{
-    Frame, Frames, Http1, Lab, WebSocket, command, eventually, in_every_model, message, ms, soon,
+    Frame, Frames, Http1, Lab, WebSocket, command, connect, eventually, in_every_model, message,
+    ms, serve, soon,
 };
 
 /// Asserts that `waiting` gets no answer for a second, at little cost, while probes do.
@@ -169,6 +174,31 @@ async fn an_idle_http1_connection_is_not_closed_for_its_age() {
     client.get("/json").await.ok();
     sleep(ms(2000)).await;
     assert!(client.get("/json").await.closes());
+}
+
+#[test]
+fn a_response_still_in_the_kernel_outlasts_its_old_connection() {
+    const SIZE: usize = 300_000;
+    in_every_model(async |model| {
+        let routes = Router::new().route("/", get(async || vec![b'~'; SIZE]));
+        let service = serve(&model.vars(&YOUNG), routes).await;
+        let mut client = connect(service.addr()).await;
+        let opening: [&[u8]; 4] = [
+            b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+            &[0, 0, 6, 4, 0, 0, 0, 0, 0, 0, 4, 1, 0, 0, 0], // SETTINGS: 16 MiB for a stream
+            &[0, 0, 4, 8, 0, 0, 0, 0, 0, 1, 0, 0, 0],       // WINDOW_UPDATE: as much for all
+            &[0, 0, 6, 1, 5, 0, 0, 0, 1, 0x82, 0x86, 0x84, 1, 1, b'a'], // GET /
+        ];
+        client.write_all(&opening.concat()).await.unwrap();
+
+        // Slower than the age and the farewell together, and then it writes, as readers do.
+        sleep(ms(5000)).await;
+        let more_window = [0, 0, 4, 8, 0, 0, 0, 0, 0, 0, 0, 1, 0];
+        client.write_all(&more_window).await.unwrap();
+        let mut received = Vec::new();
+        soon(client.read_to_end(&mut received)).await.unwrap();
+        assert!(received.iter().filter(|&&byte| byte == b'~').count() >= SIZE);
+    });
 }
 
 #[tokio::test]

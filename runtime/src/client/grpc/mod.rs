@@ -32,7 +32,7 @@ use super::attempts::{Policy, SafeToRetry, Verdict};
 use super::call::{self, Call, Meters};
 use super::failure::Failure;
 use super::target::Target;
-use crate::context::grpc_timeout;
+use crate::context::grpc_headers;
 
 /// How often a call that no server took is offered to another connection.
 const MAX_HANDOVERS: usize = 3;
@@ -103,7 +103,7 @@ impl tower::Service<Request<Body>> for Channel {
         let mut call = Call::start(&shared.meters, &method, labels, request.headers_mut());
         reply::record(&mut call, Code::Cancelled);
 
-        let timeout = grpc_timeout::read(request.headers());
+        let timeout = grpc_headers::timeout(request.headers());
         let deadline = call::deadline(timeout);
         let safe = request.extensions().get::<SafeToRetry>().is_some();
         Box::pin(async move {
@@ -185,7 +185,7 @@ fn judge(result: &Result<Response<Incoming>, Failure>) -> Verdict {
 
 /// The call's code, if the headers already settle it: a handler's error, or a proxy's.
 fn early_code<B>(response: &Response<B>) -> Option<Code> {
-    reply::code(response.headers()).or(match response.status() {
+    grpc_headers::code(response.headers()).or(match response.status() {
         StatusCode::OK => None,
         StatusCode::BAD_REQUEST => Some(Code::Internal),
         StatusCode::UNAUTHORIZED => Some(Code::Unauthenticated),

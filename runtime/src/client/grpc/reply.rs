@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use bytes::Bytes;
-use http::{HeaderMap, Response};
+use http::Response;
 use http_body::Frame;
 use hyper::body::Incoming;
 use opentelemetry::KeyValue;
@@ -16,6 +16,7 @@ use tonic::{Code, Status};
 
 use crate::client::call::Call;
 use crate::client::failure::Failure;
+use crate::context::grpc_headers;
 use crate::context::trace::conventions::code_name;
 
 pub(super) struct Reply {
@@ -57,7 +58,7 @@ impl Reply {
         if let Some(mut call) = self.call.take() {
             record_failure(&mut call, &failure);
         }
-        let mut status = Status::new(failure.code(), failure.to_string());
+        let mut status = Status::new(failure.code(), failure.message());
         status.set_source(Arc::new(failure));
         status
     }
@@ -74,7 +75,7 @@ impl http_body::Body for Reply {
         Poll::Ready(match Pin::new(&mut self.body).poll_frame(cx) {
             Poll::Ready(Some(Ok(frame))) => {
                 if let Some(trailers) = frame.trailers_ref() {
-                    self.end(code(trailers).unwrap_or(Code::Unknown));
+                    self.end(grpc_headers::code(trailers).unwrap_or(Code::Unknown));
                 }
                 Some(Ok(frame))
             }
@@ -95,12 +96,6 @@ impl http_body::Body for Reply {
             }
         })
     }
-}
-
-pub(super) fn code(headers: &HeaderMap) -> Option<Code> {
-    headers
-        .get("grpc-status")
-        .map(|status| Code::from_bytes(status.as_bytes()))
 }
 
 pub(super) fn record(call: &mut Call, code: Code) {

@@ -69,7 +69,12 @@ async fn the_channel_follows_dns_and_outlives_its_failure() {
     let (name, old, new) = (Name::default(), Server::start(), Server::start());
     let channel = name.channel();
     let status = check(&channel, question()).await.unwrap_err();
-    assert!(status.code() == Code::Unavailable && status.message().contains("no such name"));
+    assert!(
+        status.code() == Code::Unavailable
+            && crate::Error::from(status)
+                .to_string()
+                .contains("no such name")
+    );
 
     // The dead address keeps lookups frequent.
     let dead = unused_port();

@@ -32,7 +32,9 @@ async fn clients_connect_lazily_and_an_absent_upstream_is_unavailable() {
     );
 
     let status = check(&channel, question()).await.unwrap_err();
-    assert!(status.message().contains(&address), "{status}");
+    assert!(!status.message().contains(&address), "{status}");
+    let logged = crate::Error::from(status.clone()).to_string();
+    assert!(logged.contains(&address), "{logged}");
     let relayed = Status::from(Error::relay(status));
     assert!(relayed.code() == Code::Unavailable && !relayed.message().contains(&address));
     let error = Error::from(http.get("/?key=hunter2").send().await.unwrap_err());

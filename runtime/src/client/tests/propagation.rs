@@ -6,7 +6,7 @@ use axum::Router;
 use axum::routing::get;
 
 use super::{Server, check, question};
-use crate::context::grpc_timeout;
+use crate::context::grpc_headers;
 use crate::{Result, client, testing};
 
 #[tokio::test]
@@ -41,7 +41,7 @@ async fn calls_carry_the_requests_id_trace_and_deadline() {
         assert!(headers["traceparent"].to_str().unwrap().contains(TRACE));
         assert_eq!(headers["baggage"], "tenant=acme");
     }
-    let left = |call: usize| grpc_timeout::read(&seen[call].headers).unwrap();
+    let left = |call: usize| grpc_headers::timeout(&seen[call].headers).unwrap();
     assert!(left(1) < left(0) && left(0) < Duration::from_secs(25));
     service.stop().await.unwrap();
 }

@@ -1,14 +1,20 @@
-//! The `grpc-timeout` header: up to eight digits, and a unit.
+//! The gRPC headers that both the server and the client read.
 
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-const NAME: HeaderName = HeaderName::from_static("grpc-timeout");
+const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
-/// A malformed header is ignored, as tonic's own server does.
-pub(crate) fn read(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(NAME)?.to_str().ok()?;
+/// The `grpc-status` among a response's headers or trailers.
+pub(crate) fn code(headers: &HeaderMap) -> Option<tonic::Code> {
+    let code = headers.get(tonic::Status::GRPC_STATUS)?;
+    Some(tonic::Code::from_bytes(code.as_bytes()))
+}
+
+/// Up to eight digits, and a unit. A malformed header is ignored, as tonic's own server does.
+pub(crate) fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(TIMEOUT)?.to_str().ok()?;
     let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
     if digits.len() > 8 || !digits.bytes().all(|digit| digit.is_ascii_digit()) {
         return None;
@@ -26,7 +32,7 @@ pub(crate) fn read(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// Uses the finest unit that fits, and rounds down.
-pub(crate) fn write(headers: &mut HeaderMap, timeout: Duration) {
+pub(crate) fn set_timeout(headers: &mut HeaderMap, timeout: Duration) {
     const MAX: u128 = 99_999_999;
     let seconds = u128::from(timeout.as_secs());
     let counts = [
@@ -39,7 +45,7 @@ pub(crate) fn write(headers: &mut HeaderMap, timeout: Duration) {
     let fitting = counts.into_iter().find(|(count, _)| *count <= MAX);
     let (count, unit) = fitting.unwrap_or(((seconds / 3600).min(MAX), 'H'));
     let value = HeaderValue::try_from(format!("{count}{unit}")).expect("digits and a letter");
-    headers.insert(NAME, value);
+    headers.insert(TIMEOUT, value);
 }
 
 #[cfg(test)]
@@ -48,7 +54,7 @@ mod tests {
 
     fn parse(text: &str) -> Option<Duration> {
         let header = ("grpc-timeout".parse().unwrap(), text.parse().unwrap());
-        read(&HeaderMap::from_iter([header]))
+        timeout(&HeaderMap::from_iter([header]))
     }
 
     #[test]
@@ -59,9 +65,9 @@ mod tests {
             let mut request = tonic::Request::new(());
             request.set_timeout(sent);
             let mut own = HeaderMap::new();
-            write(&mut own, sent);
-            assert_eq!(read(&own), read(request.metadata().as_ref()));
-            let read = read(&own).unwrap();
+            set_timeout(&mut own, sent);
+            assert_eq!(timeout(&own), timeout(request.metadata().as_ref()));
+            let read = timeout(&own).unwrap();
             assert!(read <= sent && sent - read <= sent / 10_000, "{sent:?}");
         }
     }
