@@ -114,8 +114,9 @@ impl App {
     pub fn pool(&self, name: &str) -> Result<Pool> {
         let found = self.pools.iter().find(|pool| pool.stats().name == name);
         found.cloned().ok_or_else(|| {
+            let known = Vec::from_iter(self.pools.iter().map(|pool| &pool.stats().name));
             Error::internal(format!(
-                "there is no pool called {name:?}; declare it with \
+                "there is no pool called {name:?}, only {known:?}; declare it with \
                  `bosun::service!().pool(PoolSpec::blocking({name:?}))`"
             ))
         })

@@ -273,9 +273,12 @@ pub(super) fn log_filter(text: &str) -> Parsed<String> {
             "warning" => Some("warn"),
             "verbose" => Some("debug"),
             "fatal" | "critical" => Some("error"),
-            _ => LEVELS
-                .into_iter()
-                .find(|level| strsim::damerau_levenshtein(&word, level) == 1),
+            _ => LEVELS.into_iter().find(|level| {
+                let is_shuffled =
+                    word.len() == level.len() && level.chars().all(|c| word.contains(c));
+                let distance = strsim::damerau_levenshtein(&word, level);
+                distance == 1 || (distance == 2 && is_shuffled)
+            }),
         };
         if let Some(level) = level {
             return Err(format!(

@@ -132,7 +132,13 @@ fn unknown(name: &str, given: &Given, known: &[String], problems: &mut Vec<Probl
         return;
     }
     let in_file = matches!(given.origin, Origin::File { .. });
-    let suggestion = closest(name, known.iter().map(String::as_str));
+    let suggestion = match name {
+        // What other servers call these.
+        "threads" | "workers" => Some("worker_threads"),
+        "log" | "log_level" => Some("log_filter"),
+        "port" | "host" | "address" | "bind" => Some("listen"),
+        _ => closest(name, known.iter().map(String::as_str)),
+    };
     let names_a_pool = |key: &str| key.starts_with("pool_");
     let advice = match suggestion {
         _ if names_a_pool(name) && !suggestion.is_some_and(names_a_pool) => {

@@ -33,6 +33,9 @@ pub(super) struct Load {
     pub(super) pools: Vec<Pool>,
     /// Newest first.
     pub(super) stalls: Vec<Stall>,
+    /// Tasks move between threads already, so that is no remedy.
+    #[serde(skip)]
+    pub(super) steals: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -125,6 +128,7 @@ impl Window<'_> {
             throttled as f64 / now.periods.saturating_sub(then.periods).max(1) as f64
         });
         Load {
+            steals: !matches!(service.plan.workers, Workers::Reactors { .. }),
             cpu: Cpu {
                 budget: service.plan.budget,
                 used: self.share(then.cpu, now.cpu),

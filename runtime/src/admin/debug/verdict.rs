@@ -58,10 +58,14 @@ fn stall(load: &Load) -> Option<Verdict> {
         current && stall.cause != StallCause::Throttled.as_str()
     })?;
     let (thread, code) = (&stall.thread, stall.route.as_deref().unwrap_or("a task"));
-    let sentence = format!(
-        "The bottleneck is {code}, which holds up {thread} and all its connections: \
-         move that work to a pool, or until then set BOSUN_MODEL=work-stealing."
-    );
+    let rest = match load.steals {
+        true => ": move that work to a pool",
+        false => {
+            " and all its connections: \
+             move that work to a pool, or until then set BOSUN_MODEL=work-stealing"
+        }
+    };
+    let sentence = format!("The bottleneck is {code}, which holds up {thread}{rest}.");
     Some(verdict("stall", Some(thread), sentence))
 }
 
@@ -121,6 +125,9 @@ fn reactors(load: &Load) -> Option<Verdict> {
     }
     let mean = total / all.len() as f64;
     if mean < 0.75 * busiest.busy {
+        if load.steals {
+            return None; // The other threads would take any task that was waiting.
+        }
         let sentence = format!(
             "{} is the bottleneck, busy {} of the time while other reactors have room: \
              have clients open more connections, or set BOSUN_MODEL=work-stealing.",
