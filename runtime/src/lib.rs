@@ -37,6 +37,8 @@ mod config;
 mod plan;
 
 mod lifecycle;
+mod load_shed;
+mod memory;
 mod stats;
 
 mod context;
@@ -67,6 +69,7 @@ pub mod openapi;
 pub mod postgres;
 
 pub mod testing;
+pub mod ws;
 
 pub use self::app::{App, Service, Tasks};
 pub use self::config::{PoolSpec, Secret};

@@ -7,6 +7,9 @@ use std::io;
 use std::time::Duration;
 
 use axum::Router;
+use axum::extract::Request;
+use axum::middleware::map_request;
+use http::StatusCode;
 use hyper::server::conn::http1::Builder;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -14,6 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::os::files;
+use crate::serve::check_host;
 
 /// Beyond this many connections, the oldest is closed.
 const MAX_CONNECTIONS: usize = 32;
@@ -24,6 +28,10 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves `routes` on the current runtime for as long as that lasts.
 pub(super) fn serve(listener: std::net::TcpListener, routes: Router) -> io::Result<()> {
+    let routes = routes.layer(map_request(async |request: Request| {
+        let checked = check_host(&request).map_err(|why| (StatusCode::BAD_REQUEST, why));
+        checked.map(|()| request)
+    }));
     tokio::spawn(accept(TcpListener::from_std(listener)?, routes));
     Ok(())
 }
@@ -55,14 +63,15 @@ async fn accept(listener: TcpListener, routes: Router) {
         {
             oldest.abort();
         }
-        by_age.push_back(tasks.spawn(converse(stream, routes.clone())));
+        by_age.push_back(tasks.spawn(serve_connection(stream, routes.clone())));
     }
 }
 
-async fn converse(stream: TcpStream, routes: Router) {
+async fn serve_connection(stream: TcpStream, routes: Router) {
     let connection = Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(TIMEOUT)
+        .half_close(true)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
     if let Err(error) = connection.await {
         tracing::debug!(%error, "admin connection failed");

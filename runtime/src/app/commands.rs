@@ -21,7 +21,7 @@ where
     S: DeserializeOwned + Send + 'static,
     F: AsyncFnOnce(&mut App, S) -> Result<()> + Send + 'static,
 {
-    crate::os::heap::return_large_blocks();
+    crate::os::memory::return_large_blocks();
     let (launch, own) = match Launch::prepare::<S>(identity, environment) {
         Ok(prepared) => prepared,
         Err(problems) => return refuse(&problems),

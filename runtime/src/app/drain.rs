@@ -8,7 +8,7 @@ use super::Tasks;
 use crate::config::Settings;
 use crate::engine::{Engine, Pools};
 use crate::lifecycle::{Lifecycle, Phase};
-use crate::net::{Order, Roster};
+use crate::net::{CloseSignal, Connections};
 use crate::pool::Pool;
 
 /// How long a quiet connection is given to send one more request, and so hear that it should go.
@@ -21,7 +21,7 @@ pub(super) async fn run(
     settings: &Settings,
     lifecycle: &Lifecycle,
     engine: &Engine,
-    roster: &Roster,
+    connections: &Connections,
     pools: &Pools,
     tasks: &Tasks,
 ) {
@@ -31,7 +31,7 @@ pub(super) async fn run(
     if !delay.is_zero() {
         // By half-time new connections go to other pods, so clients can move at their own pace.
         sleep(delay / 2).await;
-        roster.tell_open(Order::Reconnect);
+        connections.signal_open(CloseSignal::Reconnect);
         sleep(delay / 2).await;
     }
 
@@ -39,12 +39,12 @@ pub(super) async fn run(
     lifecycle.advance(Phase::Draining);
     // Listeners close first, or a client that was told to reconnect would come back here.
     let _ = timeout(MOMENT, engine.listeners_closed()).await;
-    roster.tell_all(Order::Reconnect);
-    tracing::info!(connections = roster.open(), "draining");
+    connections.signal_all(CloseSignal::Reconnect);
+    tracing::info!(connections = connections.open(), "draining");
 
     let left = || {
         let jobs = pools.all().map(Pool::unfinished).sum::<usize>();
-        (roster.open(), jobs, tasks.running())
+        (connections.open(), jobs, tasks.running())
     };
     let finished = async {
         engine.listeners_closed().await;
@@ -54,7 +54,7 @@ pub(super) async fn run(
     };
     let dismiss = async {
         sleep(LAST_CALL.min(settings.drain_timeout / 2)).await;
-        roster.tell_all(Order::Leave);
+        connections.signal_all(CloseSignal::Drain);
         tokio::time::sleep_until(deadline).await;
     };
     tokio::select! {
@@ -63,7 +63,7 @@ pub(super) async fn run(
     }
 
     let (cut_connections, cut_jobs, cut_tasks) = left();
-    roster.tell_all(Order::Cut);
+    connections.signal_all(CloseSignal::Abort);
     if (cut_connections, cut_jobs, cut_tasks) == (0, 0, 0) {
         tracing::info!(cut_connections, cut_jobs, cut_tasks, "stopped");
     } else {

@@ -10,11 +10,14 @@ use tokio::time::sleep;
 use super::Launch;
 use crate::config::{Problem, Settings, read_text};
 use crate::engine::Pools;
+use crate::os::files;
 use crate::plan;
 use crate::telemetry::Telemetry;
 
 /// Files are read and compared, which sees an edit, a rename and Kubernetes' symlink swap alike.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// A changed file must stay as it is for this long, and be open for writing nowhere.
+const SETTLE: Duration = Duration::from_millis(500);
 
 pub(super) struct Reloader<'a> {
     launch: &'a Launch,
@@ -46,19 +49,32 @@ impl<'a> Reloader<'a> {
                 () = sleep(LOOK_EVERY), if watches => false,
             };
             let (tls, path) = (launch.tls.clone(), launch.settings.config_file.clone());
+            let (load, identity) = (launch.reload, launch.identity.clone());
+            let (environment, known) = (launch.environment.clone(), seen.clone());
             let look = spawn_blocking(move || {
                 tls.inspect(|tls| tls.reload());
-                read_text(path?).ok()
-            });
-            let text = look.await.unwrap_or_default();
-            if is_asked || text != seen {
-                seen = text;
-                let (load, identity) = (launch.reload, launch.identity.clone());
-                let environment = launch.environment.clone();
-                if let Ok(loaded) = spawn_blocking(move || load(&environment, &identity)).await {
-                    self.apply(loaded);
+                let read = || read_text(path.as_ref()?).ok();
+                let text = read();
+                if !is_asked && text == known {
+                    return None;
                 }
+                // A file that is written in several steps is looked at again later.
+                let is_settled =
+                    || read() == text && !path.as_deref().is_some_and(files::is_being_written);
+                let loaded = load(&environment, &identity);
+                std::thread::sleep(SETTLE);
+                is_settled().then_some((text.clone(), loaded))
+            });
+            let Ok(Some((text, loaded))) = look.await else {
+                continue;
+            };
+            if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
+                let error = "the file is empty; to go back to the defaults, leave a comment in it";
+                tracing::error!(error, "settings not reloaded");
+            } else {
+                self.apply(loaded);
             }
+            seen = text;
         }
     }
 

@@ -11,9 +11,8 @@ use crate::admin::{self, Ports};
 use crate::engine::{Crew, Engine, Pools, Threads, single_threaded};
 use crate::error::Result;
 use crate::lifecycle::{Lifecycle, Phase};
-use crate::net::{Admission, Listener, Roster};
-use crate::plan::Workers;
-use crate::serve::{Server, Streams};
+use crate::net::{Admission, Listener, NetContext};
+use crate::serve::Server;
 use crate::stats::Stats;
 use crate::telemetry::{Observed, Telemetry};
 
@@ -38,12 +37,14 @@ pub(crate) async fn run(
     let lifecycle = Lifecycle::default();
     let pool_names = plan.pools.iter().map(|pool| pool.name.as_str());
     let stats = Arc::new(Stats::new(plan.workers.threads(), pool_names));
+    let net = NetContext::new(settings, plan, &stats);
 
     // Before the set-up, so that a port in use is known at once and a slow start answers probes.
     let (listeners, listen) = Listener::bind(settings, Engine::listeners_for(plan))?;
     let observed = Observed {
         name: launch.identity.name,
         stats: Arc::clone(&stats),
+        budget: Arc::clone(&net.budget),
         plan: plan.clone(),
         host: launch.host.clone(),
         lifecycle: lifecycle.clone(),
@@ -55,7 +56,7 @@ pub(crate) async fn run(
     let runtime = single_threaded().build()?;
     let handle = runtime.handle().clone();
     let mut pools = Pools::start(&plan.pools, &stats, threads.clone(), handle)?;
-    let tasks = Tasks::new(settings.max_requests, Arc::clone(&stats));
+    let tasks = Tasks::new(plan.max_requests, Arc::clone(&stats));
     let app = App::new(settings, pools.all(), &lifecycle, &tasks);
     let mut app = AppThread::start(&threads, runtime, app, setup)?;
 
@@ -64,21 +65,15 @@ pub(crate) async fn run(
             return Ok(());
         };
         let (http, grpc, hooks) = parts?;
-        let streams = match plan.workers {
-            Workers::PerConnection { .. } => Streams::OnThread,
-            _ => Streams::OnRuntime,
-        };
-        let (own, counts) = (settings.clone(), Arc::clone(&stats));
-        let server = Server::new(http, grpc, own, streams, lifecycle.clone(), counts)?;
-        let admission = Admission::new(settings, hooks, launch.tls.clone(), Arc::clone(&stats));
-        let roster = Roster::new(plan.max_connections, Arc::clone(&stats));
+        let server = Server::new(http, grpc, settings.clone(), plan, lifecycle.clone())?;
+        let admission = Admission::new(settings, hooks, launch.tls.clone(), Arc::clone(&net));
         let crew = Crew {
             settings: settings.clone(),
             host: launch.host.clone(),
             plan: plan.clone(),
             server: Arc::new(server),
             admission: Arc::new(admission),
-            roster: Arc::clone(&roster),
+            net: Arc::clone(&net),
             lifecycle: lifecycle.clone(),
             stats: Arc::clone(&stats),
             threads: threads.clone(),
@@ -100,7 +95,15 @@ pub(crate) async fn run(
             error = app.failure() => Err(error),
             never = reloader.run(&requests.reload) => match never {},
         };
-        drain::run(settings, &lifecycle, &engine, &roster, &pools, &tasks).await;
+        drain::run(
+            settings,
+            &lifecycle,
+            &engine,
+            &net.connections,
+            &pools,
+            &tasks,
+        )
+        .await;
         outcome
     }
     .await;
@@ -122,6 +125,7 @@ fn announce(Launch { identity, plan, .. }: &Launch) {
         bosses = plan.bosses,
         workers = %plan.workers,
         pools = pools.join("; "),
+        memory_budget = plan.memory_budget,
         max_connections = plan.max_connections,
         "starting"
     );

@@ -16,7 +16,7 @@ use rustls::ClientConfig;
 use super::attempts::{Policy, SafeToRetry, Verdict};
 use super::call::{self, Call, Meters};
 use super::target::Target;
-use super::upstream::CONNECT_TIMEOUT;
+use super::upstream::{CONNECT_TIMEOUT, CONNECTION_WINDOW, STREAM_WINDOW};
 
 const MAX_IDLE_CONNECTIONS: usize = 256;
 const MAX_REDIRECTS: usize = 10;
@@ -98,6 +98,8 @@ impl Http {
         let client = reqwest::Client::builder()
             .tls_backend_preconfigured(tls)
             .connect_timeout(CONNECT_TIMEOUT)
+            .http2_initial_stream_window_size(STREAM_WINDOW)
+            .http2_initial_connection_window_size(CONNECTION_WINDOW)
             .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
             .redirect(redirects)
             .build()?;

@@ -28,7 +28,9 @@ pub(crate) struct Settings {
     pub(crate) business_queue: usize,
     pub(crate) business_nice: i32,
     pub(crate) pools: Vec<PoolSpec>,
+    pub(crate) memory_limit: Option<usize>,
     pub(crate) max_connections: Option<usize>,
+    pub(crate) max_requests: Option<usize>,
 
     pub(crate) listen: SocketAddr,
     pub(crate) admin_listen: SocketAddr,
@@ -39,7 +41,7 @@ pub(crate) struct Settings {
     pub(crate) recv_buffer: Option<usize>,
     pub(crate) send_buffer: Option<usize>,
 
-    pub(crate) max_requests: usize,
+    pub(crate) max_streams: u32,
     pub(crate) max_body: usize,
     pub(crate) max_headers: usize,
     pub(crate) max_handshakes: usize,

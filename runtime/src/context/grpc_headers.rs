@@ -12,6 +12,15 @@ pub(crate) fn code(headers: &HeaderMap) -> Option<tonic::Code> {
     Some(tonic::Code::from_bytes(code.as_bytes()))
 }
 
+/// Where tonic refuses a call's compression, adds those that Bosun undoes before tonic sees them.
+pub(crate) fn advertise_encodings(headers: &mut HeaderMap) {
+    if let Some(accepted) = headers.get_mut("grpc-accept-encoding")
+        && accepted == "identity"
+    {
+        *accepted = HeaderValue::from_static("gzip,deflate,identity");
+    }
+}
+
 /// Up to eight digits, and a unit. A malformed header is ignored, as tonic's own server does.
 pub(crate) fn timeout(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(TIMEOUT)?.to_str().ok()?;

@@ -1,17 +1,20 @@
 //! What travels with a request: its id, its trace, its deadline and its route.
 
+mod body;
 mod current;
 pub(crate) mod grpc_headers;
 mod id;
 mod timeout;
 pub(crate) mod trace;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use http::uri::PathAndQuery;
 
+pub(crate) use self::body::BodyFailure;
+use self::body::BodyState;
 pub(crate) use self::current::{Activity, Carried, current, scope, with_current};
 pub(crate) use self::id::{REQUEST_ID, RequestId};
 pub use self::timeout::RequestTimeout;
@@ -27,8 +30,7 @@ pub(crate) struct RequestContext {
     pub(crate) route: OnceLock<Route>,
     /// The status that a gRPC method gave, where layers stand between it and the connection.
     pub(crate) grpc_code: OnceLock<tonic::Code>,
-    /// The client stopped sending the request's body.
-    pub(crate) upload_stalled: AtomicBool,
+    pub(crate) body: BodyState,
     deadline: AtomicMoment,
     /// The nanoseconds that the deadline was set from.
     timeout: AtomicU64,
@@ -49,7 +51,7 @@ impl RequestContext {
             started,
             route: OnceLock::new(),
             grpc_code: OnceLock::new(),
-            upload_stalled: AtomicBool::new(false),
+            body: BodyState::default(),
             deadline: AtomicMoment::new(started + timeout),
             timeout: AtomicU64::new(nanos(timeout)),
         }
@@ -65,6 +67,10 @@ impl RequestContext {
 
     pub(crate) fn route(&self) -> Option<&str> {
         self.route.get().map(Route::as_str)
+    }
+
+    pub(crate) fn is_grpc(&self) -> bool {
+        matches!(self.route.get(), Some(Route::Grpc(_)))
     }
 
     /// [`Moment::NEVER`] if there is none.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::Crew;
-use crate::net::Roster;
+use crate::net::Connections;
 use crate::os::clock::Moment;
 use crate::stats::Stats;
 
@@ -13,7 +13,7 @@ const NOBODY: usize = usize::MAX;
 
 pub(super) struct Balancer {
     stats: Arc<Stats>,
-    roster: Arc<Roster>,
+    connections: Arc<Connections>,
     /// Breaks ties in turn, so that short connections do not all land on the first worker.
     next: AtomicUsize,
     /// Who gets the next connection, which is expected to be the one just asked to reconnect.
@@ -24,7 +24,7 @@ impl Balancer {
     pub(super) fn new(crew: &Crew) -> Self {
         Self {
             stats: Arc::clone(&crew.stats),
-            roster: Arc::clone(&crew.roster),
+            connections: Arc::clone(&crew.net.connections),
             next: AtomicUsize::new(0),
             preferred: AtomicUsize::new(NOBODY),
         }
@@ -53,7 +53,7 @@ impl Balancer {
             let since = Moment::now();
             tokio::time::sleep(PERIOD).await;
             let mut active: Vec<_> = (0..workers.len())
-                .map(|i| self.roster.active(i, since))
+                .map(|i| self.connections.active(i, since))
                 .collect();
             let loads = workers.iter().zip(&active).map(|(worker, active)| Load {
                 busy_permille: worker.busy_permille.get(),
@@ -65,10 +65,10 @@ impl Balancer {
             };
             streak = (from, if streak.0 == from { streak.1 + 1 } else { 1 });
             if streak.1 >= PATIENCE
-                && let Some(link) = fastrand::choice(active.swap_remove(from))
+                && let Some(handle) = fastrand::choice(active.swap_remove(from))
             {
                 self.preferred.store(to, Relaxed);
-                self.roster.rebalance(&link);
+                self.connections.rebalance(&handle);
             }
         }
     }

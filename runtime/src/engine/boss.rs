@@ -23,9 +23,9 @@ pub(super) fn start(
     let starts_threads = matches!(crew.plan.workers, plan::Workers::PerConnection { .. });
     let is_nice = crew.settings.tls.is_some() && !starts_threads;
     for number in 0..crew.plan.bosses {
-        let (roster, workers, balancer) = (crew.roster.clone(), workers.clone(), balancer.clone());
+        let (net, workers, balancer) = (crew.net.clone(), workers.clone(), balancer.clone());
         let acceptor = crew.acceptor(Arc::clone(listener), move |connection, permit| {
-            workers.serve(connection, roster.enter(balancer.pick(), permit));
+            workers.serve(connection, net.connections.assign(balancer.pick(), permit));
         });
         let runtime = single_threaded().build()?;
         crew.threads

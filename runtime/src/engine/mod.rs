@@ -13,7 +13,6 @@ mod pools;
 mod pulse;
 mod supervisor;
 mod threads;
-mod trim;
 mod watchdog;
 mod workers;
 
@@ -30,7 +29,8 @@ use self::watchdog::Watchdog;
 use self::workers::Workers;
 use crate::config::Settings;
 use crate::lifecycle::Lifecycle;
-use crate::net::{Acceptor, Admission, Admitted, Listener, Roster};
+use crate::memory;
+use crate::net::{Acceptor, Admission, Admitted, Listener, NetContext};
 use crate::plan::{Host, Plan};
 use crate::serve::Server;
 use crate::stats::Stats;
@@ -42,7 +42,7 @@ pub(crate) struct Crew {
     pub(crate) plan: Plan,
     pub(crate) server: Arc<Server>,
     pub(crate) admission: Arc<Admission>,
-    pub(crate) roster: Arc<Roster>,
+    pub(crate) net: Arc<NetContext>,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) stats: Arc<Stats>,
     pub(crate) threads: Threads,
@@ -57,9 +57,8 @@ impl Crew {
         Acceptor::new(
             listener,
             Arc::clone(&self.admission),
-            Arc::clone(&self.roster),
+            Arc::clone(&self.net),
             self.lifecycle.clone(),
-            Arc::clone(&self.stats),
             deliver,
         )
     }
@@ -90,7 +89,7 @@ impl Engine {
         let workers = Workers::start(&crew, if has_boss { &[] } else { &listeners })?;
         tokio::spawn(Watchdog::new(&crew, workers.watched()).run());
         tokio::spawn(masks::restore(crew.plan.cpus.clone(), workers.pinned()));
-        tokio::spawn(trim::after_crowds(Arc::clone(&crew.stats)));
+        tokio::spawn(memory::monitor(Arc::clone(&crew.net.budget)));
         if has_boss {
             let balancer = Arc::new(Balancer::new(&crew));
             if workers.own_their_connections() {

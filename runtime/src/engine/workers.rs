@@ -11,10 +11,11 @@ use super::pulse::Pulses;
 use super::threads::BLOCKING_THREADS;
 use super::watchdog::Watched;
 use super::{Crew, single_threaded};
-use crate::net::{Admitted, Driver, Listener, Slot};
+use crate::load_shed::RunQueue;
+use crate::net::{Admitted, Connection, Driver, Listener, NetContext, Slot};
 use crate::os::thread::{self as os_thread, Tid};
 use crate::plan;
-use crate::serve::{Server, serve};
+use crate::serve::{self, Executor};
 
 pub(super) enum Workers {
     /// Each has a runtime of its own, and keeps a connection for life.
@@ -33,15 +34,29 @@ pub(super) enum Workers {
 pub(super) struct Worker {
     handle: Handle,
     driver: Driver,
-    server: Arc<Server>,
+    net: Arc<NetContext>,
+    http: Arc<serve::Worker>,
     pulses: Arc<Pulses>,
     pinned: Option<Tid>,
 }
 
 impl Worker {
     fn serve(&self, connection: Admitted, slot: Slot) {
-        let (server, driver) = (Arc::clone(&self.server), self.driver.clone());
-        self.handle.spawn(serve(server, connection, slot, driver));
+        self.handle.spawn(self.task(connection, slot));
+    }
+
+    /// A connection's whole life. Poll it on the thread that is to serve it.
+    fn task(&self, admitted: Admitted, slot: Slot) -> impl Future<Output = ()> + use<> {
+        let (net, http, driver) = (self.net.clone(), self.http.clone(), self.driver.clone());
+        async move {
+            match Connection::open(&net, admitted, slot, &driver) {
+                Ok((connection, mut closer)) => {
+                    serve::serve(http, connection, &mut closer).await;
+                    closer.finish().await;
+                }
+                Err(error) => tracing::warn!(%error, "cannot register a connection"),
+            }
+        }
     }
 }
 
@@ -55,22 +70,24 @@ impl Workers {
                 Self::Reactors(reactors.collect::<io::Result<_>>()?)
             }
             plan::Workers::PerConnection { threads } => Self::PerConnection {
-                shared: shared_runtime(crew, threads)?,
+                shared: shared_runtime(crew, threads, Executor::Thread)?,
                 next: AtomicUsize::new(0),
             },
-            plan::Workers::Stealing { threads } => Self::Stealing(shared_runtime(crew, threads)?),
+            plan::Workers::Stealing { threads } => {
+                Self::Stealing(shared_runtime(crew, threads, Executor::Runtime)?)
+            }
         })
     }
 
     /// Serves a connection where its slot says. Never blocks.
     pub(super) fn serve(&self, connection: Admitted, slot: Slot) {
         match self {
-            Self::Reactors(reactors) => reactors[slot.worker].serve(connection, slot),
+            Self::Reactors(reactors) => reactors[slot.worker()].serve(connection, slot),
             Self::Stealing(shared) => shared.serve(connection, slot),
             Self::PerConnection { shared, next } => {
                 let name = format!("conn-{}", next.fetch_add(1, Relaxed));
                 let handle = shared.handle.clone();
-                let work = serve(Arc::clone(&shared.server), connection, slot, Driver::Epoll);
+                let work = shared.task(connection, slot);
                 let started = thread::Builder::new().name(name).spawn(move || {
                     let _runtime = handle.enter();
                     handle.block_on(LocalSet::new().run_until(work));
@@ -119,20 +136,22 @@ fn reactor(
     let own = Arc::clone(crew);
     crew.threads
         .spawn(format!("worker-{number}"), move |threads| {
-            let (runtime, worker) = match reactor_runtime(&own, cpu) {
+            let queue = RunQueue::new();
+            let (runtime, worker) = match reactor_runtime(&own, cpu, &queue) {
                 Ok(built) => built,
                 Err(error) => return drop(report.send(Err(error))),
             };
             let acceptor = listener.map(|listener| {
-                let (roster, worker) = (Arc::clone(&own.roster), worker.clone());
+                let worker = worker.clone();
                 own.acceptor(listener, move |connection, permit| {
-                    worker.serve(connection, roster.enter(number, permit));
+                    worker.serve(connection, worker.net.connections.assign(number, permit));
                 })
             });
             let _ = report.send(Ok(worker.clone()));
             threads.drive(runtime, |tasks| {
                 worker.pulses.woke();
                 tasks.spawn(worker.driver.clone().drive());
+                tasks.spawn(Arc::clone(&queue).drive());
                 if let Some(acceptor) = &acceptor {
                     tasks.spawn(Arc::clone(acceptor).run());
                 }
@@ -142,7 +161,11 @@ fn reactor(
 }
 
 /// Call this on the reactor's own thread.
-fn reactor_runtime(crew: &Crew, cpu: Option<usize>) -> io::Result<(Runtime, Worker)> {
+fn reactor_runtime(
+    crew: &Crew,
+    cpu: Option<usize>,
+    queue: &Arc<RunQueue>,
+) -> io::Result<(Runtime, Worker)> {
     let tid = os_thread::current();
     if let Some(cpu) = cpu {
         os_thread::set_cpus(tid, &[cpu]).map_err(|error| {
@@ -158,7 +181,7 @@ fn reactor_runtime(crew: &Crew, cpu: Option<usize>) -> io::Result<(Runtime, Work
     })?;
     let pulses = Arc::new(Pulses::default());
     let mut builder = single_threaded();
-    observe(&mut builder, &pulses, &driver);
+    observe(&mut builder, &pulses, Some((&driver, queue)));
     if cpu.is_some() {
         // Its `spawn_blocking` threads would inherit the one CPU.
         let mask = crew.plan.cpus.clone();
@@ -168,17 +191,18 @@ fn reactor_runtime(crew: &Crew, cpu: Option<usize>) -> io::Result<(Runtime, Work
     let worker = Worker {
         handle: runtime.handle().clone(),
         driver,
-        server: Arc::clone(&crew.server),
+        net: Arc::clone(&crew.net),
+        http: crew.server.worker(Executor::Reactor(Arc::clone(queue))),
         pulses,
         pinned: cpu.map(|_| tid),
     };
     Ok((runtime, worker))
 }
 
-fn shared_runtime(crew: &Crew, threads: usize) -> io::Result<Worker> {
+fn shared_runtime(crew: &Crew, threads: usize, executor: Executor) -> io::Result<Worker> {
     let pulses = Arc::new(Pulses::default());
     let mut builder = Builder::new_multi_thread();
-    observe(&mut builder, &pulses, &Driver::Epoll);
+    observe(&mut builder, &pulses, None);
     let (named, on_start) = (AtomicUsize::new(0), Arc::clone(&pulses));
     let runtime = builder
         .enable_all()
@@ -200,21 +224,31 @@ fn shared_runtime(crew: &Crew, threads: usize) -> io::Result<Worker> {
     Ok(Worker {
         handle,
         driver: Driver::Epoll,
-        server: Arc::clone(&crew.server),
+        net: Arc::clone(&crew.net),
+        http: crew.server.worker(executor),
         pulses,
         pinned: None,
     })
 }
 
-fn observe(builder: &mut Builder, pulses: &Arc<Pulses>, driver: &Driver) {
-    let hook = |note: fn(&Pulses)| {
-        let (pulses, driver) = (Arc::clone(pulses), driver.clone());
+/// Tells the watchdog, and a reactor's ring and run queue, when a thread sleeps and wakes.
+fn observe(
+    builder: &mut Builder,
+    pulses: &Arc<Pulses>,
+    reactor: Option<(&Driver, &Arc<RunQueue>)>,
+) {
+    let hook = |note: fn(&Pulses), note_queue: fn(&RunQueue)| {
+        let pulses = Arc::clone(pulses);
+        let reactor = reactor.map(|(driver, queue)| (driver.clone(), Arc::clone(queue)));
         move || {
-            driver.turn();
+            if let Some((driver, queue)) = &reactor {
+                driver.turn();
+                note_queue(queue);
+            }
             note(&pulses);
         }
     };
     builder
-        .on_thread_park(hook(Pulses::parked))
-        .on_thread_unpark(hook(Pulses::woke));
+        .on_thread_park(hook(Pulses::parked, RunQueue::parked))
+        .on_thread_unpark(hook(Pulses::woke, RunQueue::woke));
 }

@@ -15,17 +15,15 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
 
-use super::{Admission, Admitted, Listener, Roster};
+use super::{Admission, Admitted, Listener, NetContext};
 use crate::lifecycle::{Lifecycle, Phase};
-use crate::os::clock::Moment;
+use crate::os::clock::Throttle;
 use crate::os::{files, socket};
-use crate::stats::Stats;
 
 /// How often a paused loop looks again for a connection that has become idle.
 const RETRY: Duration = Duration::from_millis(50);
-/// How long handshakes that the kernel has begun get to finish before the listener closes.
+/// How long TCP handshakes that the kernel has begun get to finish before the listener closes.
 const SETTLE: Duration = Duration::from_millis(10);
-const LOG_EVERY: Duration = Duration::from_secs(10);
 
 type Deliver = dyn Fn(Admitted, OwnedSemaphorePermit) + Send + Sync;
 
@@ -34,29 +32,26 @@ pub(crate) struct Acceptor {
     listener: Mutex<Option<Arc<Listener>>>,
     deliver: Box<Deliver>,
     admission: Arc<Admission>,
-    roster: Arc<Roster>,
+    service: Arc<NetContext>,
     lifecycle: Lifecycle,
-    stats: Arc<Stats>,
-    last_logged: Mutex<Option<Moment>>,
+    logged: Throttle,
 }
 
 impl Acceptor {
     pub(crate) fn new(
         listener: Arc<Listener>,
         admission: Arc<Admission>,
-        roster: Arc<Roster>,
+        service: Arc<NetContext>,
         lifecycle: Lifecycle,
-        stats: Arc<Stats>,
         deliver: impl Fn(Admitted, OwnedSemaphorePermit) + Send + Sync + 'static,
     ) -> Arc<Self> {
         Arc::new(Self {
             listener: Mutex::new(Some(listener)),
             deliver: Box::new(deliver),
             admission,
-            roster,
+            service,
             lifecycle,
-            stats,
-            last_logged: Mutex::default(),
+            logged: Throttle::default(),
         })
     }
 
@@ -94,11 +89,11 @@ impl Acceptor {
         }
         drop((queue, listener));
         // Counted before the listener is seen to be gone, or the drain could end without them.
-        self.roster.set_aside(waiting.len());
+        self.service.connections.add_without_permit(waiting.len());
         self.listener.lock().take();
         while !waiting.is_empty() {
             self.admit(&mut waiting).await;
-            self.roster.take_up();
+            self.service.connections.remove_without_permit();
         }
     }
 
@@ -107,9 +102,9 @@ impl Acceptor {
         listener: &Listener,
         queue: &AsyncFd<OwnedFd>,
     ) -> (TcpStream, SocketAddr) {
-        let mut paused = false;
+        let (mut paused, mut failures) = (false, 0);
         loop {
-            let vacancy = self.roster.vacancy.notified();
+            let vacancy = self.service.connections.closed.notified();
             match queue
                 .async_io(Interest::READABLE, |_| listener.accept())
                 .await
@@ -121,14 +116,19 @@ impl Acceptor {
                     }
                     // The kernel refuses before it looks at the queue, which may be empty.
                     if listener.has_waiting() {
-                        self.roster.evict_one();
+                        self.service.connections.evict_one();
                     }
                     let _ = timeout(RETRY, vacancy).await;
                 }
-                // The error belongs to one connection, which the peer has given up.
                 Err(error) => {
-                    tracing::debug!(%error, "accept failed");
-                    tokio::task::yield_now().await;
+                    failures += 1;
+                    match backoff(failures) {
+                        Duration::ZERO => tracing::debug!(%error, "accept failed"),
+                        wait => {
+                            self.note_pause(&format!("accept keeps failing: {error}"));
+                            sleep(wait).await;
+                        }
+                    }
                 }
             }
         }
@@ -141,63 +141,63 @@ impl Acceptor {
             .pop_if(|(_, peer)| !admission.lists_permit(peer.ip()))
             .is_some()
         {
-            return self.stats.accept.denied.increment();
+            return self.service.stats.accept.denied.increment();
         }
         let permit = self.room().await;
-        let turn = match admission.takes_time() {
-            true => Some(admission.turn().await),
-            false => None,
-        };
+        let check_permit = admission.permit().await;
         let Some((stream, peer)) = waiting.pop() else {
             return;
         };
-        self.stats.accept.accepted.increment();
+        self.service.stats.accept.accepted.increment();
         let connection = Admitted::plain(stream, peer);
-        let Some(turn) = turn else {
+        let Some(check_permit) = check_permit else {
             return (self.deliver)(connection, permit);
         };
         let this = Arc::clone(self);
         tokio::spawn(async move {
-            // A client that has not finished its handshake by then must not hold up the exit.
-            let given_up = async {
-                this.roster.leaving.cancelled().await;
-                sleep(Roster::QUIET).await;
-            };
-            tokio::select! {
-                vetted = this.admission.vet(connection) => {
-                    drop(turn);
-                    if let Some(connection) = vetted {
-                        (this.deliver)(connection, permit);
-                    }
-                }
-                () = given_up => {}
+            if let Some(connection) = this.admission.check(connection, check_permit).await {
+                (this.deliver)(connection, permit);
             }
         });
     }
 
     /// A permit for a client that is waiting, made by closing an idle connection if need be.
     async fn room(&self) -> OwnedSemaphorePermit {
-        if let Ok(permit) = self.roster.permits().try_acquire_owned() {
+        let connections = &self.service.connections;
+        if let Ok(permit) = connections.permits().try_acquire_owned() {
             return permit;
         }
         self.note_pause("the connection cap is reached; raise BOSUN_MAX_CONNECTIONS or add pods");
-        let mut permit = pin!(self.roster.permits().acquire_owned());
+        let mut permit = pin!(connections.permits().acquire_owned());
         loop {
-            self.roster.evict_one();
+            connections.evict_one();
             if let Ok(permit) = timeout(RETRY, &mut permit).await {
                 return permit.expect("the semaphore is never closed");
             }
+            self.service.budget.note_refusal();
         }
     }
 
     fn note_pause(&self, reason: &str) {
-        self.stats.accept.pauses.increment();
-        let (mut last, now) = (self.last_logged.lock(), Moment::now());
-        if last.is_none_or(|last| now.since(last) >= LOG_EVERY) {
-            *last = Some(now);
-            tracing::warn!(reason, open = self.roster.open(), "accepting paused");
+        self.service.stats.accept.pauses.increment();
+        if self.logged.allow().is_some() {
+            let open = self.service.connections.open();
+            tracing::warn!(reason, open, "accepting paused");
         }
     }
+}
+
+/// How long to wait after this many failures of `accept` in a row.
+///
+/// One failure belongs to one connection. Many mean that the next call would fail too, as under a
+/// security policy that denies it.
+fn backoff(failures: u32) -> Duration {
+    const WITHOUT_WAITING: u32 = 8;
+    failures
+        .checked_sub(WITHOUT_WAITING)
+        .map_or(Duration::ZERO, |excess| {
+            Duration::from_millis(1 << excess.min(10))
+        })
 }
 
 fn last_in_queue(listener: &Listener) -> Option<(TcpStream, SocketAddr)> {

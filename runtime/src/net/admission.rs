@@ -1,21 +1,27 @@
 //! What a connection must pass before a worker sees it: the CIDR lists, the user's hook, and the
 //! TLS handshake. All of it runs on the thread that accepted.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use ipnet::IpNet;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout_at;
+use tokio::time::timeout;
 
-use super::socket::Socket;
-use super::{Certificates, Driver, Transport};
+use super::{Certificates, CloseSignal, Driver, NetContext, QUIET, Socket, Transport};
 use crate::config::Settings;
 use crate::os::clock::Moment;
-use crate::stats::Stats;
+use crate::os::timer::PeerTimer;
+use crate::stats::Limit;
+
+/// A handshake that takes longer than this is waiting for its peer, and gives up its permit.
+const HANDSHAKE_WORK: Duration = Duration::from_millis(20);
 
 pub(crate) type Hook = Box<dyn Fn(SocketAddr) -> BoxFuture<'static, bool> + Send + Sync>;
 
@@ -30,7 +36,7 @@ pub(crate) struct Admitted {
 impl Admitted {
     pub(super) fn plain(stream: TcpStream, peer: SocketAddr) -> Self {
         Self {
-            transport: Transport::Plain(Socket::Loose(stream)),
+            transport: Transport::Plain(Socket::Unregistered(stream)),
             peer,
             accepted: Moment::now(),
         }
@@ -42,10 +48,9 @@ pub(crate) struct Admission {
     deny: Vec<IpNet>,
     hooks: Vec<Hook>,
     tls: Option<Arc<Certificates>>,
-    /// Bounds the hooks and handshakes under way.
-    turns: Arc<Semaphore>,
-    timeout: Duration,
-    stats: Arc<Stats>,
+    /// Bounds the hooks and handshakes at work.
+    permits: Arc<Semaphore>,
+    service: Arc<NetContext>,
 }
 
 impl Admission {
@@ -53,16 +58,15 @@ impl Admission {
         settings: &Settings,
         hooks: Vec<Hook>,
         tls: Option<Arc<Certificates>>,
-        stats: Arc<Stats>,
+        service: Arc<NetContext>,
     ) -> Self {
         Self {
             allow: settings.allow.clone(),
             deny: settings.deny.clone(),
             hooks,
             tls,
-            turns: Arc::new(Semaphore::new(settings.max_handshakes)),
-            timeout: settings.header_timeout,
-            stats,
+            permits: Arc::new(Semaphore::new(settings.max_handshakes)),
+            service,
         }
     }
 
@@ -71,39 +75,84 @@ impl Admission {
         !on(&self.deny) && (self.allow.is_empty() || on(&self.allow))
     }
 
-    /// Whether [`vet`](Self::vet) has anything to do.
-    pub(super) fn takes_time(&self) -> bool {
-        self.tls.is_some() || !self.hooks.is_empty()
-    }
-
-    pub(super) async fn turn(&self) -> OwnedSemaphorePermit {
-        let turn = Arc::clone(&self.turns).acquire_owned().await;
-        turn.expect("the semaphore is never closed")
+    /// A permit for [`check`](Self::check), or `None` if that has nothing to do.
+    pub(super) async fn permit(&self) -> Option<OwnedSemaphorePermit> {
+        if self.tls.is_none() && self.hooks.is_empty() {
+            return None;
+        }
+        Arc::clone(&self.permits).acquire_owned().await.ok()
     }
 
     /// Runs the hooks and the handshake, within the header timeout.
-    pub(super) async fn vet(&self, mut connection: Admitted) -> Option<Admitted> {
-        let (peer, counts) = (connection.peer, &self.stats.accept);
-        let deadline = (connection.accepted + self.timeout).to_instant().into();
-        for hook in &self.hooks {
-            if timeout_at(deadline, hook(peer)).await != Ok(true) {
-                counts.denied.increment();
-                return None;
+    pub(super) async fn check(
+        &self,
+        connection: Admitted,
+        permit: OwnedSemaphorePermit,
+    ) -> Option<Admitted> {
+        let (service, peer, accepted) = (&self.service, connection.peer, connection.accepted);
+        let registration = service.connections.register_handshake();
+        let (mut timer, mut signalled) = (PeerTimer::default(), Moment::NEVER);
+        let overdue = poll_fn(|cx| {
+            let handle = &registration.handle;
+            handle.register(cx.waker());
+            // A client that has not finished by then must not hold up the exit, or a newcomer.
+            match handle.signal() {
+                CloseSignal::None | CloseSignal::Rebalance | CloseSignal::Reconnect => {}
+                CloseSignal::Drain => signalled = signalled.min(Moment::now()),
+                CloseSignal::Evict => return Poll::Ready(Some(Limit::MaxConnections)),
+                CloseSignal::Abort => return Poll::Ready(Some(Limit::DrainTimeout)),
             }
+            let due = accepted + service.timeouts.header;
+            let limit = (due < signalled + QUIET).then_some(Limit::HeaderTimeout);
+            timer.poll(cx, due.min(signalled + QUIET)).map(|()| limit)
+        });
+
+        let (counts, mut is_allowed) = (&service.stats.accept, false);
+        let work = async {
+            for hook in &self.hooks {
+                hook(peer).await.then_some(())?;
+            }
+            is_allowed = true;
+            self.secure(connection, permit).await
+        };
+        let admitted = tokio::select! {
+            biased;
+            admitted = work => admitted,
+            limit = overdue => {
+                limit.inspect(|&limit| service.report(limit, peer));
+                None
+            }
+        };
+        match (&admitted, is_allowed, &self.tls) {
+            (_, false, _) => counts.denied.increment(),
+            (_, true, None) => {}
+            (Some(_), true, Some(_)) => counts.handshakes.increment(),
+            (None, true, Some(_)) => counts.handshakes_failed.increment(),
         }
-        connection.transport = match (&self.tls, connection.transport) {
-            (Some(tls), Transport::Plain(socket)) => timeout_at(deadline, handshake(tls, socket))
-                .await
-                .unwrap_or_else(|elapsed| Err(elapsed.into()))
-                .inspect(|_| counts.handshakes.increment())
-                .inspect_err(|error| {
-                    counts.handshakes_failed.increment();
-                    tracing::debug!(%peer, %error, "TLS handshake failed");
-                })
-                .ok()?,
+        admitted
+    }
+
+    async fn secure(
+        &self,
+        mut admitted: Admitted,
+        permit: OwnedSemaphorePermit,
+    ) -> Option<Admitted> {
+        admitted.transport = match (&self.tls, admitted.transport) {
+            (Some(tls), Transport::Plain(socket)) => {
+                let mut handshake = pin!(handshake(tls, socket));
+                let prompt = timeout(HANDSHAKE_WORK, &mut handshake).await;
+                drop(permit);
+                let result = match prompt {
+                    Ok(result) => result,
+                    Err(_) => handshake.await,
+                };
+                let peer = admitted.peer;
+                let log = |error: &_| tracing::debug!(%peer, %error, "TLS handshake failed");
+                result.inspect_err(log).ok()?
+            }
             (_, transport) => transport,
         };
-        Some(connection)
+        Some(admitted)
     }
 }
 

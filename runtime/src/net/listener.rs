@@ -10,6 +10,8 @@ use socket2::{Domain, SockFilter, Socket, TcpKeepalive, Type};
 
 use crate::config::Settings;
 
+const MAX_UNSENT: u32 = 256 * 1024;
+
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address} ({variable}): {cause}; {}", self.remedy())]
 pub(crate) struct BindError {
@@ -151,6 +153,9 @@ fn local_address(socket: &Socket) -> io::Result<SocketAddr> {
 }
 
 fn tune(socket: &Socket, settings: &Settings) -> io::Result<()> {
+    // The kernel would otherwise queue megabytes for each slow reader, which count against the
+    // pod's memory and stand in front of pings. Some sandboxed kernels lack the option.
+    let _ = socket.set_tcp_notsent_lowat(MAX_UNSENT);
     if let Some(idle) = settings.tcp_keepalive {
         // The kernel counts whole seconds. A dead peer is found after twice the idle time.
         let second = Duration::from_secs(1);

@@ -1,9 +1,14 @@
-//! From a listening port to an admitted connection, and the I/O back ends under it.
+//! A connection's life, from the listening port to its close, and the I/O back ends under it.
 
 mod acceptor;
 mod admission;
+mod close;
+mod connection;
+mod context;
+mod handle;
 mod listener;
-mod roster;
+mod receiver;
+mod registry;
 mod socket;
 mod tls;
 #[cfg(feature = "io-uring")]
@@ -11,9 +16,14 @@ mod uring;
 
 pub(crate) use self::acceptor::Acceptor;
 pub(crate) use self::admission::{Admission, Admitted, Hook};
+pub(crate) use self::close::{Action, Closer, QUIET, Timeouts};
+pub(crate) use self::connection::{Connection, ConnectionState};
+pub(crate) use self::context::NetContext;
+pub(crate) use self::handle::{CloseSignal, ConnectionHandle};
 pub(crate) use self::listener::{Listener, bind_plain};
-pub(crate) use self::roster::{Link, Order, Roster, Slot};
-pub(crate) use self::socket::{Driver, Transport};
+pub(crate) use self::receiver::{MessageReceiver, OutOfMemory};
+pub(crate) use self::registry::{Connections, Slot};
+pub(crate) use self::socket::{Driver, Socket, Transport};
 pub(crate) use self::tls::Certificates;
 pub use self::tls::PeerCertificates;
 

@@ -1,21 +1,23 @@
 //! A connection's byte stream, on either I/O back end, with or without TLS.
 //!
-//! Invariant: a socket crosses threads only while [`Socket::Loose`]. A tokio stream stays tied to
+//! Invariant: a socket crosses threads only while [`Socket::Unregistered`]. A tokio stream stays tied to
 //! the runtime that registered it, and would go on waking through the boss.
 
 use std::io::{self, IoSlice};
 use std::mem;
-use std::net::SocketAddr;
+use std::net::{Shutdown, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
-use tonic::transport::server::{Connected, TcpConnectInfo, TlsConnectInfo};
 
+use super::Slot;
 #[cfg(feature = "io-uring")]
 use super::uring;
 use crate::plan::Backend;
@@ -59,31 +61,32 @@ impl Driver {
 
 pub(crate) enum Socket {
     /// Registered with no runtime.
-    Loose(std::net::TcpStream),
+    Unregistered(std::net::TcpStream),
     Epoll(TcpStream),
     #[cfg(feature = "io-uring")]
     Ring(uring::Stream),
-    /// What remains after a failed change of state.
-    Lost,
+    Closed,
 }
 
 impl Socket {
-    fn fd(&self) -> Option<BorrowedFd<'_>> {
+    pub(super) fn fd(&self) -> Option<BorrowedFd<'_>> {
         match self {
-            Self::Loose(stream) => Some(stream.as_fd()),
+            Self::Unregistered(stream) => Some(stream.as_fd()),
             Self::Epoll(stream) => Some(stream.as_fd()),
             #[cfg(feature = "io-uring")]
             Self::Ring(stream) => Some(stream.as_fd()),
-            Self::Lost => None,
+            Self::Closed => None,
         }
     }
 
-    /// Registers a loose socket with the current runtime.
+    /// Registers the socket with the current runtime.
     pub(super) fn attach(&mut self, driver: &Driver) -> io::Result<()> {
-        *self = match (mem::replace(self, Self::Lost), driver) {
-            (Self::Loose(stream), Driver::Epoll) => Self::Epoll(TcpStream::from_std(stream)?),
+        *self = match (mem::replace(self, Self::Closed), driver) {
+            (Self::Unregistered(stream), Driver::Epoll) => {
+                Self::Epoll(TcpStream::from_std(stream)?)
+            }
             #[cfg(feature = "io-uring")]
-            (Self::Loose(stream), Driver::Ring(ring)) => Self::Ring(ring.adopt(stream)?),
+            (Self::Unregistered(stream), Driver::Ring(ring)) => Self::Ring(ring.adopt(stream)?),
             (attached, _) => attached,
         };
         Ok(())
@@ -91,15 +94,28 @@ impl Socket {
 
     /// Undoes [`attach`](Self::attach) on epoll, where handshakes run.
     pub(super) fn detach(&mut self) -> io::Result<()> {
-        *self = match mem::replace(self, Self::Lost) {
-            Self::Epoll(stream) => Self::Loose(stream.into_std()?),
+        *self = match mem::replace(self, Self::Closed) {
+            Self::Epoll(stream) => Self::Unregistered(stream.into_std()?),
             other => other,
         };
         Ok(())
     }
 
-    fn local_addr(&self) -> Option<SocketAddr> {
+    pub(crate) fn peer_addr(&self) -> Option<SocketAddr> {
+        SockRef::from(&self.fd()?).peer_addr().ok()?.as_socket()
+    }
+
+    pub(crate) fn local_addr(&self) -> Option<SocketAddr> {
         SockRef::from(&self.fd()?).local_addr().ok()?.as_socket()
+    }
+
+    /// Ends any write in progress, and makes closing the socket send a reset.
+    pub(super) fn abort(&self) {
+        if let Some(fd) = self.fd() {
+            // If either fails, the connection is broken already.
+            let _ = SockRef::from(&fd).set_linger(Some(Duration::ZERO));
+            let _ = SockRef::from(&fd).shutdown(Shutdown::Both);
+        }
     }
 }
 
@@ -110,7 +126,7 @@ macro_rules! on_stream {
             Socket::Epoll(stream) => Pin::new(stream).$method($($argument),*),
             #[cfg(feature = "io-uring")]
             Socket::Ring(stream) => Pin::new(stream).$method($($argument),*),
-            Socket::Loose(_) | Socket::Lost => Poll::Ready(Err(io::ErrorKind::NotConnected.into())),
+            Socket::Unregistered(_) | Socket::Closed => Poll::Ready(Err(io::ErrorKind::NotConnected.into())),
         }
     };
 }
@@ -162,26 +178,13 @@ impl AsyncWrite for Socket {
     }
 }
 
-/// tonic's `TlsConnectInfo`, which `peer_certs()` reads, can be made only through this trait.
-impl Connected for Socket {
-    type ConnectInfo = TcpConnectInfo;
-
-    fn connect_info(&self) -> TcpConnectInfo {
-        let peer = |fd| SockRef::from(&fd).peer_addr().ok()?.as_socket();
-        TcpConnectInfo {
-            local_addr: self.local_addr(),
-            remote_addr: self.fd().and_then(peer),
-        }
-    }
-}
-
 pub(crate) enum Transport {
     Plain(Socket),
     Tls(Box<TlsStream<Socket>>),
 }
 
 impl Transport {
-    fn socket(&self) -> &Socket {
+    pub(super) fn socket(&self) -> &Socket {
         match self {
             Self::Plain(socket) => socket,
             Self::Tls(tls) => tls.get_ref().0,
@@ -189,26 +192,20 @@ impl Transport {
     }
 
     /// Registers the connection with the reactor that will serve it. Call this on that reactor.
-    pub(crate) fn attach(&mut self, driver: &Driver) -> io::Result<()> {
-        match self {
-            Self::Plain(socket) => socket.attach(driver),
-            Self::Tls(tls) => tls.get_mut().0.attach(driver),
+    pub(super) fn attach(&mut self, driver: &Driver, slot: &Arc<Slot>) -> io::Result<()> {
+        let socket = match self {
+            Self::Plain(socket) => socket,
+            Self::Tls(tls) => tls.get_mut().0,
+        };
+        socket.attach(driver)?;
+        // The ring closes a descriptor only when its operations have ended.
+        #[cfg(feature = "io-uring")]
+        if let Socket::Ring(stream) = socket {
+            stream.keep_until_closed(Arc::<Slot>::clone(slot));
         }
-    }
-
-    pub(crate) fn fd(&self) -> Option<BorrowedFd<'_>> {
-        self.socket().fd()
-    }
-
-    pub(crate) fn local_addr(&self) -> Option<SocketAddr> {
-        self.socket().local_addr()
-    }
-
-    pub(crate) fn tls_info(&self) -> Option<TlsConnectInfo<TcpConnectInfo>> {
-        match self {
-            Self::Plain(_) => None,
-            Self::Tls(tls) => Some(tls.connect_info()),
-        }
+        #[cfg(not(feature = "io-uring"))]
+        let _ = slot;
+        Ok(())
     }
 
     #[inline]

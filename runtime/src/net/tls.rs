@@ -142,14 +142,34 @@ impl Files {
                     .with_client_cert_verifier(verifier)
                     .with_single_cert(chain, key)
             })
-            .map_err(|error| {
-                let why = format!(
-                    "does not go with {CERT}: {error}; name the key of that file's first certificate"
-                );
-                problem(KEY, &paths.key, why)
-            })?;
+            .map_err(|error| unusable_pair(paths, &error))?;
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
         Ok(Arc::new(config))
+    }
+}
+
+/// rustls reports a bad key, a bad certificate and a mismatch from one call.
+fn unusable_pair(paths: &Tls, error: &rustls::Error) -> Problem {
+    match error {
+        rustls::Error::InconsistentKeys(_) => {
+            let why =
+                format!("does not go with {CERT}; name the key of that file's first certificate");
+            problem(KEY, &paths.key, why)
+        }
+        rustls::Error::InvalidCertificate(cause) => {
+            let why = format!(
+                "starts with a certificate that cannot be used ({cause}); issue it as X.509 v3, \
+                 with a subjectAltName and no unknown critical extension"
+            );
+            problem(CERT, &paths.cert, why)
+        }
+        _ => {
+            let why = format!(
+                "holds a key that cannot be used ({error}); use RSA of 2048 to 4096 bits, ECDSA on \
+                 P-256 or P-384, or Ed25519"
+            );
+            problem(KEY, &paths.key, why)
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A monotonic clock whose readings fit in an atomic, which an [`Instant`] does not.
 
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,8 @@ use rustix::time::{ClockId, clock_gettime};
 pub(crate) struct Moment(u64);
 
 impl Moment {
+    /// Earlier than any reading.
+    pub(crate) const ZERO: Self = Self(0);
     /// Later than any reading. Adding to it leaves it unchanged.
     pub(crate) const NEVER: Self = Self(u64::MAX);
 
@@ -42,6 +44,14 @@ impl Add<Duration> for Moment {
     }
 }
 
+impl Sub<Duration> for Moment {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(nanos(span)))
+    }
+}
+
 /// The CPU time that all threads of this process have used.
 pub(crate) fn process_cpu() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default()
@@ -70,5 +80,25 @@ impl AtomicMoment {
     #[inline]
     pub(crate) fn set(&self, moment: Moment) {
         self.0.store(moment.0, Relaxed);
+    }
+}
+
+/// Lets a log line that peers can provoke through once in ten seconds.
+#[derive(Debug, Default)]
+pub(crate) struct Throttle {
+    next: AtomicU64,
+    count: AtomicU64,
+}
+
+impl Throttle {
+    const PERIOD: Duration = Duration::from_secs(10);
+
+    /// Counts an event. If it is to be logged, says how many there were since the last that was.
+    pub(crate) fn allow(&self) -> Option<u64> {
+        self.count.fetch_add(1, Relaxed);
+        let now = Moment::now();
+        let advance = |next| (now.0 >= next).then_some((now + Self::PERIOD).0);
+        let is_due = self.next.fetch_update(Relaxed, Relaxed, advance).is_ok();
+        is_due.then(|| self.count.swap(0, Relaxed))
     }
 }

@@ -2,7 +2,8 @@
 
 pub(crate) mod clock;
 pub(crate) mod files;
-pub(crate) mod heap;
+pub(crate) mod memory;
 pub(crate) mod socket;
 pub(crate) mod stack;
 pub(crate) mod thread;
+pub(crate) mod timer;

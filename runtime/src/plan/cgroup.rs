@@ -1,7 +1,7 @@
-//! Finds the cgroup whose CPU quota binds this process, under cgroup v1 or v2.
+//! Finds the CPU quota and the memory limit that bind this process, under cgroup v1 or v2.
 //!
-//! A quota on any ancestor binds too, so the tightest one wins. Whatever cannot be read sets no
-//! quota: sandboxes hide these files, and a service must still start there.
+//! A limit on any ancestor binds too, so the tightest one wins. Whatever cannot be read sets no
+//! limit: sandboxes hide these files, and a service must still start there.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -33,29 +33,14 @@ enum Version {
 impl Quota {
     /// Looks under `root`, which is `/` outside tests.
     pub(super) fn find(root: &Path) -> Option<Self> {
-        let memberships = fs::read_to_string(root.join("proc/self/cgroup")).ok()?;
-        let mounts = fs::read_to_string(root.join("proc/self/mountinfo")).ok()?;
-        let (version, cgroup) = membership(&memberships)?;
-        let mounts = mounts.lines().filter_map(|line| mount(line, version));
-        let directories = mounts.flat_map(|(subtree, mount_point)| {
-            // A container may see its own cgroup mounted under a name that is not its path.
-            let inside = Path::new(cgroup).strip_prefix(subtree).ok();
-            let inside =
-                inside.filter(|path| !path.components().any(|part| part == Component::ParentDir));
-            let top = root.join(mount_point.trim_start_matches('/'));
-            inside
-                .unwrap_or(Path::new(""))
-                .ancestors()
-                .map(move |path| top.join(path))
-        });
-        directories
-            .filter_map(|directory| {
-                Some(Self {
-                    cpus: quota(&directory, version)?,
-                    directory,
-                })
+        let (version, directories) = directories(root, "cpu")?;
+        let quotas = directories.into_iter().filter_map(|directory| {
+            Some(Self {
+                cpus: quota(&directory, version)?,
+                directory,
             })
-            .min_by_key(|quota| quota.cpus)
+        });
+        quotas.min_by_key(|quota| quota.cpus)
     }
 
     pub(super) fn throttling(&self) -> Option<Throttling> {
@@ -73,26 +58,64 @@ impl Quota {
     }
 }
 
-/// The hierarchy that has the CPU controller, and this process's path in it. A hybrid host
+/// The limit on memory in bytes. Looks under `root`, which is `/` outside tests.
+pub(super) fn memory_limit(root: &Path) -> Option<usize> {
+    let (version, directories) = directories(root, "memory")?;
+    let file = match version {
+        Version::V1 => "memory.limit_in_bytes",
+        Version::V2 => "memory.max",
+    };
+    let limit = |directory: &PathBuf| {
+        let text = fs::read_to_string(directory.join(file)).ok()?;
+        // No limit is `max` in v2, and nearly 2^63 in v1.
+        text.trim().parse().ok().filter(|&bytes| bytes < 1 << 62)
+    };
+    let least: u64 = directories.iter().filter_map(limit).min()?;
+    least.try_into().ok()
+}
+
+/// The directories of this process's cgroup and its ancestors, in `controller`'s hierarchy.
+fn directories(root: &Path, controller: &str) -> Option<(Version, Vec<PathBuf>)> {
+    let memberships = fs::read_to_string(root.join("proc/self/cgroup")).ok()?;
+    let mounts = fs::read_to_string(root.join("proc/self/mountinfo")).ok()?;
+    let (version, cgroup) = membership(&memberships, controller)?;
+    let mounts = mounts
+        .lines()
+        .filter_map(|line| mount(line, version, controller));
+    let directories = mounts.flat_map(|(subtree, mount_point)| {
+        // A container may see its own cgroup mounted under a name that is not its path.
+        let inside = Path::new(cgroup).strip_prefix(subtree).ok();
+        let inside =
+            inside.filter(|path| !path.components().any(|part| part == Component::ParentDir));
+        let top = root.join(mount_point.trim_start_matches('/'));
+        inside
+            .unwrap_or(Path::new(""))
+            .ancestors()
+            .map(move |path| top.join(path))
+    });
+    Some((version, directories.collect()))
+}
+
+/// The hierarchy that has the controller, and this process's path in it. A hybrid host
 /// lists both versions, and then v1 has it.
-fn membership(memberships: &str) -> Option<(Version, &str)> {
+fn membership<'a>(memberships: &'a str, controller: &str) -> Option<(Version, &'a str)> {
     let entries = || {
         memberships
             .lines()
             .filter_map(|line| line.split_once(':')?.1.split_once(':'))
     };
-    let v1 = entries().find(|(controllers, _)| lists_cpu(controllers));
+    let v1 = entries().find(|(controllers, _)| lists(controllers, controller));
     let v2 = entries().find(|(controllers, _)| controllers.is_empty());
     v1.map(|(_, path)| (Version::V1, path))
         .or(v2.map(|(_, path)| (Version::V2, path)))
 }
 
-/// The subtree that a line of `mountinfo` mounts, and where, if it is of the CPU's hierarchy.
-fn mount(line: &str, version: Version) -> Option<(String, String)> {
+/// The subtree that a line of `mountinfo` mounts, and where, if it is of the controller's.
+fn mount(line: &str, version: Version, controller: &str) -> Option<(String, String)> {
     let (place, filesystem) = line.split_once(" - ")?;
     let mut filesystem = filesystem.split(' ');
     let matches = match (version, filesystem.next()?) {
-        (Version::V1, "cgroup") => lists_cpu(filesystem.nth(1)?),
+        (Version::V1, "cgroup") => lists(filesystem.nth(1)?, controller),
         (Version::V2, "cgroup2") => true,
         _ => false,
     };
@@ -104,8 +127,8 @@ fn mount(line: &str, version: Version) -> Option<(String, String)> {
     matches.then_some((paths.next()?, paths.next()?))
 }
 
-fn lists_cpu(controllers: &str) -> bool {
-    controllers.split(',').any(|controller| controller == "cpu")
+fn lists(controllers: &str, controller: &str) -> bool {
+    controllers.split(',').any(|listed| listed == controller)
 }
 
 /// No quota is `max` in v2 and `-1` in v1; neither parses.

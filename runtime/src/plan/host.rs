@@ -5,14 +5,18 @@ use std::path::Path;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use super::cgroup::{Quota, Throttling};
+use super::cgroup::{self, Quota, Throttling};
 use crate::config::Environment;
+use crate::os;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Host {
     /// The affinity mask, in rising order; never empty.
     pub(crate) cpus: Vec<usize>,
     pub(crate) quota: Option<Quota>,
+    /// The cgroup's limit on memory, in bytes.
+    pub(crate) memory_limit: Option<usize>,
+    pub(crate) physical_memory: usize,
     pub(crate) kubernetes: bool,
     /// The soft limit on open files.
     pub(crate) file_limit: u64,
@@ -33,6 +37,8 @@ impl Host {
         Self {
             cpus,
             quota: Quota::find(Path::new("/")),
+            memory_limit: cgroup::memory_limit(Path::new("/")),
+            physical_memory: os::memory::physical(),
             kubernetes: env
                 .get("KUBERNETES_SERVICE_HOST")
                 .is_some_and(|host| !host.is_empty()),

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-use super::words::{counted, cpu_list};
+use super::words::{counted, cpu_list, size};
 use crate::config::{Model, Settings};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -20,7 +20,12 @@ pub(crate) struct Plan {
     pub(crate) workers: Workers,
     /// `business` first.
     pub(crate) pools: Vec<PoolPlan>,
+    /// In bytes, as is the next.
+    pub(crate) memory_limit: usize,
+    /// What may be held on peers' behalf.
+    pub(crate) memory_budget: usize,
     pub(crate) max_connections: usize,
+    pub(crate) max_requests: usize,
     /// A sentence for each choice.
     pub(crate) reasons: Vec<String>,
 }
@@ -70,6 +75,8 @@ impl Plan {
         settings.show_planned("BOSUN_BOSS_THREADS", self.bosses);
         settings.show_planned("BOSUN_WORKER_THREADS", self.workers.threads());
         settings.show_planned("BOSUN_MAX_CONNECTIONS", self.max_connections);
+        settings.show_planned("BOSUN_MAX_REQUESTS", self.max_requests);
+        settings.show_planned("BOSUN_MEMORY_LIMIT", size(self.memory_limit));
         let named: Vec<_> = settings
             .pools
             .iter()
@@ -151,7 +158,13 @@ impl Display for Plan {
         for pool in &self.pools {
             writeln!(f, "pool         {pool}")?;
         }
+        let [budget, limit] = [self.memory_budget, self.memory_limit].map(size);
+        writeln!(
+            f,
+            "memory       a budget of {budget}, in a limit of {limit}"
+        )?;
         writeln!(f, "connections  at most {}", self.max_connections)?;
+        writeln!(f, "requests     at most {}", self.max_requests)?;
         write!(f, "\nWhy:")?;
         self.reasons
             .iter()

@@ -7,6 +7,7 @@ mod budget;
 mod cgroup;
 mod host;
 mod layout;
+mod memory;
 mod pinning;
 mod planner;
 #[cfg(test)]

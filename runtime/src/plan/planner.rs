@@ -3,6 +3,7 @@
 use super::budget::budget;
 use super::host::Host;
 use super::layout::{Backend, Plan, PoolPlan, Workers};
+use super::memory::Memory;
 use super::pinning;
 use super::words::counted;
 use crate::config::{Io, Millicores, Model, Pin, PoolKind, Problem, Settings};
@@ -25,7 +26,14 @@ pub(crate) fn plan(settings: &Settings, host: &Host) -> Result<Plan, Vec<Problem
     let bosses = planner.bosses(&workers);
     let backend = planner.backend(&workers);
     let pools = planner.pools();
-    let max_connections = planner.max_connections(bosses + workers.threads());
+    let memory = Memory::new(settings, host);
+    planner.reasons.push(memory.reason.clone());
+    let max_connections = planner.max_connections(bosses + workers.threads(), &memory);
+    let (max_requests, cause) = memory.requests(settings);
+    let requests = counted(max_requests, "waiting request");
+    planner
+        .reasons
+        .push(format!("At most {requests}: {cause}."));
     if !planner.problems.is_empty() {
         return Err(planner.problems);
     }
@@ -37,7 +45,10 @@ pub(crate) fn plan(settings: &Settings, host: &Host) -> Result<Plan, Vec<Problem
         bosses,
         workers,
         pools,
+        memory_limit: memory.limit,
+        memory_budget: memory.budget,
         max_connections,
+        max_requests,
         reasons: planner.reasons,
     })
 }
@@ -292,12 +303,13 @@ impl Planner<'_> {
     }
 
     /// Leaves descriptors for the runtimes, and for probes, files and outbound connections.
-    fn max_connections(&mut self, io_threads: usize) -> usize {
+    fn max_connections(&mut self, io_threads: usize, memory: &Memory) -> usize {
         const VARIABLE: &str = "BOSUN_MAX_CONNECTIONS";
         let limit = usize::try_from(self.host.file_limit).unwrap_or(usize::MAX);
         let headroom = 32 + 4 * io_threads + limit / 8;
         let room = limit.saturating_sub(headroom);
         let per_connection = self.settings.model == Model::ThreadPerConnection;
+        let affordable = memory.connections(self.settings);
         let (cap, cause) = match self.settings.max_connections {
             Some(cap) if per_connection && cap > MAX_CONNECTION_THREADS => {
                 let remedy = format!("use at most {MAX_CONNECTION_THREADS}, or boss-worker");
@@ -330,6 +342,7 @@ impl Planner<'_> {
             None if per_connection && room > DEFAULT_CONNECTION_THREADS => {
                 (DEFAULT_CONNECTION_THREADS, "each one takes a thread".into())
             }
+            None if affordable.0 < room.min(MAX_DEFAULT_CONNECTIONS) => affordable,
             None if room > MAX_DEFAULT_CONNECTIONS => (
                 MAX_DEFAULT_CONNECTIONS,
                 "the limit on open files is higher still".into(),

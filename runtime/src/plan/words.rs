@@ -13,3 +13,14 @@ pub(super) fn cpu_list(cpus: &[usize]) -> String {
     });
     runs.collect::<Vec<_>>().join(",")
 }
+
+/// `12 KiB`, `128 MiB`, `11.8 GiB`.
+pub(super) fn size(bytes: usize) -> String {
+    let (unit, name) = match bytes {
+        ..0x10_0000 => (1 << 10, "KiB"),
+        0x10_0000..0x4000_0000 => (1 << 20, "MiB"),
+        _ => (1 << 30, "GiB"),
+    };
+    let tenths = (bytes as f64 * 10.0 / f64::from(unit)).round();
+    format!("{} {name}", tenths / 10.0)
+}

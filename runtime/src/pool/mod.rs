@@ -3,7 +3,6 @@
 //! A pool is a queue. The engine supplies its threads, each of which calls [`Pool::work`].
 
 mod job;
-mod overload;
 mod queue;
 
 use std::fmt;

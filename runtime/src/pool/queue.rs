@@ -12,7 +12,7 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::job::{Job, Running};
-use super::overload::Overload;
+use crate::load_shed::Overload;
 use crate::os::clock::Moment;
 use crate::stats::{PoolStats, Refusal};
 
@@ -95,9 +95,7 @@ impl Queue {
                 continue;
             };
             let now = Moment::now();
-            let is_stale = state
-                .overload
-                .is_stale(now.since(first.queued), state.jobs.len());
+            let is_stale = state.overload.has_backlog(state.jobs.len());
             let refusal = first.pointless(now);
             if let Some(reason) = refusal.or(is_stale.then_some(Refusal::Overloaded)) {
                 self.refuse_first(&mut state, reason);
@@ -113,6 +111,9 @@ impl Queue {
 
     fn refuse_first(&self, state: &mut MutexGuard<'_, State>, reason: Refusal) {
         if let Some(job) = state.jobs.pop_front() {
+            if matches!(reason, Refusal::Abandoned | Refusal::Expired) {
+                state.overload.abandoned();
+            }
             self.stats.queued.set(state.jobs.len() as u64);
             MutexGuard::unlocked(state, || job.refuse(&self.stats, reason));
         }

@@ -1,84 +1,102 @@
-//! What a connection's I/O object, protocol loop and requests know in common.
+//! What an HTTP connection's requests know of it.
 
 use std::net::SocketAddr;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
-use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
+use tonic::transport::server::{Connected, TcpConnectInfo, TlsConnectInfo};
 
-use super::Server;
-use crate::net::{Admitted, Link, Order, Slot};
+use super::{Server, Worker};
+use crate::net::{CloseSignal, ConnectionState, Socket};
 use crate::os::clock::{AtomicMoment, Moment};
-use crate::stats::WorkerStats;
+use crate::stats::Stats;
 
-pub(super) struct Connection {
-    pub(super) server: Arc<Server>,
-    pub(super) link: Arc<Link>,
-    pub(super) worker: usize,
-    pub(super) peer: SocketAddr,
+pub(super) struct HttpConnection {
+    pub(super) worker: Arc<Worker>,
+    pub(super) net: Arc<ConnectionState>,
     /// Looked up for HTTP/2 alone, since only gRPC asks and it costs a system call.
     pub(super) local: OnceLock<SocketAddr>,
     pub(super) tls: Option<Box<TlsConnectInfo<TcpConnectInfo>>>,
     /// When it reaches its maximum age.
     pub(super) expires: Moment,
-    /// When a request's headers must be complete, or `NEVER` if none are awaited.
-    pub(super) head_due: AtomicMoment,
-    /// The socket took no more at the last write.
-    pub(super) write_blocked: AtomicBool,
-    /// The wire is to send an HTTP/2 GOAWAY of its own, at the next flush.
-    pub(super) notice_due: AtomicBool,
-    /// An HTTP/1 request's body was left unread, so the connection cannot carry another.
-    pub(super) body_unread: AtomicBool,
+    /// On HTTP/1, there is a request whose handler has yet to start.
+    pub(super) has_unstarted: AtomicBool,
+    /// On HTTP/1, a request was malformed or its body left unread, so no other can follow it.
+    pub(super) must_close: AtomicBool,
+    /// On HTTP/2, the request data that waits for its handlers.
+    pub(super) buffered: AtomicUsize,
+    /// On HTTP/2, when a large upload or download last moved. The other streams share the
+    /// connection with it, so they are waiting their turn and have not stalled.
+    pub(super) upload_progress: AtomicMoment,
+    pub(super) download_progress: Arc<AtomicMoment>,
 }
 
-impl Connection {
-    pub(super) fn new(server: Arc<Server>, admitted: &Admitted, slot: &Slot) -> Arc<Self> {
+impl HttpConnection {
+    pub(super) fn new(worker: Arc<Worker>, net: &Arc<ConnectionState>) -> Arc<Self> {
         // Within a tenth either way, so that connections opened together do not return together.
         let jitter = 0.9 + 0.2 * fastrand::f64();
-        let age = server.settings.max_connection_age;
+        let age = worker.server.settings.max_connection_age;
         Arc::new(Self {
-            link: Arc::clone(&slot.link),
-            worker: slot.worker,
-            peer: admitted.peer,
+            net: Arc::clone(net),
             local: OnceLock::new(),
-            tls: admitted.transport.tls_info().map(Box::new),
-            expires: age.map_or(Moment::NEVER, |age| admitted.accepted + age.mul_f64(jitter)),
-            head_due: AtomicMoment::new(Moment::NEVER),
-            write_blocked: AtomicBool::new(false),
-            notice_due: AtomicBool::new(false),
-            body_unread: AtomicBool::new(false),
-            server,
+            tls: net.with_tls(|tls| Box::new(tls.connect_info())),
+            expires: age.map_or(Moment::NEVER, |age| net.accepted + age.mul_f64(jitter)),
+            has_unstarted: AtomicBool::new(false),
+            must_close: AtomicBool::new(false),
+            buffered: AtomicUsize::new(0),
+            upload_progress: AtomicMoment::new(Moment::ZERO),
+            download_progress: Arc::new(AtomicMoment::new(Moment::ZERO)),
+            worker,
         })
     }
 
     #[inline]
-    pub(super) fn stats(&self) -> &WorkerStats {
-        &self.server.stats.workers[self.worker]
+    pub(super) fn server(&self) -> &Server {
+        &self.worker.server
+    }
+
+    #[inline]
+    pub(super) fn stats(&self) -> &Stats {
+        &self.net.service.stats
     }
 
     /// Whether the client should take later requests to a new connection.
     #[inline]
     pub(super) fn is_retiring(&self, now: Moment) -> bool {
-        now >= self.expires || self.link.order() >= Order::Reconnect
+        now >= self.expires || self.net.handle.signal() > CloseSignal::None
+    }
+}
+
+/// tonic's `TlsConnectInfo`, which `peer_certs()` reads, can be made only through this trait.
+impl Connected for Socket {
+    type ConnectInfo = TcpConnectInfo;
+
+    fn connect_info(&self) -> TcpConnectInfo {
+        TcpConnectInfo {
+            local_addr: self.local_addr(),
+            remote_addr: self.peer_addr(),
+        }
     }
 }
 
 /// Keeps a connection from counting as idle, from any task.
-pub(super) struct Busy(pub(super) Arc<Connection>);
+pub(super) struct Busy(pub(super) Arc<HttpConnection>);
 
 impl Busy {
-    pub(super) fn new(connection: &Arc<Connection>) -> Self {
-        connection.link.begin();
+    #[inline]
+    pub(super) fn new(connection: &Arc<HttpConnection>) -> Self {
+        connection.net.handle.begin_request();
         Self(Arc::clone(connection))
     }
 }
 
 impl Drop for Busy {
+    #[inline]
     fn drop(&mut self) {
-        let link = &self.0.link;
-        if link.end() {
-            link.last_active.set(Moment::now());
-            link.wake();
+        let handle = &self.0.net.handle;
+        if handle.end_request() {
+            handle.last_active.set(Moment::now());
+            handle.wake();
         }
     }
 }

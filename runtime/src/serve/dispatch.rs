@@ -1,109 +1,49 @@
-//! The start of a request: its context, its limits, and whether HTTP or gRPC gets it.
+//! The start of a request: its context, whether it is admitted, and whether HTTP or gRPC gets it.
 
-use std::cell::RefCell;
-use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 
 use axum::body::Body;
 use axum::extract::{ConnectInfo, DefaultBodyLimit};
-use http::{Method, Request, Response, Version};
+use http::{Method, Request, Version};
 use http_body::Body as _;
-use hyper::body::Incoming;
 use tonic::transport::server::TcpConnectInfo;
 
-use super::answer::{Answer, Handler};
-use super::connection::Connection;
-use super::download::{Download, Unsent};
-use super::exchange::{Exchange, Protocol};
-use super::head::Head;
-use super::health;
+use super::connection::HttpConnection;
+use super::failure::Failure;
+use super::request_body::{GrpcBody, HttpBody, Source};
+use super::request_guard::{Protocol, RequestGuard};
+use super::request_log::RequestLog;
+use super::response_future::{Handler, ResponseFuture};
 use super::routes::Routes;
-use super::upload::Upload;
+use super::{Executor, grpc, health, host};
 use crate::context::trace::Trace;
 use crate::context::{RequestContext, RequestId, Route, grpc_headers};
 use crate::error::Error;
+use crate::load_shed::Admission;
 use crate::net::PeerCertificates;
 use crate::os::clock::Moment;
+use crate::stats::Shed;
 
-/// The hyper service of one connection.
+/// Takes the requests of one connection.
 pub(super) struct Dispatch {
-    connection: Arc<Connection>,
+    connection: Arc<HttpConnection>,
     /// Calling a router takes `&mut`. A clone for each request would make reactors share a count.
-    http: RefCell<Routes>,
-    unsent: Unsent,
+    routes: Routes,
 }
 
 impl Dispatch {
-    pub(super) fn new(connection: &Arc<Connection>, unsent: Unsent) -> Self {
-        connection.stats().buffered.increment();
+    pub(super) fn new(connection: &Arc<HttpConnection>) -> Self {
         Self {
             connection: Arc::clone(connection),
-            http: RefCell::new(connection.server.http[connection.worker].clone()),
-            unsent,
+            routes: connection.worker.routes.clone(),
         }
     }
 
+    /// With `must_wait`, the handler does not start before the connection has been read again.
     #[inline]
-    fn call_http(&self, mut request: Request<Incoming>, context: &Arc<RequestContext>) -> Handler {
-        let connection = &self.connection;
-        let extensions = request.extensions_mut();
-        if extensions.is_empty() {
-            *extensions = connection.server.roomy_extensions.clone();
-        }
-        extensions.insert(ConnectInfo(connection.peer));
-        if let Some(chain) = connection.tls.as_ref().and_then(|tls| tls.peer_certs()) {
-            extensions.insert(PeerCertificates(chain));
-        }
-        let request = if request.body().is_end_stream() {
-            request.map(|_| Body::empty())
-        } else {
-            DefaultBodyLimit::max(connection.server.settings.max_body).apply(&mut request);
-            Upload::of(request, connection, Some(context)).map(Body::new)
-        };
-        Handler::Http {
-            future: self
-                .http
-                .borrow_mut()
-                .call(request, context.route.get().is_some()),
-        }
-    }
-
-    fn call_grpc(&self, mut request: Request<Incoming>) -> Handler {
-        let connection = &self.connection;
-        let extensions = request.extensions_mut();
-        extensions.insert(TcpConnectInfo {
-            local_addr: connection.local.get().copied(),
-            remote_addr: Some(connection.peer),
-        });
-        if let Some(tls) = &connection.tls {
-            extensions.insert((**tls).clone());
-        }
-        let request = Upload::of(request, connection, None).map(tonic::body::Body::new);
-        Handler::Grpc {
-            future: connection.server.grpc.call(request),
-        }
-    }
-}
-
-/// hyper drops its service together with its buffers.
-impl Drop for Dispatch {
-    fn drop(&mut self) {
-        self.connection.stats().buffered.decrement();
-    }
-}
-
-impl hyper::service::Service<Request<Incoming>> for Dispatch {
-    type Response = Response<Download>;
-    type Error = Infallible;
-    type Future = Answer;
-
-    #[inline]
-    fn call(&self, request: Request<Incoming>) -> Answer {
-        let (connection, server) = (&self.connection, &self.connection.server);
+    pub(super) fn call(&mut self, request: Request<Source>, must_wait: bool) -> ResponseFuture {
+        let (connection, server) = (&self.connection, self.connection.server());
         let is_http1 = request.version() < Version::HTTP_2;
-        if is_http1 {
-            connection.head_due.set(Moment::NEVER);
-        }
         let is_grpc = server.grpc.claims(&request);
         // A preflight goes to the gRPC layers, but is no call.
         let is_call = is_grpc && request.method() != Method::OPTIONS;
@@ -117,33 +57,125 @@ impl hyper::service::Service<Request<Incoming>> for Dispatch {
         let id = RequestId::of(request.headers());
         let trace = Trace::begin(request.headers());
         let is_described = trace.span().is_some() || server.settings.access_log;
-        let head = is_described.then(|| Head::of(&request));
+        let log = is_described.then(|| RequestLog::of(&request));
         let route = match is_call {
             true => request.uri().path_and_query().cloned().map(Route::Grpc),
-            false => self.http.borrow().known(request.uri().path()),
+            false => self.routes.known(request.uri().path()),
         };
         let mut context = RequestContext::new(id, trace, Moment::now(), timeout);
         context.route = route.map_or_else(OnceLock::new, OnceLock::from);
-        let mut exchange = Exchange::begin(connection, Arc::new(context), protocol, head);
+        let mut guard = RequestGuard::begin(connection, Arc::new(context), protocol, log);
+        guard.has_body = !request.body().is_end_stream();
 
-        let is_health = is_grpc && health::owns(request.uri().path());
-        let refusal = if !is_health && !exchange.take_place() {
-            server.stats.requests_refused.increment();
-            Some(Error::overloaded())
+        let malformed = is_http1.then(|| host::check(&request).err()).flatten();
+        let handler = if let Some(why) = malformed {
+            Handler::failed(Failure::Malformed(why))
+        } else if is_http1 && is_call && !grpc::is_web(request.headers()) {
+            Handler::failed(Failure::GrpcOverHttp1)
+        } else if timeout.is_some_and(|left| left.is_zero()) {
+            Handler::failed(Failure::Error(Error::timed_out()))
+        } else if is_grpc && health::owns(request.uri().path()) {
+            self.call_health(request, guard.context())
         } else {
-            timeout
-                .filter(|left| left.is_zero())
-                .map(|_| Error::timed_out())
-        };
-        let handler = match refusal {
-            None if is_grpc => self.call_grpc(request),
-            None => self.call_http(request, exchange.context()),
-            error => {
-                // Dropping an upload is what keeps an HTTP/1 connection usable after it.
-                drop(Upload::of(request, connection, None));
-                Handler::Refused { error }
+            match self.admit(&request, &mut guard, must_wait) {
+                Ok(Admission::Start) => self.start(request, guard.context()),
+                Ok(Admission::Wait(ticket)) => Handler::Queued(Box::new((ticket, request))),
+                Ok(Admission::Refuse) => Handler::failed(Failure::Shed(Shed::Overloaded)),
+                Err(reason) => Handler::failed(Failure::Shed(reason)),
             }
         };
-        Answer::new(handler, exchange, is_http1, self.unsent.clone())
+        ResponseFuture::new(handler, guard, is_http1)
+    }
+
+    #[inline]
+    fn admit(
+        &self,
+        request: &Request<Source>,
+        guard: &mut RequestGuard,
+        must_wait: bool,
+    ) -> Result<Admission, Shed> {
+        let connection = &self.connection;
+        if !(connection.net.account).admits_request(request.body().may_wait_for_peer()) {
+            return Err(Shed::Memory);
+        }
+        if !guard.try_acquire() {
+            return Err(Shed::MaxRequests);
+        }
+        Ok(match &connection.worker.executor {
+            Executor::Reactor(queue) => queue.offer(guard.context().started, must_wait),
+            Executor::Thread | Executor::Runtime => Admission::Start,
+        })
+    }
+
+    /// Health is refused only where one connection holds too much memory, as with endless watches.
+    fn call_health(&self, request: Request<Source>, context: &Arc<RequestContext>) -> Handler {
+        let account = &self.connection.net.account;
+        match account.is_light() || account.admits_request(false) {
+            true => self.call_grpc(request, context),
+            false => Handler::failed(Failure::Shed(Shed::Memory)),
+        }
+    }
+
+    /// Calls the handler of a request that has been admitted.
+    #[inline]
+    pub(super) fn start(
+        &mut self,
+        request: Request<Source>,
+        context: &Arc<RequestContext>,
+    ) -> Handler {
+        match self.connection.server().grpc.claims(&request) {
+            true => self.call_grpc(request, context),
+            false => self.call_http(request, context),
+        }
+    }
+
+    #[inline]
+    fn call_http(
+        &mut self,
+        mut request: Request<Source>,
+        context: &Arc<RequestContext>,
+    ) -> Handler {
+        let (connection, server) = (&self.connection, self.connection.server());
+        let extensions = request.extensions_mut();
+        if extensions.is_empty() {
+            *extensions = server.roomy_extensions.clone();
+        }
+        extensions.insert(ConnectInfo(connection.net.peer));
+        if let Some(chain) = connection.tls.as_ref().and_then(|tls| tls.peer_certs()) {
+            extensions.insert(PeerCertificates(chain));
+        }
+        let request = if request.body().is_end_stream() {
+            request.map(|_| Body::empty())
+        } else {
+            // A body that is announced as too large fails at its first byte, unless its route
+            // streams it or sets another limit.
+            let max_body = server.settings.max_body;
+            let fits = request.body().size_hint().lower() <= max_body as u64;
+            DefaultBodyLimit::max(if fits { max_body } else { 0 }).apply(&mut request);
+            request.map(|source| Body::new(HttpBody::new(source, connection, context)))
+        };
+        Handler::Http(self.routes.call(request, context.route.get().is_some()))
+    }
+
+    fn call_grpc(&self, request: Request<Source>, context: &Arc<RequestContext>) -> Handler {
+        let connection = &self.connection;
+        let (mut head, source) = request.into_parts();
+        head.extensions.insert(TcpConnectInfo {
+            local_addr: connection.local.get().copied(),
+            remote_addr: Some(connection.net.peer),
+        });
+        if let Some(tls) = &connection.tls {
+            head.extensions.insert((**tls).clone());
+        }
+        let body = match grpc::is_web_text(&head.headers) {
+            // Base64 hides its messages' boundaries.
+            true => tonic::body::Body::new(HttpBody::new(source, connection, context)),
+            false => {
+                let body = GrpcBody::new(source, &mut head.headers, connection, context);
+                tonic::body::Body::new(body)
+            }
+        };
+        let request = Request::from_parts(head, body);
+        Handler::Grpc(connection.server().grpc.call(request))
     }
 }

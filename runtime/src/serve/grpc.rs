@@ -8,7 +8,7 @@ use std::sync::Arc;
 use axum::BoxError;
 use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
-use http::{Method, Request};
+use http::{HeaderMap, Method, Request};
 use http_body_util::BodyExt;
 use prost::Message;
 use prost_types::FileDescriptorSet;
@@ -161,12 +161,8 @@ impl Grpc {
     /// Whether a request is gRPC, gRPC-Web, or a browser's preflight for gRPC-Web.
     #[inline]
     pub(super) fn claims<B>(&self, request: &Request<B>) -> bool {
-        const GRPC: &[u8] = b"application/grpc";
         match *request.method() {
-            Method::POST => request
-                .headers()
-                .get(CONTENT_TYPE)
-                .is_some_and(|kind| kind.as_bytes().starts_with(GRPC)),
+            Method::POST => has_content_type(request.headers(), b"application/grpc"),
             Method::OPTIONS => {
                 self.layered.is_some()
                     && self.services.contains_key(service_of(request.uri().path()))
@@ -189,6 +185,22 @@ impl Grpc {
     pub(super) fn declares(&self, path: &str) -> bool {
         self.methods.contains(path)
     }
+}
+
+/// gRPC-Web carries its status in the body, so it works over HTTP/1 too.
+pub(super) fn is_web(headers: &HeaderMap) -> bool {
+    has_content_type(headers, b"application/grpc-web")
+}
+
+#[inline]
+pub(super) fn is_web_text(headers: &HeaderMap) -> bool {
+    has_content_type(headers, b"application/grpc-web-text")
+}
+
+#[inline]
+fn has_content_type(headers: &HeaderMap, prefix: &[u8]) -> bool {
+    let content_type = headers.get(CONTENT_TYPE);
+    content_type.is_some_and(|kind| kind.as_bytes().starts_with(prefix))
 }
 
 fn boxed<S>(service: S) -> GrpcService

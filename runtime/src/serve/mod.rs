@@ -1,54 +1,66 @@
-//! One connection, and one request: protocol, limits, and dispatch to HTTP or gRPC.
+//! HTTP/1, HTTP/2 and gRPC on one connection.
 //!
-//! From the socket up, a request passes through [`wire`], [`http1`] or [`http2`], [`dispatch`], and
-//! [`answer`] around the handler. All of it runs on the connection's reactor.
+//! From the socket up, a request passes through [`http1`] or [`http2`], [`dispatch`], and
+//! [`response_future`] around the handler. All of it runs on the connection's reactor.
 
-mod alarm;
-mod answer;
 mod connection;
 mod dispatch;
-mod download;
-mod exchange;
-mod frames;
+mod failure;
 mod grpc;
-mod head;
+mod head_limit;
 mod health;
+mod host;
 mod http1;
 mod http2;
-mod places;
+mod in_flight;
+mod inbox;
+mod request_body;
+mod request_guard;
+mod request_log;
+mod response_body;
+mod response_future;
 mod routes;
 mod server;
-mod upload;
-mod wire;
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
-use self::connection::Connection;
+use bytes::Bytes;
+
+use self::connection::HttpConnection;
 pub(crate) use self::grpc::GrpcRoutes;
 pub use self::grpc::GrpcService;
-pub(crate) use self::http2::Streams;
-pub(crate) use self::server::Server;
-use self::wire::Wire;
-use crate::net::{Admitted, Driver, Slot};
+pub(crate) use self::host::check as check_host;
+pub(crate) use self::http1::Http1Io;
+pub(crate) use self::server::{Executor, Server, Worker};
+use crate::net::{Closer, Connection};
 
-/// Serves a connection until it closes or is upgraded.
-pub(crate) async fn serve(server: Arc<Server>, mut admitted: Admitted, slot: Slot, driver: Driver) {
-    if let Err(error) = admitted.transport.attach(&driver) {
-        return tracing::warn!(%error, "cannot register a connection");
-    }
-    let head_due = admitted.accepted + server.settings.header_timeout;
-    let connection = Connection::new(server, &admitted, &slot);
-    let mut wire = Wire::new(admitted.transport, slot, Arc::clone(&connection));
-
+/// Serves a connection until the protocol ends or is upgraded.
+pub(crate) async fn serve(worker: Arc<Worker>, mut connection: Connection, closer: &mut Closer) {
     // The first bytes tell the protocol, with TLS as well: ALPN only advertises.
-    loop {
-        if !wire.read_ahead(head_due).await {
+    let is_http2 = loop {
+        let Some(bytes) = peek(&mut connection, closer).await else {
             return;
+        };
+        closer.opened();
+        let state = connection.state();
+        state.head_since.set(state.accepted);
+        if let Some(is_http2) = http2::is_preface(&bytes) {
+            break is_http2;
         }
-        match frames::starts_http2(wire.ahead()) {
-            Some(true) => return Box::pin(http2::serve(wire, connection, head_due)).await,
-            Some(false) => return http1::serve(wire, connection, head_due).await,
-            None => {}
-        }
+    };
+    let http = HttpConnection::new(worker, connection.state());
+    match is_http2 {
+        true => Box::pin(http2::serve(connection, closer, http)).await,
+        false => http1::serve(connection, closer, http).await,
     }
+}
+
+/// Waits, with no buffer, for the peer to send more. `None` if the connection is to close.
+fn peek(connection: &mut Connection, closer: &mut Closer) -> impl Future<Output = Option<Bytes>> {
+    poll_fn(|cx| match connection.poll_peek(cx) {
+        Poll::Pending => closer.poll(cx).map(|_| None),
+        peeked => peeked,
+    })
 }

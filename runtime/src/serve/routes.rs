@@ -31,24 +31,19 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    /// One for each worker.
-    pub(super) fn new(router: Router, workers: usize) -> Box<[Self]> {
-        // Giving the state builds each route and its layers once, for every copy to share.
-        let plain = router.with_state(());
-        let for_worker = |_| {
-            let literals = Arc::<Literals>::default();
-            let found = Arc::clone(&literals);
-            let observe = layer_fn(move |route| Observed {
-                route,
-                literals: Arc::clone(&found),
-            });
-            Self {
-                observed: plain.clone().layer(observe).with_state(()),
-                plain: plain.clone(),
-                literals,
-            }
-        };
-        (0..workers).map(for_worker).collect()
+    /// For one worker. `router` has been given its state.
+    pub(super) fn new(router: &Router) -> Self {
+        let literals = Arc::<Literals>::default();
+        let found = Arc::clone(&literals);
+        let observe = layer_fn(move |route| Observed {
+            route,
+            literals: Arc::clone(&found),
+        });
+        Self {
+            observed: router.clone().layer(observe).with_state(()),
+            plain: router.clone(),
+            literals,
+        }
     }
 
     /// The route of a path, if it is known without routing.

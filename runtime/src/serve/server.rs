@@ -1,29 +1,47 @@
-//! What all of a service's connections share.
+//! What all of a service's HTTP connections share, and what those of one worker do.
 
 use std::sync::Arc;
 
 use axum::Router;
 use http::Extensions;
 
-use super::Streams;
 use super::grpc::{Grpc, GrpcRoutes};
-use super::places::Places;
+use super::in_flight::InFlightLimit;
 use super::routes::Routes;
 use crate::config::Settings;
 use crate::error::Result;
 use crate::lifecycle::Lifecycle;
-use crate::stats::Stats;
+use crate::load_shed::RunQueue;
+use crate::os::clock::Throttle;
+use crate::plan::Plan;
 
 pub(crate) struct Server {
-    /// One for each worker.
-    pub(super) http: Box<[Routes]>,
+    http: Router,
     pub(super) grpc: Grpc,
     pub(super) settings: Settings,
-    pub(super) streams: Streams,
-    pub(super) stats: Arc<Stats>,
-    pub(super) places: Places,
+    pub(super) memory_limit: usize,
+    pub(super) in_flight: InFlightLimit,
     /// Empty, with room for what Bosun and axum add. A clone is cheaper than growing a map twice.
     pub(super) roomy_extensions: Extensions,
+    pub(super) grpc_over_http1: Throttle,
+}
+
+/// One worker's part of the server.
+pub(crate) struct Worker {
+    pub(super) server: Arc<Server>,
+    pub(super) routes: Routes,
+    pub(super) executor: Executor,
+}
+
+/// Where a worker's requests run.
+#[derive(Clone)]
+pub(crate) enum Executor {
+    /// On one reactor, in turn.
+    Reactor(Arc<RunQueue>),
+    /// On the connection's own thread, which has a `LocalSet`.
+    Thread,
+    /// On any thread of a work-stealing runtime.
+    Runtime,
 }
 
 impl Server {
@@ -31,18 +49,26 @@ impl Server {
         http: Router,
         grpc: GrpcRoutes,
         settings: Settings,
-        streams: Streams,
+        plan: &Plan,
         lifecycle: Lifecycle,
-        stats: Arc<Stats>,
     ) -> Result<Self> {
         Ok(Self {
-            http: Routes::new(http, stats.workers.len()),
+            // Giving the state builds each route and its layers once, for every worker to share.
+            http: http.with_state(()),
             grpc: grpc.finish(lifecycle)?,
-            places: Places::new(settings.max_requests, stats.workers.len()),
+            memory_limit: plan.memory_limit,
+            in_flight: InFlightLimit::new(plan.max_requests, plan.workers.threads()),
             roomy_extensions: roomy_extensions(),
+            grpc_over_http1: Throttle::default(),
             settings,
-            streams,
-            stats,
+        })
+    }
+
+    pub(crate) fn worker(self: &Arc<Self>, executor: Executor) -> Arc<Worker> {
+        Arc::new(Worker {
+            server: Arc::clone(self),
+            routes: Routes::new(&self.http),
+            executor,
         })
     }
 }

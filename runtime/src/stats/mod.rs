@@ -4,6 +4,7 @@
 //! and no cache line. Observers add them up.
 
 mod histogram;
+mod reasons;
 mod requests;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -15,6 +16,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 pub(crate) use self::histogram::Histogram;
+pub(crate) use self::reasons::{Limit, Refusal, Shed};
 pub(crate) use self::requests::{KnownMethod, Outcome, Requests};
 
 /// Everything that one service counts.
@@ -25,8 +27,8 @@ pub(crate) struct Stats {
     /// In the plan's order.
     pub(crate) pools: Box<[Arc<PoolStats>]>,
     pub(crate) accept: CachePadded<AcceptStats>,
-    /// Requests refused at `BOSUN_MAX_REQUESTS`.
-    pub(crate) requests_refused: Counter,
+    requests_refused: [Counter; Shed::ALL.len()],
+    closed: [Counter; Limit::ALL.len()],
     /// Boss, reactor and pool loops started again after they died.
     pub(crate) restarts: Counter,
     /// Background tasks that returned an error or panicked.
@@ -48,12 +50,22 @@ impl Stats {
             workers: (0..workers).map(|_| CachePadded::default()).collect(),
             pools: pools.into_iter().map(pool).map(Arc::new).collect(),
             accept: CachePadded::default(),
-            requests_refused: Counter::default(),
+            requests_refused: Default::default(),
+            closed: Default::default(),
             restarts: Counter::default(),
             task_failures: Counter::default(),
             stalled: Mutex::default(),
             stalls: Mutex::default(),
         }
+    }
+
+    pub(crate) fn requests_refused(&self, reason: Shed) -> &Counter {
+        &self.requests_refused[reason as usize]
+    }
+
+    /// Connections closed for a limit.
+    pub(crate) fn closed(&self, limit: Limit) -> &Counter {
+        &self.closed[limit as usize]
     }
 
     pub(crate) fn record_stall(&self, stall: Stall) {
@@ -72,8 +84,6 @@ impl Stats {
 pub(crate) struct WorkerStats {
     pub(crate) requests: Mutex<Requests>,
     pub(crate) connections: Gauge,
-    /// The connections that hold buffers: all but the HTTP/1 ones at rest.
-    pub(crate) buffered: Gauge,
     /// Nanoseconds spent running tasks. The watchdog keeps this and the fields below.
     pub(crate) busy_nanos: Gauge,
     /// The share of the last second spent running tasks, in thousandths.
@@ -103,38 +113,6 @@ pub(crate) struct PoolStats {
 impl PoolStats {
     pub(crate) fn refused(&self, reason: Refusal) -> &Counter {
         &self.refused[reason as usize]
-    }
-}
-
-/// Why a job never ran.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
-    QueueFull,
-    /// Jobs have been arriving faster than they finish, and this one would have waited too long.
-    Overloaded,
-    Expired,
-    /// Its caller left while it waited.
-    Abandoned,
-    Stopped,
-}
-
-impl Refusal {
-    pub(crate) const ALL: [Self; 5] = [
-        Self::QueueFull,
-        Self::Overloaded,
-        Self::Expired,
-        Self::Abandoned,
-        Self::Stopped,
-    ];
-
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::QueueFull => "queue_full",
-            Self::Overloaded => "overloaded",
-            Self::Expired => "expired",
-            Self::Abandoned => "abandoned",
-            Self::Stopped => "stopped",
-        }
     }
 }
 

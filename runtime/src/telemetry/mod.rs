@@ -112,7 +112,9 @@ impl Process {
 }
 
 fn parse_filter(filter: &str) -> EnvFilter {
-    EnvFilter::builder().parse_lossy(filter)
+    // The h2 crate warns of what a peer does, such as acknowledging a ping that was never sent, so
+    // a peer could write lines at will. A filter that names `h2` comes later, and wins.
+    EnvFilter::builder().parse_lossy(format!("h2=off,{filter}"))
 }
 
 /// For users' own transports, such as message queues.

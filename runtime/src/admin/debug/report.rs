@@ -29,6 +29,7 @@ pub(super) struct Load {
     pub(super) cpu: Cpu,
     pub(super) accept: Accept,
     pub(super) requests_refused_per_second: f64,
+    pub(super) refused_for_memory_per_second: f64,
     pub(super) reactors: Vec<Reactor>,
     pub(super) pools: Vec<Pool>,
     /// Newest first.
@@ -141,6 +142,8 @@ impl Window<'_> {
                 paused: now.pauses > then.pauses,
             },
             requests_refused_per_second: self.rate(then.requests_refused, now.requests_refused),
+            refused_for_memory_per_second: self
+                .rate(then.refused_for_memory, now.refused_for_memory),
             reactors,
             pools: (0..now.pools.len()).map(|index| self.pool(index)).collect(),
             stalls: service.stats.stalls().into_iter().map(stall).collect(),

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::os::thread;
 use crate::plan::Throttling;
-use crate::stats::{Histogram, PoolStats, Refusal, WorkerStats};
+use crate::stats::{Histogram, PoolStats, Refusal, Shed, WorkerStats};
 use crate::telemetry::Observed;
 
 pub(super) struct Snapshot {
@@ -14,6 +14,7 @@ pub(super) struct Snapshot {
     pub(super) accepted: u64,
     pub(super) pauses: u64,
     pub(super) requests_refused: u64,
+    pub(super) refused_for_memory: u64,
     pub(super) reactors: Vec<ReactorTotals>,
     pub(super) pools: Vec<PoolTotals>,
 }
@@ -45,7 +46,8 @@ impl Snapshot {
             throttling: service.host.throttling(),
             accepted: stats.accept.accepted.get(),
             pauses: stats.accept.pauses.get(),
-            requests_refused: stats.requests_refused.get(),
+            requests_refused: stats.requests_refused(Shed::MaxRequests).get(),
+            refused_for_memory: stats.requests_refused(Shed::Memory).get(),
             reactors: (stats.workers.iter().enumerate())
                 .map(|(index, one)| reactor(index, one, &threads))
                 .collect(),

@@ -23,7 +23,7 @@ const MORE_CPU: &str = "raise the CPU limit (BOSUN_CPU_LIMIT, from resources.lim
 
 #[derive(Debug, Serialize)]
 pub(super) struct Verdict {
-    /// `none`, `stall`, `quota`, `cpu`, `pool`, `reactors`, `connections` or `requests`.
+    /// `none`, `stall`, `quota`, `cpu`, `pool`, `reactors`, `memory`, `connections` or `requests`.
     kind: &'static str,
     /// The reactor or pool, if it is about one.
     subject: Option<String>,
@@ -31,7 +31,16 @@ pub(super) struct Verdict {
 }
 
 pub(super) fn of(load: &Load) -> Verdict {
-    let checks = [stall, quota, pools, reactors, cpu, connections, requests];
+    let checks = [
+        stall,
+        quota,
+        pools,
+        reactors,
+        cpu,
+        memory,
+        connections,
+        requests,
+    ];
     let found = checks.into_iter().find_map(|check| check(load));
     found.unwrap_or_else(|| {
         let sentence = "No bottleneck: the reactors, the pools and the CPU all have room.";
@@ -163,6 +172,14 @@ fn connections(load: &Load) -> Option<Verdict> {
     })
 }
 
+fn memory(load: &Load) -> Option<Verdict> {
+    (load.refused_for_memory_per_second > 0.0).then(|| {
+        let sentence = "Memory is the bottleneck, and requests are refused for want of it: raise \
+                        the limit (BOSUN_MEMORY_LIMIT, from resources.limits.memory) or add replicas.";
+        verdict("memory", None, sentence.into())
+    })
+}
+
 fn requests(load: &Load) -> Option<Verdict> {
     (load.requests_refused_per_second > 0.0).then(|| {
         let sentence = "The limit on requests in flight is the bottleneck, while the threads have \
@@ -253,6 +270,9 @@ mod tests {
         }
         check("cpu", "95%", |load| load.cpu.used = 1.9);
         check("connections", "CONNECTIONS", |l| l.accept.open = 100);
+        check("memory", "BOSUN_MEMORY_LIMIT", |load| {
+            load.refused_for_memory_per_second = 1.0;
+        });
         check("requests", "BOSUN_MAX_REQUESTS", |load| {
             load.requests_refused_per_second = 1.0;
         });

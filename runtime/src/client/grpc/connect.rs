@@ -16,7 +16,7 @@ use tokio_rustls::TlsConnector;
 use tonic::body::Body;
 
 use crate::client::target::Target;
-use crate::client::upstream::CONNECT_TIMEOUT;
+use crate::client::upstream::{CONNECT_TIMEOUT, CONNECTION_WINDOW, STREAM_WINDOW};
 
 /// Pings find a peer that vanished under a call. gRPC's Go and Java servers hang up on a client
 /// that pings a silent connection more often than this.
@@ -68,6 +68,8 @@ async fn handshake(
     let (connection, driver) = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(PING_INTERVAL)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
         .handshake(TokioIo::new(io))
         .await?;
     // Its errors reach the calls that they fail.

@@ -53,7 +53,7 @@ fn values_are_read_as_people_type_them() {
         (settings.max_body, settings.max_headers),
         (4 << 20, 16 << 10)
     );
-    assert_eq!(settings.max_requests, 1_000_000);
+    assert_eq!(settings.max_requests, Some(1_000_000));
     assert_eq!(settings.idle_timeout, Duration::from_secs(90));
     assert_eq!(settings.io_timeout, Duration::from_millis(1500));
     assert_eq!(

@@ -75,6 +75,9 @@ pub(super) struct Connection {
     /// The `errno` of a failed send, which every later write reports.
     send_error: Option<i32>,
     writer: Option<Waker>,
+
+    /// Last, so that it is dropped after the socket.
+    pub(super) guard: Option<Arc<dyn Send + Sync>>,
 }
 
 /// Where the bytes after those in the inbox will come from.
@@ -108,6 +111,7 @@ impl Connection {
             sending: None,
             send_error: None,
             writer: None,
+            guard: None,
         }
     }
 

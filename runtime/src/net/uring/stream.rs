@@ -34,6 +34,11 @@ impl Ring {
 }
 
 impl Stream {
+    /// Keeps `guard` until the descriptor is closed, which may be after the stream is dropped.
+    pub(crate) fn keep_until_closed(&self, guard: Arc<dyn Send + Sync>) {
+        self.update(|connection, _| connection.guard = Some(guard));
+    }
+
     fn update<T>(&self, action: impl FnOnce(&mut Connection, &mut Shared) -> T) -> T {
         self.ring.with(|proactor| proactor.update(self.key, action))
     }

@@ -1,11 +1,11 @@
-//! Quotas, from file trees laid out as the kernel lays them out.
+//! Limits, from file trees laid out as the kernel lays them out.
 
 use std::fs;
 use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::plan::cgroup::{Quota, Throttling};
+use crate::plan::cgroup::{Quota, Throttling, memory_limit};
 
 const V2: &str = "30 23 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n";
 const HYBRID: &str = "\
@@ -106,6 +106,34 @@ fn the_tightest_quota_on_the_way_to_the_root_binds() {
             want,
             "{case}"
         );
+    }
+}
+
+#[test]
+fn the_tightest_memory_limit_on_the_way_to_the_root_binds() {
+    let v1 = "40 36 0:36 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n";
+    let in_v1 = |limit| {
+        tree(
+            "4:memory:/a\n0::/",
+            v1,
+            &[("memory/a/memory.limit_in_bytes", limit)],
+        )
+    };
+    let in_v2 = |own, parent| {
+        tree(
+            "0::/a/b",
+            V2,
+            &[("a/b/memory.max", own), ("a/memory.max", parent)],
+        )
+    };
+    for (case, root, want) in [
+        ("v1", in_v1("4096"), Some(4096)),
+        ("v1 without a limit", in_v1("9223372036854771712"), None),
+        ("v2", in_v2("4096", "8192"), Some(4096)),
+        ("v2 on the parent", in_v2("max", "8192"), Some(8192)),
+        ("v2 without a limit", in_v2("max", "max"), None),
+    ] {
+        assert_eq!(memory_limit(root.path()), want, "{case}");
     }
 }
 

@@ -227,6 +227,41 @@ fn contradictions_are_all_refused() {
 }
 
 #[test]
+fn the_tightest_memory_limit_gives_the_budget_and_the_caps() {
+    const MIB: usize = 1 << 20;
+    for (cgroup, settings, budget, connections, requests) in [
+        (Some(256), "", 128, 10_922, 8192),
+        (None, "MEMORY_LIMIT=256Mi", 128, 10_922, 8192),
+        (Some(64), "MEMORY_LIMIT=1Gi", 32, 2730, 2048),
+        (Some(1024), "MEMORY_LIMIT=0.125Gi", 64, 5461, 4096),
+        (
+            Some(64),
+            "MAX_CONNECTIONS=50000 MAX_REQUESTS=9",
+            32,
+            50_000,
+            9,
+        ),
+    ] {
+        let host = Host {
+            memory_limit: cgroup.map(|mib| mib * MIB),
+            file_limit: 1 << 20,
+            ..machine(2)
+        };
+        let plan = try_plan(&host, settings).unwrap();
+        let got = (
+            plan.memory_budget / MIB,
+            plan.max_connections,
+            plan.max_requests,
+        );
+        assert_eq!(
+            got,
+            (budget, connections, requests),
+            "{cgroup:?}, {settings}"
+        );
+    }
+}
+
+#[test]
 fn the_text_says_what_was_chosen_and_why() {
     let plan = try_plan(&with_quota(node(8), 2500), "CPU_REQUEST=1 CPU_LIMIT=2500m").unwrap();
     assert_eq!(plan.to_string(), "\
@@ -237,7 +272,9 @@ accepts      1 boss thread
 workers      2 reactors, not pinned
 pool         business: 10 threads at nice 10, a queue of 1024
 pool         hash: 2 threads at nice 10, a queue of 64
+memory       a budget of 32 GiB, in a limit of 64 GiB
 connections  at most 852
+requests     at most 16384
 
 Why:
 - The CPU budget is 2.5 CPUs: that is the cgroup's quota, and the affinity mask allows 4-11.
@@ -247,5 +284,7 @@ Why:
 - Sockets use epoll: BOSUN_IO is epoll.
 - The business pool has 10 threads: 4 for each CPU of the budget, and at least 4, since its jobs may block.
 - The hash pool has 2 threads: its jobs compute, so the budget, rounded down, and at least 1.
-- At most 852 connections: the limit of 1024 open files, less 172 for probes, files and outbound calls.");
+- The memory budget for peers' data is 32 GiB: half of the machine's memory, 64 GiB.
+- At most 852 connections: the limit of 1024 open files, less 172 for probes, files and outbound calls.
+- At most 16384 waiting requests: the memory budget allows more.");
 }

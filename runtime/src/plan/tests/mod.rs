@@ -16,6 +16,8 @@ fn machine(cpus: usize) -> Host {
     Host {
         cpus: (4..4 + cpus).collect(),
         quota: None,
+        memory_limit: None,
+        physical_memory: 64 << 30,
         kubernetes: false,
         file_limit: 1024,
         io_uring: Ok(()),

@@ -8,13 +8,15 @@ use opentelemetry::KeyValue;
 use super::reading::{About, Reading};
 use crate::context::trace::conventions;
 use crate::lifecycle::Lifecycle;
+use crate::memory::Budget;
 use crate::plan::{Host, Plan, Workers};
-use crate::stats::{Histogram, Outcome, PoolStats, Refusal, Stats, WorkerStats};
+use crate::stats::{Histogram, Limit, Outcome, PoolStats, Refusal, Shed, Stats, WorkerStats};
 
 /// What an observer can see of a running service.
 pub(crate) struct Observed {
     pub(crate) name: &'static str,
     pub(crate) stats: Arc<Stats>,
+    pub(crate) budget: Arc<Budget>,
     pub(crate) plan: Plan,
     pub(crate) host: Host,
     pub(crate) lifecycle: Lifecycle,
@@ -31,7 +33,7 @@ macro_rules! metrics {
 metrics! {
     HTTP "http.server.request.duration" "s" "Duration of HTTP requests."
     RPC "rpc.server.call.duration" "s" "Duration of gRPC calls."
-    REFUSED "bosun.requests.refused" "" "Requests refused at BOSUN_MAX_REQUESTS."
+    REFUSED "bosun.requests.refused" "" "Requests refused before they started."
 
     BUSY "bosun.reactor.busy" "s" "Time spent running tasks."
     UTILIZATION "bosun.reactor.utilization" "1" "The busy share of the last second."
@@ -52,6 +54,7 @@ metrics! {
     DENIED "bosun.connections.denied" "" "Connections turned away by a CIDR list or the hook."
     EVICTED "bosun.connections.evicted" "" "Idle connections closed to make room."
     REBALANCED "bosun.connections.rebalanced" "" "Connections asked to move to another reactor."
+    CLOSED "bosun.connections.closed" "" "Connections closed at a limit."
     LIMIT "bosun.connections.limit" "" "Connections that may be open."
     PAUSES "bosun.accept.pauses" "" "Times accepting paused, at the connection or file limit."
     HANDSHAKES "bosun.tls.handshakes" "" "TLS handshakes."
@@ -60,6 +63,9 @@ metrics! {
     PERIODS "bosun.cpu.periods" "" "Periods of the CPU quota in which the cgroup ran."
     THROTTLED_PERIODS "bosun.cpu.throttled_periods" "" "Periods in which it used up its quota."
     THROTTLED "bosun.cpu.throttled" "s" "Time held back by the CPU quota."
+
+    MEMORY_BUDGET "bosun.memory.budget" "By" "The budget in force for peers' data."
+    MEMORY_USED "bosun.memory.used" "By" "What is held on peers' behalf."
 
     PLAN "bosun.plan.info" "" "The thread plan."
     READY "bosun.ready" "" "1 while /readyz succeeds."
@@ -78,6 +84,9 @@ impl Observed {
         }
         self.read_accepts(out);
         self.read_plan(out);
+        let memory = self.budget.usage();
+        out.gauge(MEMORY_BUDGET, &[], memory.capacity as u64);
+        out.gauge(MEMORY_USED, &[], memory.total() as u64);
         out.gauge(READY, &[], u64::from(self.lifecycle.readiness().is_ok()));
         out.counter(RESTARTS, &[], self.stats.restarts.get());
         out.counter(TASK_FAILURES, &[], self.stats.task_failures.get());
@@ -105,7 +114,10 @@ impl Observed {
                 out.histogram(HTTP, &labels, &durations);
             }
         }
-        out.counter(REFUSED, &[], self.stats.requests_refused.get());
+        for reason in Shed::ALL {
+            let labels = [KeyValue::new("reason", reason.as_str())];
+            out.counter(REFUSED, &labels, self.stats.requests_refused(reason).get());
+        }
     }
 
     fn read_accepts(&self, out: &mut Reading) {
@@ -115,6 +127,10 @@ impl Observed {
         out.counter(EVICTED, &[], accept.evicted.get());
         out.counter(REBALANCED, &[], accept.rebalanced.get());
         out.counter(PAUSES, &[], accept.pauses.get());
+        for limit in Limit::ALL {
+            let labels = [KeyValue::new("limit", limit.as_str())];
+            out.counter(CLOSED, &labels, self.stats.closed(limit).get());
+        }
         out.gauge(LIMIT, &[], self.plan.max_connections as u64);
         let outcome = |outcome: &'static str| [KeyValue::new("outcome", outcome)];
         out.counter(HANDSHAKES, &outcome("done"), accept.handshakes.get());

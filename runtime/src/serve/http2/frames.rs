@@ -4,12 +4,12 @@
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
 /// A GOAWAY that refuses no stream: it has the highest stream id, and no error.
-pub(super) const NOTICE: &[u8] = &[
+pub(super) const GOAWAY: &[u8] = &[
     0, 0, 8, 7, 0, 0, 0, 0, 0, 0x7f, 0xff, 0xff, 0xff, 0, 0, 0, 0,
 ];
 
 /// Whether a connection that begins with these bytes speaks HTTP/2, once that is clear.
-pub(super) fn starts_http2(bytes: &[u8]) -> Option<bool> {
+pub(in crate::serve) fn is_preface(bytes: &[u8]) -> Option<bool> {
     if bytes.starts_with(PREFACE) {
         Some(true)
     } else {
@@ -26,6 +26,16 @@ pub(super) struct Frames {
     in_block: bool,
     /// The block ends with the current payload.
     block_ends: bool,
+    /// What the current block's frames have announced.
+    block_bytes: usize,
+}
+
+/// What some bytes held.
+pub(super) struct Scanned {
+    /// How many frames began.
+    pub(super) frames: usize,
+    /// False if they only continue one and the same unfinished head.
+    pub(super) left_head: bool,
 }
 
 impl Default for Frames {
@@ -36,6 +46,7 @@ impl Default for Frames {
             skip: PREFACE.len(),
             in_block: true,
             block_ends: false,
+            block_bytes: 0,
         }
     }
 }
@@ -43,16 +54,21 @@ impl Default for Frames {
 impl Frames {
     /// Whether the client has begun headers that it has not finished. A frame whose own header is
     /// incomplete counts, since it may turn out to be one.
-    pub(super) fn is_in_head(&self) -> bool {
+    fn is_in_head(&self) -> bool {
         self.in_block || self.header_len > 0
     }
 
-    /// Takes the next bytes. False if they only continue one and the same unfinished head.
-    pub(super) fn scan(&mut self, mut bytes: &[u8]) -> bool {
+    /// The size so far of headers that are not finished, if there are any.
+    pub(super) fn head_bytes(&self) -> Option<usize> {
+        self.is_in_head().then_some(self.block_bytes)
+    }
+
+    /// Takes the next bytes.
+    pub(super) fn scan(&mut self, mut bytes: &[u8]) -> Scanned {
         const HEADERS: u8 = 1;
         const CONTINUATION: u8 = 9;
         const END_HEADERS: u8 = 4;
-        let mut was_outside = !self.is_in_head();
+        let (mut left_head, mut frames) = (!self.is_in_head(), 0);
         while !bytes.is_empty() {
             if self.skip > 0 {
                 let count = self.skip.min(bytes.len());
@@ -70,12 +86,17 @@ impl Frames {
                 let is_headers = matches!(kind, HEADERS | CONTINUATION);
                 self.skip = u32::from_be_bytes([0, a, b, c]) as usize;
                 self.in_block |= is_headers;
+                self.block_bytes += self.skip;
+                frames += 1;
                 self.block_ends = !is_headers || flags & END_HEADERS != 0;
             }
             self.in_block &= !(self.skip == 0 && self.block_ends);
-            was_outside |= !self.is_in_head();
+            left_head |= !self.is_in_head();
+            if !self.in_block {
+                self.block_bytes = 0;
+            }
         }
-        was_outside
+        Scanned { frames, left_head }
     }
 }
 
@@ -85,10 +106,10 @@ mod tests {
 
     #[test]
     fn the_protocol_is_known_as_soon_as_the_bytes_differ() {
-        assert_eq!(starts_http2(b"P"), None);
-        assert_eq!(starts_http2(b"PO"), Some(false));
-        assert_eq!(starts_http2(&PREFACE[..23]), None);
-        assert_eq!(starts_http2(PREFACE), Some(true));
+        assert_eq!(is_preface(b"P"), None);
+        assert_eq!(is_preface(b"PO"), Some(false));
+        assert_eq!(is_preface(&PREFACE[..23]), None);
+        assert_eq!(is_preface(PREFACE), Some(true));
     }
 
     #[test]
@@ -123,7 +144,7 @@ mod tests {
             for piece in stream.chunks(random.usize(1..40)) {
                 let (bytes, open): (Vec<u8>, Vec<bool>) = piece.iter().copied().unzip();
                 let was_outside = !open_before || open.contains(&false);
-                assert_eq!(frames.scan(&bytes), was_outside, "seed {seed}");
+                assert_eq!(frames.scan(&bytes).left_head, was_outside, "seed {seed}");
                 open_before = frames.is_in_head();
                 assert_eq!(Some(&open_before), open.last(), "seed {seed}");
             }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use http::{Method, StatusCode};
 use tonic::Code;
 
-use super::connection::Connection;
-use super::head::{Ending, Head};
+use super::connection::HttpConnection;
+use super::request_log::{Ending, RequestLog};
 use crate::context::{Carried, RequestContext};
 use crate::error;
 use crate::os::clock::Moment;
@@ -21,28 +21,29 @@ pub(super) enum Protocol {
 
 /// Held first by the handler's future and then by the response's body. Dropping it records the
 /// request, so each is counted exactly once however it ends.
-pub(super) struct Exchange {
-    pub(super) connection: Arc<Connection>,
+pub(super) struct RequestGuard {
+    pub(super) connection: Arc<HttpConnection>,
     /// How the request will be recorded if it ends now.
     outcome: Outcome,
     request: Carried,
     /// Kept only for a span or the access log.
-    head: Option<Box<Head>>,
-    has_place: bool,
+    log: Option<Box<RequestLog>>,
+    has_permit: bool,
+    pub(super) has_body: bool,
 }
 
 /// User code panicked. The panic hook has logged it.
 pub(super) struct Panicked;
 
-impl Exchange {
+impl RequestGuard {
     #[inline]
     pub(super) fn begin(
-        connection: &Arc<Connection>,
+        connection: &Arc<HttpConnection>,
         context: Arc<RequestContext>,
         protocol: Protocol,
-        head: Option<Box<Head>>,
+        log: Option<Box<RequestLog>>,
     ) -> Self {
-        connection.link.begin();
+        connection.net.handle.begin_request();
         Self {
             connection: Arc::clone(connection),
             outcome: match protocol {
@@ -50,14 +51,15 @@ impl Exchange {
                 Protocol::Grpc => Outcome::Grpc(Code::Cancelled),
             },
             request: Carried::new(context),
-            head,
-            has_place: false,
+            log,
+            has_permit: false,
+            has_body: false,
         }
     }
 
     #[inline]
     pub(super) fn context(&self) -> &Arc<RequestContext> {
-        self.request.get().expect("an exchange carries its request")
+        self.request.get().expect("a guard carries its request")
     }
 
     #[inline]
@@ -77,6 +79,13 @@ impl Exchange {
         }
     }
 
+    pub(super) fn code(&self) -> Option<Code> {
+        match self.outcome {
+            Outcome::Grpc(code) => Some(code),
+            Outcome::Http(..) => None,
+        }
+    }
+
     pub(super) fn set_code(&mut self, code: Code) {
         self.outcome = Outcome::Grpc(code);
     }
@@ -90,22 +99,30 @@ impl Exchange {
 
     /// Counts it against `BOSUN_MAX_REQUESTS`, if there is room.
     #[inline]
-    pub(super) fn take_place(&mut self) -> bool {
-        self.has_place = self.connection.server.places.take(self.connection.worker);
-        self.has_place
+    pub(super) fn try_acquire(&mut self) -> bool {
+        let connection = &self.connection;
+        self.has_permit = connection
+            .server()
+            .in_flight
+            .try_acquire(connection.net.worker);
+        self.has_permit
     }
 
+    /// Says whether it had a permit.
     #[inline]
-    pub(super) fn leave_place(&mut self) {
-        if std::mem::take(&mut self.has_place) {
-            let connection = &self.connection;
-            connection.server.places.give_back(connection.worker);
+    pub(super) fn release(&mut self) -> bool {
+        let (connection, had_permit) = (&self.connection, std::mem::take(&mut self.has_permit));
+        if had_permit {
+            connection.server().in_flight.release(connection.net.worker);
         }
+        had_permit
     }
 
     fn record(&self, now: Moment) {
-        let (server, context) = (&self.connection.server, self.context());
-        let mut requests = self.connection.stats().requests.lock();
+        let (server, context) = (self.connection.server(), self.context());
+        let mut requests = self.connection.stats().workers[self.connection.net.worker]
+            .requests
+            .lock();
         // A gRPC path is the client's text until the service shows that it has such a method.
         let route = context.route().filter(|path| match self.outcome {
             Outcome::Http(..) | Outcome::Grpc(Code::Ok) => true,
@@ -114,7 +131,7 @@ impl Exchange {
         let duration = now.since(context.started);
         requests.record(route, self.outcome.clone(), duration);
         drop(requests);
-        if let Some(head) = &self.head {
+        if let Some(log) = &self.log {
             let ending = Ending {
                 connection: &self.connection,
                 context,
@@ -122,21 +139,23 @@ impl Exchange {
                 outcome: &self.outcome,
                 duration,
             };
-            self.request.clone().enter(|| head.report(&ending));
+            self.request.clone().enter(|| log.report(&ending));
         }
     }
 }
 
-impl Drop for Exchange {
+impl Drop for RequestGuard {
     #[inline]
     fn drop(&mut self) {
         let now = Moment::now();
-        self.leave_place();
+        self.release();
+        if self.has_body {
+            self.context().body.release();
+        }
         self.record(now);
-        // No wake-up: on HTTP/1 this is the connection's own task, and on HTTP/2 the stream's task
-        // keeps the connection busy for longer.
-        let link = &self.connection.link;
-        link.last_active.set(now);
-        link.end();
+        // No wake-up: this is the connection's own task, or a stream's that wakes it when it ends.
+        let handle = &self.connection.net.handle;
+        handle.last_active.set(now);
+        handle.end_request();
     }
 }

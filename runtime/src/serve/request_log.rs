@@ -1,6 +1,6 @@
 //! Describes a finished request in its server span and in the access log.
 //!
-//! Only a request that has one of those keeps its [`Head`]. Neither gets the query string, which
+//! Only a request that has one of those keeps its [`RequestLog`]. Neither gets the query string, which
 //! often holds secrets.
 
 use std::time::Duration;
@@ -10,7 +10,7 @@ use http::uri::Authority;
 use http::{HeaderValue, Method, Request, Uri, Version};
 use opentelemetry::KeyValue;
 
-use super::connection::Connection;
+use super::connection::HttpConnection;
 use crate::context::RequestContext;
 use crate::context::trace::conventions;
 use crate::stats::Outcome;
@@ -19,7 +19,7 @@ use crate::stats::Outcome;
 const MAX_TEXT_BYTES: usize = 1024;
 
 /// What is wanted of a request once its handler has taken it.
-pub(super) struct Head {
+pub(super) struct RequestLog {
     method: Method,
     uri: Uri,
     version: Version,
@@ -29,7 +29,7 @@ pub(super) struct Head {
 
 /// How a request ended.
 pub(super) struct Ending<'a> {
-    pub(super) connection: &'a Connection,
+    pub(super) connection: &'a HttpConnection,
     pub(super) context: &'a RequestContext,
     /// Only if the service has it.
     pub(super) route: Option<&'a str>,
@@ -37,7 +37,7 @@ pub(super) struct Ending<'a> {
     pub(super) duration: Duration,
 }
 
-impl Head {
+impl RequestLog {
     #[cold]
     pub(super) fn of<B>(request: &Request<B>) -> Box<Self> {
         Box::new(Self {
@@ -60,7 +60,7 @@ impl Head {
             }
             span.end();
         }
-        if ending.connection.server.settings.access_log {
+        if ending.connection.server().settings.access_log {
             self.log(ending);
         }
     }
@@ -78,7 +78,7 @@ impl Head {
             status,
             code,
             duration_ms = ending.duration.as_micros() as f64 / 1e3,
-            peer = %ending.connection.peer,
+            peer = %ending.connection.net.peer,
             "request"
         );
     }
@@ -90,7 +90,7 @@ impl Head {
             let value = &value[..value.floor_char_boundary(MAX_TEXT_BYTES)];
             all.push(KeyValue::new(key, value.to_owned()));
         };
-        let peer = connection.peer.ip().to_string();
+        let peer = connection.net.peer.ip().to_string();
         text("request_id", &ending.context.id.to_string());
         text("client.address", &peer);
         text("network.peer.address", &peer);
@@ -124,7 +124,7 @@ impl Head {
             text("server.address", server.host());
         }
         let port = |key, port: u16| KeyValue::new(key, i64::from(port));
-        all.push(port("network.peer.port", connection.peer.port()));
+        all.push(port("network.peer.port", connection.net.peer.port()));
         let server_port = server.and_then(|server| server.port_u16());
         all.extend(server_port.map(|number| port("server.port", number)));
         all

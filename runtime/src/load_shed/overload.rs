@@ -1,0 +1,262 @@
+//! Tells overload from a burst, and keeps waits short during overload.
+//!
+//! A long queue is not overload: a burst makes one, and so does a fixed set of clients that each
+//! wait for their answer. Both are served in the end. Overload is a long wait that keeps growing,
+//! window after window. Then a long queue only makes all work late, so the queue admits what can
+//! start soon and refuses the rest at once.
+//!
+//! Refused clients that retry look like more load, and would keep a fixed set of clients refused
+//! for ever. So now and then the queue stops refusing, to see whether it still grows.
+
+use std::time::Duration;
+
+use crate::os::clock::Moment;
+
+/// The shortest window. One also lasts until as many jobs have started as there are threads, so a
+/// few long jobs make one window and not many.
+const WINDOW: Duration = Duration::from_millis(250);
+/// How many windows in a row must fall behind.
+const WINDOWS_BEHIND: u32 = 3;
+/// A growing wait is overload from this length, or as soon as callers give up.
+const LONG_WAIT: Duration = Duration::from_millis(650);
+/// The wait that work admitted during overload can expect.
+const TARGET_WAIT: Duration = Duration::from_millis(100);
+/// How long refusals go on before the first trial without them. Each later one waits twice as long.
+const FIRST_TRIAL: Duration = Duration::from_secs(3);
+const MAX_DOUBLINGS: u32 = 3;
+
+pub(crate) struct Overload {
+    window: Window,
+    last_offer: Moment,
+    windows_behind: u32,
+    shedding: Option<Shedding>,
+    /// How many trials this overload has had.
+    trials: u32,
+}
+
+struct Window {
+    began: Moment,
+    length: Duration,
+    /// The refused count too.
+    offered: usize,
+    started: usize,
+    any_abandoned: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Shedding {
+    /// How many may wait.
+    allowance: usize,
+    until: Moment,
+}
+
+impl Window {
+    fn new(began: Moment, length: Duration) -> Self {
+        Self {
+            began,
+            length,
+            offered: 0,
+            started: 0,
+            any_abandoned: false,
+        }
+    }
+}
+
+impl Overload {
+    pub(crate) fn new(now: Moment) -> Self {
+        Self {
+            window: Window::new(now, WINDOW),
+            last_offer: now,
+            windows_behind: 0,
+            shedding: None,
+            trials: 0,
+        }
+    }
+
+    /// Whether work should be admitted behind `waiting` others. `None` means a thread is free.
+    pub(crate) fn offer(&mut self, now: Moment, threads: usize, waiting: Option<usize>) -> bool {
+        let window = &self.window;
+        if waiting.is_none() && now.since(self.last_offer) >= WINDOW {
+            *self = Self::new(now);
+        } else if now >= window.began + window.length && window.started >= threads {
+            self.close_window(now, threads, waiting.unwrap_or(0));
+        }
+        self.last_offer = now;
+        self.window.offered += 1;
+        waiting
+            .zip(self.shedding)
+            .is_none_or(|(waiting, shedding)| waiting < shedding.allowance)
+    }
+
+    fn close_window(&mut self, now: Moment, threads: usize, waiting: usize) {
+        let Window {
+            began,
+            offered,
+            started,
+            any_abandoned,
+            ..
+        } = self.window;
+        // With a steady number of clients, the two counts differ by the jobs that are just ending.
+        let slack = threads / 2 + 1;
+        let noise = if any_abandoned { 0 } else { started / 20 };
+        if offered <= started + slack + noise {
+            *self = Self::new(now);
+            return;
+        }
+        self.windows_behind = self.windows_behind.saturating_add(1);
+        let starts_in =
+            |time: Duration| (started as f64 * time.div_duration_f64(now.since(began))) as usize;
+        let allowance = starts_in(TARGET_WAIT).max(slack);
+        let is_late = any_abandoned || waiting > starts_in(LONG_WAIT);
+        let mut length = self.window.length;
+        self.shedding = match self.shedding {
+            Some(Shedding { until, .. }) if now < until => Some(Shedding { allowance, until }),
+            // The first trial is brief: one half-window takes in the clients that were retrying,
+            // and the next shows whether more keep coming. Later ones allow for slower retries.
+            Some(_) => {
+                (self.windows_behind, length) = match self.trials {
+                    0 => (WINDOWS_BEHIND - 2, WINDOW / 2),
+                    _ => (0, WINDOW),
+                };
+                self.trials += 1;
+                None
+            }
+            None if self.windows_behind >= WINDOWS_BEHIND && is_late => {
+                let until = now + FIRST_TRIAL * (1 << self.trials.min(MAX_DOUBLINGS));
+                length = WINDOW;
+                Some(Shedding { allowance, until })
+            }
+            None => None,
+        };
+        self.window = Window::new(now, length);
+    }
+
+    pub(crate) fn started(&mut self) {
+        self.window.started += 1;
+    }
+
+    /// A caller left, or its deadline passed, while it waited.
+    pub(crate) fn abandoned(&mut self) {
+        self.window.any_abandoned = true;
+    }
+
+    /// Whether the oldest of `queued` was admitted before the overload was known, and should be
+    /// refused after all.
+    pub(crate) fn has_backlog(&self, queued: usize) -> bool {
+        self.shedding
+            .is_some_and(|shedding| queued > 2 * shedding.allowance)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use super::*;
+
+    const THREADS: usize = 8;
+
+    #[derive(Debug, Default)]
+    struct Tally {
+        /// Finished within a second of arriving.
+        in_time: u64,
+        refused_at_once: u64,
+        refused_late: u64,
+    }
+
+    /// Steps a pool by the millisecond. `arrivals` gets the time, the jobs that just ended, and the
+    /// refusals so far.
+    fn simulate(ms: u64, job_ms: u64, mut arrivals: impl FnMut(u64, usize, u64) -> usize) -> Tally {
+        let start = Moment::now();
+        let mut overload = Overload::new(start);
+        let (mut queue, mut running) = (VecDeque::new(), Vec::<u64>::new());
+        let mut tally = Tally::default();
+        for t in 0..ms {
+            let ended = running.extract_if(.., |end| *end <= t).count();
+            for _ in 0..arrivals(t, ended, tally.refused_at_once + tally.refused_late) {
+                let waiting = (queue.len() + running.len()).checked_sub(THREADS);
+                if overload.offer(start + Duration::from_millis(t), THREADS, waiting) {
+                    queue.push_back(t);
+                } else {
+                    tally.refused_at_once += 1;
+                }
+            }
+            while running.len() < THREADS
+                && let Some(queued) = queue.pop_front()
+            {
+                if overload.has_backlog(queue.len() + 1) {
+                    tally.refused_late += 1;
+                } else {
+                    overload.started();
+                    running.push(t + job_ms);
+                    tally.in_time += u64::from(t + job_ms - queued <= 1000);
+                }
+            }
+        }
+        tally
+    }
+
+    #[test]
+    fn under_overload_the_admitted_finish_in_time() {
+        for (factor, job_ms) in [(5.0, 5), (5.0, 100), (5.0, 250), (1.3, 20), (10.0, 20)] {
+            let mut random = fastrand::Rng::with_seed(job_ms);
+            let per_ms = factor * THREADS as f64 / job_ms as f64;
+            let tally = simulate(10_000, job_ms, |_, _, _| (per_ms + random.f64()) as usize);
+            let capacity = 10_000 * THREADS as u64 / job_ms;
+            let case = format!("{factor} times, {job_ms} ms: {tally:?}");
+            assert!(tally.in_time * 100 >= capacity * 95, "{case}");
+            assert!(tally.refused_at_once > tally.refused_late, "{case}");
+        }
+    }
+
+    #[test]
+    fn clients_that_retry_are_not_refused_for_ever() {
+        for (clients, retry_ms, settled_ms) in [
+            (100, 50, 0),
+            (200, 50, 5000),
+            (1000, 50, 5000),
+            (200, 400, 12_000),
+        ] {
+            let (mut retries, mut seen, mut last_refusal) = (VecDeque::new(), 0, 0);
+            simulate(30_000, 50, |t, ended, refused| {
+                for _ in std::mem::replace(&mut seen, refused)..refused {
+                    retries.push_back(t + retry_ms);
+                    last_refusal = t;
+                }
+                let back = std::iter::from_fn(|| retries.pop_front_if(|due| *due <= t)).count();
+                let joined = t < 2000 && t % (2000 / clients) == 0;
+                ended + back + usize::from(joined)
+            });
+            assert!(last_refusal <= settled_ms, "{clients}: {last_refusal} ms");
+        }
+    }
+
+    #[test]
+    fn what_the_queue_can_absorb_is_not_overload() {
+        let burst = simulate(20_000, 50, |t, _, _| match t {
+            0..500 => 2,
+            _ => usize::from(t % 50 == 0),
+        });
+        let steady_clients = simulate(20_000, 40, |t, ended, _| if t == 0 { 500 } else { ended });
+        let long_jobs = simulate(20_000, 3000, |t, _, _| {
+            usize::from(t < 3000 && t % 100 == 0)
+        });
+        for tally in [burst, steady_clients, long_jobs] {
+            assert_eq!(tally.refused_at_once + tally.refused_late, 0, "{tally:?}");
+        }
+    }
+
+    #[test]
+    fn a_burst_after_overload_is_absorbed_again() {
+        let overload = |t| usize::from(t < 3000);
+        let alone = simulate(9000, 40, |t, _, _| overload(t));
+        let then_burst = simulate(
+            9000,
+            40,
+            |t, _, _| if t == 5000 { 300 } else { overload(t) },
+        );
+        assert!(alone.refused_at_once > 0);
+        assert_eq!(then_burst.refused_at_once, alone.refused_at_once);
+        assert_eq!(then_burst.refused_late, alone.refused_late);
+    }
+}

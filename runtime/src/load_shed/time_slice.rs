@@ -1,0 +1,134 @@
+//! How many handlers a reactor may start before it must poll for I/O again.
+
+use std::time::Duration;
+
+use crate::os::clock::Moment;
+
+/// Handlers start for this long after each poll for I/O.
+const LENGTH: Duration = Duration::from_millis(10);
+/// Refusing a request that takes less than this costs about as much as serving it.
+const CHEAP_REQUEST: Duration = Duration::from_micros(100);
+/// A reactor that is busy for longer than this has overrun. One that does not overrun for as long
+/// again may start twice as many handlers.
+const OVERRUN: Duration = Duration::from_millis(20);
+const UNLIMITED: u32 = 1024;
+
+/// Time alone bounds the handlers that compute as soon as they start. Those that await something
+/// first use the CPU in a later slice, so repeated overruns bound their number too.
+pub(super) struct TimeSlice {
+    began: Moment,
+    started: u32,
+    limit: u32,
+    /// When `limit` was last set.
+    adjusted: Moment,
+    last_overrun: Moment,
+    started_since_overrun: u32,
+    was_cheap: bool,
+}
+
+impl TimeSlice {
+    pub(super) fn new(now: Moment) -> Self {
+        Self {
+            began: now,
+            started: 0,
+            limit: UNLIMITED,
+            adjusted: now,
+            last_overrun: Moment::ZERO,
+            started_since_overrun: 0,
+            was_cheap: false,
+        }
+    }
+
+    /// The reactor has just polled for I/O.
+    #[inline]
+    pub(super) fn begin(&mut self, now: Moment) {
+        (self.began, self.started) = (now, 0);
+        while self.limit < UNLIMITED && now >= self.adjusted + OVERRUN {
+            (self.limit, self.adjusted) = (self.limit * 2, self.adjusted + OVERRUN);
+        }
+    }
+
+    /// The reactor is about to poll for I/O.
+    #[inline]
+    pub(super) fn end(&mut self, now: Moment) {
+        self.started_since_overrun = self.started_since_overrun.saturating_add(self.started);
+        if now <= self.began + OVERRUN {
+            return;
+        }
+        if self.began < self.last_overrun + OVERRUN {
+            let slices = now.since(self.last_overrun).div_duration_f64(LENGTH);
+            let sustained = f64::from(self.started_since_overrun) / slices;
+            (self.limit, self.adjusted) = ((sustained as u32).max(1), now);
+        }
+        (self.last_overrun, self.started_since_overrun) = (now, 0);
+    }
+
+    /// Counts a handler as started, if there is room for it.
+    #[inline]
+    pub(super) fn try_start(&mut self, now: Moment) -> bool {
+        if now >= self.began + LENGTH {
+            self.was_cheap = now.since(self.began) <= CHEAP_REQUEST * self.started;
+            if !self.was_cheap {
+                return false;
+            }
+            self.end(now);
+            self.begin(now);
+        }
+        let has_room = !self.is_at_limit();
+        self.started += u32::from(has_room);
+        has_room
+    }
+
+    /// As [`try_start`](Self::try_start), but every slice starts one, however busy other tasks are.
+    pub(super) fn try_start_queued(&mut self, now: Moment) -> bool {
+        let is_first = self.started == 0;
+        let has_room = self.try_start(now) || is_first;
+        self.started = self.started.max(1);
+        has_room
+    }
+
+    #[inline]
+    pub(super) fn is_at_limit(&self) -> bool {
+        self.limit < UNLIMITED && self.started >= self.limit
+    }
+
+    /// Whether the last slice to run out was full of requests that are not worth queueing.
+    #[inline]
+    pub(super) fn was_cheap(&self) -> bool {
+        self.was_cheap
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(micros: u64) -> Moment {
+        Moment::ZERO + Duration::from_secs(1) + Duration::from_micros(micros)
+    }
+
+    /// How many handlers of `cost` microseconds start in a row, up to 5,000.
+    fn run(slice: &mut TimeSlice, from: u64, cost: u64) -> usize {
+        slice.begin(at(from));
+        let starts = (0..5000).take_while(|n| slice.try_start(at(from + n * cost)));
+        starts.count()
+    }
+
+    #[test]
+    fn costly_handlers_stop_at_the_end_of_the_slice_and_cheap_ones_do_not() {
+        for (cost, want) in [(50_000, 1), (1000, 10), (200, 50), (20, 5000)] {
+            assert_eq!(run(&mut TimeSlice::new(at(0)), 0, cost), want, "{cost} µs");
+        }
+    }
+
+    #[test]
+    fn repeated_overruns_limit_the_starts_and_one_does_not() {
+        let mut slice = TimeSlice::new(at(0));
+        slice.end(at(500_000));
+        assert_eq!(run(&mut slice, 500_000, 1000), 10);
+        slice.end(at(550_000));
+        assert_eq!(run(&mut slice, 550_000, 1), 2);
+        assert_eq!(run(&mut slice, 590_000, 1), 8);
+        assert_eq!(run(&mut slice, 900_000, 1), 5000);
+    }
+}

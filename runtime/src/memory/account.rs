@@ -1,0 +1,222 @@
+//! One connection's part of the budget, and the guards that hold it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+
+use super::budget::{Budget, Kind};
+use super::policy::{Pressure, SMALL_MESSAGE};
+use crate::os::clock::Moment;
+
+/// A connection that holds no more than this is refused last.
+const LIGHT_CONNECTION: usize = 192 * 1024;
+
+pub(crate) struct Account {
+    budget: Arc<Budget>,
+    worker: usize,
+    /// Indexed by [`Kind`].
+    held: [AtomicUsize; 2],
+}
+
+impl Account {
+    pub(crate) fn new(budget: &Arc<Budget>, worker: usize) -> Arc<Self> {
+        Arc::new(Self {
+            budget: Arc::clone(budget),
+            worker,
+            held: Default::default(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    #[inline]
+    pub(crate) fn pressure(&self) -> Pressure {
+        self.budget.usage().pressure()
+    }
+
+    #[inline]
+    pub(crate) fn is_light(&self) -> bool {
+        let held = self.held.iter().map(|bytes| bytes.load(Relaxed));
+        held.sum::<usize>() <= LIGHT_CONNECTION
+    }
+
+    /// Whether this connection may start another request, which `may_wait` for its peer.
+    #[inline]
+    pub(crate) fn admits_request(&self, may_wait: bool) -> bool {
+        let usage = self.budget.usage();
+        usage.admits(false, may_wait) || usage.admits(self.is_light(), may_wait)
+    }
+
+    #[inline]
+    pub(crate) fn charge(self: &Arc<Self>, kind: Kind, bytes: usize) -> Charge {
+        let mut charge = Charge {
+            account: Arc::clone(self),
+            kind,
+            bytes: 0,
+        };
+        charge.set(bytes);
+        charge
+    }
+}
+
+/// Counts bytes against the budget until it is dropped.
+#[must_use = "dropping the charge stops counting the bytes"]
+pub(crate) struct Charge {
+    account: Arc<Account>,
+    kind: Kind,
+    bytes: usize,
+}
+
+impl Charge {
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, bytes: usize) {
+        let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
+        if change != 0 {
+            let account = &self.account;
+            account.held[self.kind as usize].fetch_add(change, Relaxed);
+            account
+                .budget
+                .add(account.worker, self.kind, change as isize);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn grow_to(&mut self, bytes: usize) {
+        self.set(self.bytes.max(bytes));
+    }
+}
+
+impl Drop for Charge {
+    #[inline]
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+/// The charge for a message that arrives in pieces, which waits for room before it grows.
+pub(crate) struct Reservation {
+    charge: Charge,
+    /// Given when it first finds no room.
+    id: u64,
+    is_waiting: bool,
+}
+
+impl Reservation {
+    #[inline]
+    pub(crate) fn new(account: &Arc<Account>) -> Self {
+        Self {
+            charge: account.charge(Kind::Payload, 0),
+            id: Budget::NOBODY,
+            is_waiting: false,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.charge.bytes
+    }
+
+    /// Another charge covers the bytes from now on. An overdraft lasts until that ends too.
+    pub(crate) fn hand_over(&mut self) {
+        self.charge.set(0);
+    }
+
+    /// Waits for room to hold `bytes` of a message that will come to `size`.
+    ///
+    /// Each byte takes `copies` bytes of memory, as when it is both buffered and decoded.
+    #[inline]
+    pub(crate) fn poll_grow(
+        &mut self,
+        cx: &mut Context<'_>,
+        bytes: usize,
+        size: usize,
+        copies: usize,
+    ) -> Poll<()> {
+        let Charge { account, .. } = &self.charge;
+        let has_room = if bytes * copies <= self.charge.bytes {
+            true
+        } else if size <= SMALL_MESSAGE {
+            account.admits_request(false)
+        } else {
+            let held = account.held[Kind::Payload as usize].load(Relaxed);
+            let siblings = held.saturating_sub(self.charge.bytes);
+            let remaining = size
+                .saturating_mul(copies)
+                .saturating_sub(self.charge.bytes);
+            let usual = account.budget.usual_message * copies;
+            account.budget.usage().may_read(remaining, usual, siblings)
+        };
+        if !has_room && !self.overdraw_or_wait(cx) {
+            return Poll::Pending;
+        }
+        self.stop_waiting();
+        self.charge.grow_to(bytes * copies);
+        Poll::Ready(())
+    }
+
+    #[cold]
+    fn overdraw_or_wait(&mut self, cx: &mut Context<'_>) -> bool {
+        let budget = &self.charge.account.budget;
+        if self.id == Budget::NOBODY {
+            self.id = budget.new_id();
+        }
+        let has_overdraft = budget.try_overdraft(self.id);
+        if !has_overdraft {
+            budget.wait(self.id, cx.waker());
+            self.is_waiting = true;
+        }
+        has_overdraft
+    }
+
+    #[inline]
+    fn stop_waiting(&mut self) {
+        if std::mem::take(&mut self.is_waiting) {
+            self.charge.account.budget.stop_waiting(self.id);
+        }
+    }
+}
+
+impl Drop for Reservation {
+    #[inline]
+    fn drop(&mut self) {
+        self.charge.set(0);
+        if self.id != Budget::NOBODY {
+            if !self.is_waiting {
+                self.charge.account.budget.last_turnover.set(Moment::now());
+            }
+            self.stop_waiting();
+            self.charge.account.budget.return_overdraft(self.id);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    #[test]
+    fn one_message_at_a_time_may_exceed_the_budget() {
+        let budget = Budget::new(usize::MAX, 16 * MIB, MIB, 1);
+        let cx = &mut Context::from_waker(Waker::noop());
+        let [mut first, mut second] = [0, 0].map(|i| Reservation::new(&Account::new(&budget, i)));
+        assert!(first.poll_grow(cx, 20 * MIB, 40 * MIB, 1).is_ready());
+        assert!(second.poll_grow(cx, MIB, 40 * MIB, 1).is_pending());
+        assert!(first.poll_grow(cx, 40 * MIB, 40 * MIB, 1).is_ready());
+        drop(first);
+        assert!(second.poll_grow(cx, MIB, 40 * MIB, 1).is_ready());
+        drop(second);
+        assert_eq!(budget.usage().total(), 0);
+    }
+}

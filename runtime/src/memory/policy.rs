@@ -1,0 +1,163 @@
+//! Who may use more memory, as pure functions of what is in use.
+//!
+//! Two rules share the budget out. A large message may go on being read up to a mark that rises as
+//! it nears its end, so half-read messages finish and free their memory instead of blocking each
+//! other. New work is refused earlier on a connection that holds much than on one that holds little.
+
+/// A message up to this size is never held back for the sake of larger ones. It is HTTP/2's initial
+/// window, so a peer may send it without asking.
+pub(crate) const SMALL_MESSAGE: usize = 64 * 1024;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Usage {
+    /// The budget in force.
+    pub(crate) capacity: usize,
+    /// The state and buffers of connections and streams.
+    pub(crate) overhead: usize,
+    /// Messages, in either direction.
+    pub(crate) payload: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pressure {
+    /// Buffers and windows may grow.
+    Low,
+    /// They stay as they are.
+    Moderate,
+    /// They shrink.
+    High,
+    /// Even small requests are refused.
+    Critical,
+    /// Data that a peer had permission to send is refused, since the alternative is to be killed.
+    Exhausted,
+}
+
+impl Usage {
+    pub(crate) fn total(&self) -> usize {
+        self.overhead + self.payload
+    }
+
+    /// `count` sixteenths of the capacity.
+    #[inline]
+    fn mark(&self, count: usize) -> usize {
+        self.capacity / 16 * count
+    }
+
+    #[inline]
+    pub(crate) fn pressure(&self) -> Pressure {
+        match self.total() {
+            total if total <= self.mark(6) => Pressure::Low,
+            total if total <= self.mark(14) => Pressure::Moderate,
+            total if total <= self.mark(20) => Pressure::High,
+            total if total <= self.mark(22) => Pressure::Critical,
+            _ => Pressure::Exhausted,
+        }
+    }
+
+    /// Whether a connection may start a request, or read a small message. A request that
+    /// `may_wait` for its peer holds its stream for any time, so those get the least room.
+    #[inline]
+    pub(crate) fn admits(&self, is_light: bool, may_wait: bool) -> bool {
+        match is_light {
+            true => self.total() <= self.mark(20),
+            false => self.total() <= self.mark(16) && !(may_wait && self.overhead > self.mark(10)),
+        }
+    }
+
+    /// Whether connections and streams themselves leave too little room for another connection.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.overhead > self.mark(18)
+    }
+
+    /// Whether a large message with `remaining` bytes to come may be read further.
+    ///
+    /// The mark runs from half of the room, with `usual` bytes or more to come, to 7/8 with none. So
+    /// several messages can always finish in the room that is left. `siblings`, the other data of
+    /// its connection, count twice, which keeps one connection below that half.
+    pub(crate) fn may_read(&self, remaining: usize, usual: usize, siblings: usize) -> bool {
+        let room = self.capacity.saturating_sub(self.overhead / 5 * 4);
+        let room = room.max(self.mark(2));
+        let share_to_come = (remaining as f64 / usual as f64).min(1.0);
+        let margin = (room as f64 * 3.0 / 8.0 * share_to_come) as usize;
+        // Assembling a message copies it, so one that is far above the usual needs twice its size.
+        let needed = margin.max(remaining.saturating_mul(2));
+        (self.payload + siblings).saturating_add(needed) <= room / 8 * 7
+    }
+}
+
+/// The budget in force, when the process holds `unexplained` bytes that no charge accounts for.
+///
+/// At [`Pressure::Critical`] the process is then at 80% of `limit`. The rest is for the program's
+/// code, the kernel's socket buffers, and what is allocated between two measurements.
+pub(super) fn capacity(limit: usize, planned: usize, unexplained: usize) -> usize {
+    let left = (limit / 5 * 4).saturating_sub(unexplained);
+    // A service that fills its limit for reasons of its own still serves small requests.
+    (left / 5 * 4).clamp(planned / 16, planned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn usage(payload: usize) -> Usage {
+        Usage {
+            capacity: 128 * MIB,
+            overhead: 0,
+            payload,
+        }
+    }
+
+    #[test]
+    fn half_read_messages_never_block_each_other() {
+        const USUAL: usize = 4 * MIB;
+        for seed in 0..20 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let size = |_| (0, random.usize(SMALL_MESSAGE..=USUAL));
+            let mut messages: Vec<(usize, usize)> = (0..200).map(size).collect();
+            let mut payload = 0;
+            while !messages.is_empty() {
+                let may_read = |&i: &usize| usage(payload).may_read(messages[i].1, USUAL, 0);
+                let ready = Vec::from_iter((0..messages.len()).filter(may_read));
+                let chosen = random.choice(ready).expect("every message is waiting");
+                let (held, remaining) = &mut messages[chosen];
+                let piece = random.usize(1..=256 * 1024).min(*remaining);
+                (*held, *remaining, payload) = (*held + piece, *remaining - piece, payload + piece);
+                assert!(payload <= 113 * MIB, "seed {seed}");
+                if *remaining == 0 {
+                    payload -= messages.swap_remove(chosen).0;
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn one_connection_leaves_room_for_the_others() {
+        let mut held = 0;
+        while usage(held).may_read(1, 4 * MIB, held) {
+            held += SMALL_MESSAGE;
+        }
+        assert!(usage(held).may_read(4 * MIB, 4 * MIB, 0), "{held}");
+    }
+
+    #[test]
+    fn a_light_connection_is_refused_last() {
+        let full = usage(140 * MIB);
+        assert!(full.admits(true, true) && !full.admits(false, false));
+        assert!(!usage(161 * MIB).admits(true, false));
+        let waiting = Usage {
+            overhead: 81 * MIB,
+            ..usage(0)
+        };
+        assert!(waiting.admits(false, false) && !waiting.admits(false, true));
+    }
+
+    #[test]
+    fn the_budget_gives_way_to_the_services_own_memory() {
+        for (unexplained, want) in [(0, 128), (40, 128), (120, 67), (200, 8), (999, 8)] {
+            let got = capacity(256 * MIB, 128 * MIB, unexplained * MIB);
+            assert_eq!(got / MIB, want, "beside {unexplained} MiB");
+        }
+    }
+}

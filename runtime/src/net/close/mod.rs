@@ -1,0 +1,237 @@
+//! Closing a connection: gathers the facts, keeps the timer, and carries out what [`machine`] says.
+
+mod machine;
+#[cfg(test)]
+mod tests;
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+pub(crate) use self::machine::{Action, QUIET, Timeouts};
+use self::machine::{Facts, KERNEL_TICK, Machine, State};
+use super::{CloseSignal, ConnectionState, Slot};
+use crate::os::clock::Moment;
+use crate::os::timer::Timer;
+use crate::stats::Limit;
+
+/// Owns a connection's life. Its protocol polls it beside its own work, on the same task.
+pub(crate) struct Closer {
+    state: Arc<ConnectionState>,
+    machine: Machine,
+    timer: Timer,
+    delivery: Delivery,
+    expects_input: bool,
+    needs_gap: bool,
+    /// Dropped after the descriptor is closed.
+    _slot: Arc<Slot>,
+}
+
+/// What the kernel last said of the connection's progress.
+struct Delivery {
+    sampled: Moment,
+    stalled_since: Moment,
+    last_received: Moment,
+    last_sent: Moment,
+    acknowledged: u64,
+    unacknowledged: usize,
+    is_memory_short: bool,
+}
+
+impl Closer {
+    pub(super) fn new(state: Arc<ConnectionState>, slot: Arc<Slot>, accepted: Moment) -> Self {
+        Self {
+            state,
+            machine: Machine::new(State::New(accepted)),
+            timer: Timer::default(),
+            delivery: Delivery {
+                sampled: accepted,
+                stalled_since: Moment::NEVER,
+                last_received: accepted,
+                last_sent: accepted,
+                acknowledged: 0,
+                unacknowledged: 0,
+                is_memory_short: false,
+            },
+            expects_input: false,
+            needs_gap: false,
+            _slot: slot,
+        }
+    }
+
+    /// The peer has spoken, or need not.
+    pub(crate) fn opened(&mut self) {
+        self.machine.state = State::Open;
+    }
+
+    /// The protocol is HTTP/2 from now on, and the connection's maximum age is at `expires`.
+    pub(crate) fn multiplexed(&mut self, expires: Moment) {
+        self.machine.state = State::Multiplexed(expires);
+    }
+
+    /// The client loses a call if GOAWAY reaches it during another, so GOAWAY waits for a gap.
+    pub(crate) fn wait_for_gap(&mut self) {
+        self.needs_gap = true;
+    }
+
+    /// Whether GOAWAY is due as soon as no request is in flight.
+    #[inline]
+    pub(crate) fn is_waiting_for_gap(&self) -> bool {
+        self.needs_gap && self.state.handle.signal() == CloseSignal::Reconnect
+    }
+
+    /// The peer may still be sending when the protocol ends.
+    pub(crate) fn expect_input(&mut self) {
+        self.expects_input = true;
+    }
+
+    /// What the protocol must do next. After [`Action::Shutdown`] or [`Action::Close`] it ends.
+    #[inline]
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Action> {
+        self.state.handle.register(cx.waker());
+        if self.delivery.stalled_since == Moment::NEVER && self.state.is_write_blocked() {
+            let now = Moment::now();
+            (self.delivery.stalled_since, self.delivery.sampled) = (now, now);
+        }
+        loop {
+            let due = self.machine.deadline(&self.facts(), self.timeouts());
+            let due = due.min(self.next_sample());
+            if self.timer.is_armed_for(due) {
+                return Poll::Pending;
+            }
+            if due != Moment::ZERO {
+                ready!(self.timer.poll(cx, due));
+            }
+            if let Some(action) = self.step(due) {
+                return Poll::Ready(action);
+            }
+        }
+    }
+
+    /// Waits until the protocol has let go of the socket, and then until it is safe to close.
+    pub(crate) async fn finish(mut self) {
+        poll_fn(|cx| {
+            if self.is_open() && self.poll(cx).is_pending() && !self.state.is_released() {
+                return Poll::Pending;
+            }
+            Poll::Ready(())
+        })
+        .await;
+        self.machine.linger(Moment::now(), self.expects_input);
+        let mut is_flushed = false;
+        poll_fn(|cx| {
+            if self.machine.state == State::Closed {
+                return Poll::Ready(());
+            }
+            if !is_flushed {
+                is_flushed = self.state.poll_shutdown(cx).is_ready();
+                self.sample(Moment::now());
+            }
+            if self.waits_for_peer() && self.state.poll_discard(cx).is_ready() {
+                self.machine.peer_closed();
+                self.sample(Moment::now());
+            }
+            self.poll(cx).map(drop)
+        })
+        .await;
+    }
+
+    fn is_open(&self) -> bool {
+        !matches!(self.machine.state, State::Lingering { .. } | State::Closed)
+    }
+
+    fn waits_for_peer(&self) -> bool {
+        self.delivery.stalled_since != Moment::NEVER
+            || self.machine.deadline(&self.facts(), self.timeouts()) != Moment::ZERO
+    }
+
+    #[inline]
+    fn timeouts(&self) -> &Timeouts {
+        &self.state.service.timeouts
+    }
+
+    #[inline]
+    fn facts(&self) -> Facts {
+        let (handle, delivery) = (&self.state.handle, &self.delivery);
+        Facts {
+            signal: handle.signal(),
+            signalled: handle.signalled.get(),
+            idle_since: match handle.is_idle() {
+                true => handle.last_active.get(),
+                false => Moment::NEVER,
+            },
+            // A protocol may stop reading while it cannot write.
+            head_since: match self.state.is_write_blocked() {
+                true => Moment::NEVER,
+                false => self.state.head_since.get(),
+            },
+            stalled_since: delivery.stalled_since,
+            last_received: delivery.last_received,
+            last_sent: delivery.last_sent,
+            needs_gap: self.needs_gap,
+            may_stall: handle.is_upgraded() && !delivery.is_memory_short && self.is_open(),
+        }
+    }
+
+    /// A socket turns writable only once much of its buffer is free, and acknowledgements wake
+    /// nobody. So while data is undelivered, the kernel is asked now and then.
+    #[inline]
+    fn next_sample(&self) -> Moment {
+        if self.delivery.stalled_since == Moment::NEVER {
+            return Moment::NEVER;
+        }
+        let mut period = (self.timeouts().io / 8).min(Duration::from_secs(1));
+        if let State::Lingering { since, .. } = self.machine.state {
+            period = period.min(self.delivery.sampled.since(since) / 4);
+        }
+        self.delivery.sampled + period.max(Duration::from_millis(5))
+    }
+
+    #[cold]
+    fn step(&mut self, due: Moment) -> Option<Action> {
+        let now = Moment::now().max(due);
+        if due != Moment::ZERO {
+            self.sample(now);
+        }
+        let facts = self.facts();
+        let step = (self.machine).step(now, &facts, &self.state.service.timeouts)?;
+        if let Some(limit) = step.limit {
+            self.state.report(limit);
+        }
+        if step.action == Action::Close {
+            self.state.close(step.limit == Some(Limit::IoTimeout));
+        }
+        Some(step.action)
+    }
+
+    fn sample(&mut self, now: Moment) {
+        let (delivery, status) = (&mut self.delivery, self.state.tcp_status());
+        delivery.sampled = now;
+        delivery.is_memory_short = self.state.account.budget().is_short(now);
+        let has_progressed = status.acknowledged != delivery.acknowledged
+            || status.unacknowledged < delivery.unacknowledged;
+        delivery.acknowledged = status.acknowledged;
+        delivery.unacknowledged = status.unacknowledged;
+        delivery.stalled_since = match status.unacknowledged {
+            0 if !self.state.is_write_blocked() => Moment::NEVER,
+            _ if has_progressed => now,
+            _ => delivery.stalled_since.min(now),
+        };
+        // Two samples of one event differ by a tick, which must not move its deadline.
+        for (last, ago) in [
+            (&mut delivery.last_received, status.since_data_received),
+            (&mut delivery.last_sent, status.since_data_sent),
+        ] {
+            if now - ago > *last + KERNEL_TICK {
+                *last = now - ago;
+            }
+        }
+    }
+}
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.state.close(false);
+    }
+}

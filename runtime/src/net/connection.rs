@@ -1,0 +1,275 @@
+//! A connection as its protocol sees it: a byte stream, and what is known about it.
+//!
+//! The socket is shared between the [`Connection`], which a protocol library or a handler may own,
+//! and the [`Closer`], which outlives it. Their lock is contended only if a handler moves the
+//! connection to another thread.
+
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_rustls::server::TlsStream;
+
+use super::{Admitted, Closer, ConnectionHandle, Driver, NetContext, Slot, Socket, Transport};
+use crate::memory::Account;
+use crate::os::clock::{AtomicMoment, Moment};
+use crate::os::socket::{self, TcpStatus};
+use crate::stats::Limit;
+
+/// The byte stream. Dropping it lets the [`Closer`] finish.
+pub(crate) struct Connection(Arc<ConnectionState>);
+
+pub(crate) struct ConnectionState {
+    pub(crate) service: Arc<NetContext>,
+    pub(crate) handle: Arc<ConnectionHandle>,
+    pub(crate) account: Arc<Account>,
+    pub(crate) peer: SocketAddr,
+    pub(crate) worker: usize,
+    pub(crate) accepted: Moment,
+    /// Since when a request's headers have been incomplete, or `NEVER`. The protocol keeps it.
+    pub(crate) head_since: AtomicMoment,
+    write_blocked: AtomicBool,
+    released: AtomicBool,
+    io: Mutex<Io>,
+}
+
+struct Io {
+    transport: Transport,
+    /// Read from the socket, and not yet by the protocol.
+    peeked: Bytes,
+    is_shut_down: bool,
+    /// A reader's and a writer's, since closing a socket wakes neither.
+    wakers: [Option<Waker>; 2],
+}
+
+impl Connection {
+    /// Registers an admitted connection with the current runtime.
+    pub(crate) fn open(
+        service: &Arc<NetContext>,
+        mut admitted: Admitted,
+        slot: Slot,
+        driver: &Driver,
+    ) -> io::Result<(Self, Closer)> {
+        let slot = Arc::new(slot);
+        admitted.transport.attach(driver, &slot)?;
+        let state = Arc::new(ConnectionState {
+            service: Arc::clone(service),
+            handle: Arc::clone(&slot.registration.handle),
+            account: Account::new(&service.budget, slot.worker()),
+            peer: admitted.peer,
+            worker: slot.worker(),
+            accepted: admitted.accepted,
+            head_since: AtomicMoment::new(Moment::NEVER),
+            write_blocked: AtomicBool::new(false),
+            released: AtomicBool::new(false),
+            io: Mutex::new(Io {
+                transport: admitted.transport,
+                peeked: Bytes::new(),
+                is_shut_down: false,
+                wakers: [None, None],
+            }),
+        });
+        let closer = Closer::new(Arc::clone(&state), slot, admitted.accepted);
+        Ok((Self(state), closer))
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> &Arc<ConnectionState> {
+        &self.0
+    }
+
+    /// Waits, with no buffer, for more bytes. Returns all that later reads will begin with, or
+    /// `None` at the end of the stream.
+    pub(crate) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
+        let mut space = [MaybeUninit::uninit(); 2048];
+        let mut buf = ReadBuf::uninit(&mut space);
+        let mut io = self.0.io.lock();
+        if ready!(io.transport.poll_read(cx, &mut buf)).is_err() || buf.filled().is_empty() {
+            return Poll::Ready(None);
+        }
+        io.peeked = [&io.peeked, buf.filled()].concat().into();
+        Poll::Ready(Some(io.peeked.clone()))
+    }
+
+    /// Puts back bytes that were read and not used. Returns all that later reads will begin with.
+    pub(crate) fn unread(&mut self, bytes: &[u8]) -> Bytes {
+        let mut io = self.0.io.lock();
+        io.peeked = [bytes, &io.peeked].concat().into();
+        io.peeked.clone()
+    }
+}
+
+impl ConnectionState {
+    /// Whether the socket took no more at the last write.
+    #[inline]
+    pub(crate) fn is_write_blocked(&self) -> bool {
+        self.write_blocked.load(Relaxed)
+    }
+
+    pub(crate) fn local_addr(&self) -> Option<SocketAddr> {
+        self.io.lock().transport.socket().local_addr()
+    }
+
+    /// Looks at the TLS session, if there is one.
+    pub(crate) fn with_tls<T>(&self, read: impl FnOnce(&TlsStream<Socket>) -> T) -> Option<T> {
+        match &self.io.lock().transport {
+            Transport::Plain(_) => None,
+            Transport::Tls(tls) => Some(read(tls)),
+        }
+    }
+
+    pub(crate) fn tcp_status(&self) -> TcpStatus {
+        let io = self.io.lock();
+        let fd = io.transport.socket().fd();
+        fd.and_then(socket::tcp_status).unwrap_or_default()
+    }
+
+    /// Counts and logs that this connection is being closed for `limit`.
+    pub(crate) fn report(&self, limit: Limit) {
+        self.service.report(limit, self.peer);
+    }
+
+    pub(super) fn is_released(&self) -> bool {
+        self.released.load(Acquire)
+    }
+
+    /// Reads and drops input. Ready at its end.
+    pub(super) fn poll_discard(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut space = [MaybeUninit::uninit(); 8192];
+        let mut io = self.io.lock();
+        loop {
+            let mut buf = ReadBuf::uninit(&mut space);
+            if ready!(io.transport.poll_read(cx, &mut buf)).is_err() || buf.filled().is_empty() {
+                return Poll::Ready(());
+            }
+        }
+    }
+
+    pub(super) fn poll_shutdown(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.write(cx, |io, cx| {
+            if !io.is_shut_down {
+                ready!(io.transport.poll_shutdown(cx))?;
+                io.is_shut_down = true;
+            }
+            Poll::Ready(Ok(()))
+        })
+    }
+
+    /// Closes the socket. With `reset`, unsent data is dropped and the peer is told so.
+    pub(super) fn close(&self, reset: bool) {
+        let mut io = self.io.lock();
+        if reset {
+            io.transport.socket().abort();
+        }
+        io.transport = Transport::Plain(Socket::Closed);
+        let wakers = std::mem::take(&mut io.wakers);
+        drop(io);
+        if !self.is_released() {
+            wakers.into_iter().flatten().for_each(Waker::wake);
+        }
+    }
+
+    #[inline]
+    fn write<T>(
+        &self,
+        cx: &mut Context<'_>,
+        operation: impl FnOnce(&mut Io, &mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        let mut io = self.io.lock();
+        let result = operation(&mut io, cx);
+        if result.is_pending() {
+            remember(&mut io.wakers[1], cx);
+        }
+        if result.is_pending() != self.is_write_blocked() {
+            self.write_blocked.store(result.is_pending(), Relaxed);
+            // The writer may be another task than the closer's.
+            if result.is_pending() && self.handle.is_upgraded() {
+                self.handle.wake();
+            }
+        }
+        result
+    }
+}
+
+#[inline]
+fn remember(slot: &mut Option<Waker>, cx: &Context<'_>) {
+    match slot {
+        Some(waker) => waker.clone_from(cx.waker()),
+        None => *slot = Some(cx.waker().clone()),
+    }
+}
+
+impl AsyncRead for Connection {
+    #[inline]
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let mut io = self.0.io.lock();
+        if io.peeked.is_empty() {
+            let read = io.transport.poll_read(cx, buf);
+            if read.is_pending() {
+                remember(&mut io.wakers[0], cx);
+            }
+            return read;
+        }
+        let count = io.peeked.len().min(buf.remaining());
+        buf.put_slice(&io.peeked[..count]);
+        io.peeked.advance(count);
+        if io.peeked.is_empty() {
+            io.peeked = Bytes::new();
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Connection {
+    #[inline]
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    }
+
+    #[inline]
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.0.write(cx, |io, cx| io.transport.poll_write(cx, bufs))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.0.write(cx, |io, cx| io.transport.poll_flush(cx))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.0.poll_shutdown(cx)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.0.released.store(true, Release);
+        if self.0.handle.is_upgraded() {
+            self.0.handle.wake();
+        }
+    }
+}

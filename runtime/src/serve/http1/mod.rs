@@ -1,0 +1,204 @@
+//! An HTTP/1 connection.
+//!
+//! While requests come, hyper drives it. Once it has been quiet for a moment, hyper's state and
+//! buffers are dropped until the client speaks again. A busy client never has its next request race
+//! with a close: it is told with `Connection: close` instead.
+
+mod io;
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1::Builder;
+use hyper_util::rt::TokioIo;
+
+pub(crate) use self::io::Http1Io;
+use self::io::Input;
+use super::connection::HttpConnection;
+use super::dispatch::Dispatch;
+use super::head_limit::HeadLimit;
+use super::request_body::Source;
+use super::response_body::ResponseBody;
+use super::response_future::ResponseFuture;
+use crate::memory::Pressure;
+use crate::net::{Closer, Connection, QUIET};
+use crate::os::clock::Moment;
+use crate::os::timer::Timer;
+use crate::stats::Limit;
+
+/// The most that is read at once, and the unwritten bytes at which a response is held back.
+const BUFFER: usize = 128 * 1024;
+/// A connection that has been busy for long keeps its buffers for as long, up to this. Its timer
+/// then seldom fires.
+const KEEP_BUFFERS: Duration = Duration::from_secs(2);
+const KEEP_BUFFERS_UNDER_PRESSURE: Duration = Duration::from_millis(20);
+
+pub(super) async fn serve(
+    mut connection: Connection,
+    closer: &mut Closer,
+    http: Arc<HttpConnection>,
+) {
+    let mut has_whole_head = false;
+    loop {
+        // Boxed, or an idle connection would keep the space for it.
+        let active = Box::pin(serve_active(connection, closer, &http, has_whole_head));
+        let Some((idle, unused)) = active.await else {
+            return;
+        };
+        (connection, has_whole_head) = (idle, !unused.is_empty());
+        let next = match has_whole_head {
+            true => Box::pin(read_head(&mut connection, closer, &http, unused)).await,
+            false => super::peek(&mut connection, closer).await,
+        };
+        if next.is_none() {
+            return;
+        }
+    }
+}
+
+/// Reads on from `bytes` to the end of a request's headers, holding no more than has come.
+async fn read_head(
+    connection: &mut Connection,
+    closer: &mut Closer,
+    http: &HttpConnection,
+    mut bytes: Bytes,
+) -> Option<Bytes> {
+    let (net, mut limit, mut searched) = (&http.net, HeadLimit::default(), 0_usize);
+    net.head_since.set(net.head_since.get().min(Moment::now()));
+    let has_blank_line = |bytes: &[u8]| {
+        let mut lines = bytes.split_inclusive(|&byte| byte == b'\n').skip(1);
+        lines.any(|line| matches!(line, b"\n" | b"\r\n"))
+    };
+    while !has_blank_line(&bytes[searched.saturating_sub(2)..])
+        && bytes.len() <= http.server().settings.max_headers
+    {
+        searched = bytes.len();
+        let room = poll_fn(|cx| match limit.poll_room(cx, net, searched) {
+            Poll::Pending => closer.poll(cx).map(|_| None),
+            ready => ready.map(Some),
+        });
+        room.await?;
+        bytes = super::peek(connection, closer).await?;
+    }
+    Some(bytes)
+}
+
+enum End {
+    Quiet,
+    Finished(hyper::Result<()>),
+    Closed,
+}
+
+/// Serves requests until the connection is quiet, and gives it back with the part of a request
+/// that is waiting in it. `None` if the protocol has ended.
+async fn serve_active(
+    connection: Connection,
+    closer: &mut Closer,
+    http: &Arc<HttpConnection>,
+    has_whole_head: bool,
+) -> Option<(Connection, Bytes)> {
+    let (net, settings) = (&http.net, &http.server().settings);
+    let input = Arc::new(Input::new(has_whole_head));
+    let service = Service {
+        dispatch: RefCell::new(Dispatch::new(http)),
+        http: Arc::clone(http),
+        input: Arc::clone(&input),
+    };
+    let io = Http1Io::new(connection, Arc::clone(http), Arc::clone(&input));
+    let mut hyper = Builder::new()
+        .header_read_timeout(None)
+        // Copying a response into one buffer costs less than `writev` and hyper's queue for it.
+        .writev(false)
+        .max_header_size(settings.max_headers)
+        .max_buf_size(BUFFER.max(2 * settings.max_headers))
+        .serve_connection(TokioIo::new(io), service)
+        .with_upgrades();
+
+    let (began, mut timer) = (Moment::now(), Timer::default());
+    let longest = KEEP_BUFFERS.min(settings.header_timeout / 2);
+    let end = poll_fn(|cx| {
+        if let Poll::Ready(result) = Pin::new(&mut hyper).poll(cx) {
+            return Poll::Ready(End::Finished(result));
+        }
+        input.after_poll(cx, http);
+        if closer.poll(cx).is_ready() {
+            return Poll::Ready(End::Closed);
+        }
+        if !net.handle.is_idle() || net.is_write_blocked() {
+            return Poll::Pending;
+        }
+        if input.is_in_head() {
+            return match input.is_head_costly(net) {
+                true => Poll::Ready(End::Quiet),
+                false => Poll::Pending,
+            };
+        }
+        let last_active = net.handle.last_active.get();
+        let due = match net.account.pressure() >= Pressure::High {
+            true => last_active + KEEP_BUFFERS_UNDER_PRESSURE,
+            false => last_active + last_active.since(began).max(QUIET).min(longest),
+        };
+        match timer.is_armed_for(due) {
+            true => Poll::Pending,
+            false => timer.poll(cx, due).map(|()| End::Quiet),
+        }
+    })
+    .await;
+
+    let Some(parts) = hyper.into_parts() else {
+        net.handle.upgrade();
+        closer.expect_input();
+        return None;
+    };
+    let (mut connection, unused) = (parts.io.into_inner().into_connection(), parts.read_buf);
+    match end {
+        // Part of a pipelined request's head shows only now, and gets its timeout from now.
+        End::Quiet => {
+            let unused = connection.unread(&unused);
+            return Some((connection, unused));
+        }
+        End::Finished(Err(error)) if !error.is_parse() => {
+            tracing::debug!(peer = %net.peer, ?error, "connection failed");
+        }
+        End::Finished(result) => {
+            if result.as_ref().is_err_and(hyper::Error::is_parse_too_large) {
+                net.report(Limit::MaxHeaders);
+            }
+            if result.is_err() || !unused.is_empty() || http.must_close.load(Relaxed) {
+                closer.expect_input();
+            }
+        }
+        End::Closed => {}
+    }
+    None
+}
+
+struct Service {
+    /// hyper calls a service by shared reference.
+    dispatch: RefCell<Dispatch>,
+    http: Arc<HttpConnection>,
+    input: Arc<Input>,
+}
+
+impl hyper::service::Service<Request<Incoming>> for Service {
+    type Response = Response<ResponseBody>;
+    type Error = Infallible;
+    type Future = ResponseFuture;
+
+    #[inline]
+    fn call(&self, request: Request<Incoming>) -> ResponseFuture {
+        self.input.head_ended(&self.http.net);
+        self.http.has_unstarted.store(true, Relaxed);
+        let request = Source::http1(request, &self.http);
+        self.dispatch.borrow_mut().call(request, false)
+    }
+}

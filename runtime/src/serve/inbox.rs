@@ -1,0 +1,243 @@
+//! An HTTP/2 request's data, between the connection that receives it and the handler that reads it.
+//!
+//! The connection takes each frame from the h2 crate as it arrives. Left there, a small frame costs
+//! hundreds of bytes and keeps a read buffer alive, and none of it would be charged. The stream's
+//! window opens only as the handler reads, so flow control still pushes back.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, Waker, ready};
+
+use axum::BoxError;
+use bytes::Bytes;
+use h2::{FlowControl, RecvStream};
+use http::HeaderMap;
+use http_body::Frame;
+use parking_lot::Mutex;
+
+use super::connection::HttpConnection;
+use crate::memory::{Charge, Kind, Pressure};
+use crate::net::OutOfMemory;
+use crate::os::clock::Moment;
+
+/// Smaller frames are copied together. It is also the smallest window that a stream is given.
+pub(super) const CHUNK: usize = 8 * 1024;
+
+/// The handler's end.
+pub(super) struct Inbox {
+    shared: Arc<Mutex<Shared>>,
+    /// What is left of the `content-length`, if there was one.
+    pub(super) remaining: Option<u64>,
+}
+
+/// The connection's end: a future that is ready when nothing more will arrive or be read.
+pub(super) struct Pump {
+    stream: RecvStream,
+    shared: Arc<Mutex<Shared>>,
+    received: Arc<Received>,
+}
+
+/// What a connection's pumps have taken since it last looked.
+#[derive(Default)]
+pub(super) struct Received {
+    pub(super) frames: AtomicUsize,
+    pub(super) bytes: AtomicUsize,
+}
+
+struct Shared {
+    chunks: VecDeque<Bytes>,
+    /// Small frames that come after `chunks`.
+    tail: Vec<u8>,
+    end: End,
+    /// For `chunks` and `tail`, which have not been released to the window.
+    charge: Charge,
+    flow: FlowControl,
+    /// The reader's, and the pump's.
+    wakers: [Option<Waker>; 2],
+    connection: Arc<HttpConnection>,
+}
+
+enum End {
+    Open,
+    Trailers(HeaderMap),
+    Failed(BoxError),
+    Closed,
+}
+
+impl Inbox {
+    /// `first` is what has been taken from `stream` already.
+    pub(super) fn new(
+        mut stream: RecvStream,
+        first: impl IntoIterator<Item = Bytes>,
+        remaining: Option<u64>,
+        connection: &Arc<HttpConnection>,
+        received: &Arc<Received>,
+    ) -> (Self, Pump) {
+        let mut shared = Shared {
+            chunks: VecDeque::new(),
+            tail: Vec::new(),
+            end: End::Open,
+            charge: connection.net.account.charge(Kind::Payload, 0),
+            flow: stream.flow_control().clone(),
+            wakers: [None, None],
+            connection: Arc::clone(connection),
+        };
+        first
+            .into_iter()
+            .for_each(|data| shared.push(data, received));
+        let shared = Arc::new(Mutex::new(shared));
+        let pump = Pump {
+            stream,
+            shared: Arc::clone(&shared),
+            received: Arc::clone(received),
+        };
+        (Self { shared, remaining }, pump)
+    }
+
+    pub(super) fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let mut shared = self.shared.lock();
+        shared.seal_tail();
+        if let Some(data) = shared.chunks.pop_front() {
+            shared.release(data.len());
+            self.remaining = self.remaining.map(|n| n.saturating_sub(data.len() as u64));
+            return Poll::Ready(Some(Ok(Frame::data(data))));
+        }
+        match std::mem::replace(&mut shared.end, End::Closed) {
+            End::Open => {
+                (shared.end, shared.wakers[0]) = (End::Open, Some(cx.waker().clone()));
+                Poll::Pending
+            }
+            End::Trailers(trailers) => Poll::Ready(Some(Ok(Frame::trailers(trailers)))),
+            End::Failed(error) => Poll::Ready(Some(Err(error))),
+            End::Closed => Poll::Ready(None),
+        }
+    }
+
+    /// Whether all of it has arrived.
+    pub(super) fn is_complete(&self) -> bool {
+        !matches!(self.shared.lock().end, End::Open)
+    }
+
+    pub(super) fn is_end_stream(&self) -> bool {
+        let shared = self.shared.lock();
+        matches!(shared.end, End::Closed) && shared.charge.bytes() == 0
+    }
+}
+
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        let mut shared = self.shared.lock();
+        shared.close(End::Closed);
+        if let Some(pump) = shared.wakers[1].take() {
+            drop(shared);
+            pump.wake();
+        }
+    }
+}
+
+impl Shared {
+    fn push(&mut self, data: Bytes, received: &Received) {
+        received.frames.fetch_add(1, Relaxed);
+        received.bytes.fetch_add(data.len(), Relaxed);
+        self.connection.buffered.fetch_add(data.len(), Relaxed);
+        self.charge.set(self.charge.bytes() + data.len());
+        if data.len() >= CHUNK {
+            self.seal_tail();
+            self.chunks.push_back(data);
+        } else {
+            self.tail.extend_from_slice(&data);
+            if self.tail.len() >= CHUNK {
+                self.seal_tail();
+            }
+        }
+    }
+
+    fn seal_tail(&mut self) {
+        if !self.tail.is_empty() {
+            let tail = std::mem::take(&mut self.tail);
+            self.chunks.push_back(tail.into_boxed_slice().into());
+        }
+    }
+
+    fn release(&mut self, bytes: usize) {
+        self.connection.buffered.fetch_sub(bytes, Relaxed);
+        self.charge.set(self.charge.bytes() - bytes);
+        // This fails only if the stream is gone, and its window with it.
+        let _ = self.flow.release_capacity(bytes);
+    }
+
+    /// Drops what has not been read.
+    fn close(&mut self, end: End) {
+        (self.chunks, self.tail, self.end) = (VecDeque::new(), Vec::new(), end);
+        if self.charge.bytes() > 0 {
+            self.release(self.charge.bytes());
+        }
+    }
+}
+
+impl Pump {
+    fn fill(&mut self, shared: &mut Shared, cx: &mut Context<'_>) -> Poll<()> {
+        while let End::Open = shared.end {
+            match self.stream.poll_data(cx) {
+                Poll::Ready(Some(Ok(data))) => shared.push(data, &self.received),
+                Poll::Ready(Some(Err(error))) => shared.end = End::Failed(error.into()),
+                Poll::Ready(None) => {
+                    shared.end = match ready!(self.stream.poll_trailers(cx)) {
+                        Ok(trailers) => trailers.map_or(End::Closed, End::Trailers),
+                        Err(error) => End::Failed(error.into()),
+                    }
+                }
+                Poll::Pending => return Poll::Pending,
+            }
+        }
+        Poll::Ready(())
+    }
+}
+
+impl Future for Pump {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let shared = Arc::clone(&self.shared);
+        let mut shared = shared.lock();
+        let before = shared.charge.bytes();
+        let mut progress = self.fill(&mut shared, cx);
+        let added = shared.charge.bytes() - before;
+        let connection = &shared.connection;
+        if added >= CHUNK {
+            connection.upload_progress.set(Moment::now());
+        }
+        // Thousands of peers have used their windows at once, before they heard of smaller ones.
+        let is_excess = added > 0 && shared.charge.bytes() > 2 * CHUNK;
+        if is_excess && connection.net.account.pressure() == Pressure::Exhausted {
+            shared.close(End::Failed(OutOfMemory.into()));
+            progress = Poll::Ready(());
+        }
+        shared.wakers[1] = progress.is_pending().then(|| cx.waker().clone());
+        let has_news = added > 0 || progress.is_ready();
+        if let Some(reader) = shared.wakers[0].take_if(|_| has_news) {
+            drop(shared);
+            reader.wake();
+        }
+        progress
+    }
+}
+
+/// The connection has ended, and a reader must not wait for ever.
+impl Drop for Pump {
+    fn drop(&mut self) {
+        let mut shared = self.shared.lock();
+        if let End::Open = shared.end {
+            shared.end = End::Failed("the connection closed".into());
+            if let Some(reader) = shared.wakers[0].take() {
+                drop(shared);
+                reader.wake();
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Follows the boundaries of gRPC's length-prefixed messages.
+
+pub(super) const PREFIX: usize = 5;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Deframer {
+    prefix: [u8; PREFIX],
+    /// How much of the current message has been seen, with its prefix.
+    seen: usize,
+}
+
+impl Deframer {
+    /// Takes bytes up to the end of the current prefix or message, and says how many.
+    #[inline]
+    pub(super) fn advance(&mut self, bytes: &[u8]) -> usize {
+        if self.is_complete() {
+            self.seen = 0;
+        }
+        let count = (self.size().unwrap_or(PREFIX) - self.seen).min(bytes.len());
+        if self.seen < PREFIX {
+            self.prefix[self.seen..][..count].copy_from_slice(&bytes[..count]);
+        }
+        self.seen += count;
+        count
+    }
+
+    /// The current message's size with its prefix, once that is known.
+    #[inline]
+    pub(super) fn size(&self) -> Option<usize> {
+        let [_, length @ ..] = self.prefix;
+        (self.seen >= PREFIX).then(|| PREFIX.saturating_add(u32::from_be_bytes(length) as usize))
+    }
+
+    #[inline]
+    pub(super) fn seen(&self) -> usize {
+        self.seen
+    }
+
+    #[inline]
+    pub(super) fn is_complete(&self) -> bool {
+        self.size() == Some(self.seen)
+    }
+
+    #[inline]
+    pub(super) fn is_mid_message(&self) -> bool {
+        self.seen > 0 && !self.is_complete()
+    }
+
+    pub(super) fn prefix(&self) -> &[u8] {
+        &self.prefix
+    }
+
+    pub(super) fn is_compressed(&self) -> bool {
+        self.prefix[0] == 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_are_found_however_the_bytes_are_split() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let lengths = Vec::from_iter((0..20).map(|_| random.usize(..3) * random.usize(..300)));
+            let frame = |&length: &usize| {
+                [&[0][..], &(length as u32).to_be_bytes(), &vec![1; length]].concat()
+            };
+            let stream = Vec::from_iter(lengths.iter().flat_map(frame));
+            let (mut deframer, mut found) = (Deframer::default(), Vec::new());
+            for mut piece in stream.chunks(random.usize(1..400)) {
+                while !piece.is_empty() {
+                    piece = &piece[deframer.advance(piece)..];
+                    found.extend(deframer.is_complete().then(|| deframer.seen() - PREFIX));
+                }
+            }
+            assert_eq!(found, lengths, "seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! A request's body: how long it may pause, how much memory it may take, and what becomes of it if
+//! nobody reads it.
+//!
+//! A [`Source`] yields the protocol's frames. A [`Reader`] adds the waits for the peer and for
+//! memory. [`HttpBody`] and [`GrpcBody`] know how much of it the handler is holding.
+
+mod decompress;
+mod deframer;
+mod expect;
+mod grpc;
+mod http;
+mod reader;
+mod source;
+
+pub(super) use self::grpc::GrpcBody;
+pub(super) use self::http::HttpBody;
+use self::reader::Reader;
+pub(super) use self::source::Source;

@@ -1,0 +1,151 @@
+//! A request's body as its protocol delivers it.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+
+use axum::BoxError;
+use bytes::Bytes;
+use http::Request;
+use http::header::EXPECT;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::runtime::Handle;
+
+use crate::serve::connection::{Busy, HttpConnection};
+use crate::serve::inbox::Inbox;
+
+/// An unread HTTP/1 body up to this size is read and thrown away, to keep the connection.
+const DISCARD: u64 = 256 * 1024;
+
+pub(in crate::serve) enum Source {
+    /// Small, and received with its headers. Empty once it has been read.
+    Whole(Bytes),
+    Http1(Http1Body),
+    Http2(Inbox),
+}
+
+pub(in crate::serve) struct Http1Body {
+    body: Option<Incoming>,
+    /// The client sends nothing until it gets `100 Continue`, which hyper sends at the first read.
+    expects_continue: bool,
+    /// The client has stalled, so there is no point in waiting for the rest.
+    is_abandoned: bool,
+    connection: Arc<HttpConnection>,
+}
+
+impl Source {
+    pub(in crate::serve) const EMPTY: Self = Self::Whole(Bytes::new());
+
+    #[inline]
+    pub(in crate::serve) fn http1(
+        request: Request<Incoming>,
+        connection: &Arc<HttpConnection>,
+    ) -> Request<Self> {
+        if request.body().is_end_stream() {
+            return request.map(|_| Self::EMPTY);
+        }
+        let expects_continue = request.headers().contains_key(EXPECT);
+        request.map(|body| {
+            Self::Http1(Http1Body {
+                body: Some(body),
+                expects_continue,
+                is_abandoned: false,
+                connection: Arc::clone(connection),
+            })
+        })
+    }
+
+    /// Whether some of it is known not to have arrived.
+    #[inline]
+    pub(in crate::serve) fn may_wait_for_peer(&self) -> bool {
+        matches!(self, Self::Http2(inbox) if !inbox.is_complete())
+    }
+
+    pub(super) fn expects_continue(&self) -> bool {
+        matches!(self, Self::Http1(http1) if http1.expects_continue)
+    }
+
+    /// Gives up on the rest.
+    pub(super) fn abandon(&mut self) {
+        if let Self::Http1(http1) = self {
+            http1.is_abandoned = true;
+        }
+        *self = Self::EMPTY;
+    }
+}
+
+impl Body for Source {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    #[inline]
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        match self.get_mut() {
+            Self::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
+            Self::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
+            Self::Http1(Http1Body { body: None, .. }) => Poll::Ready(None),
+            Self::Http1(Http1Body { body: slot, .. }) => {
+                let body = slot.as_mut().expect("matched above");
+                let polled = Pin::new(body).poll_frame(cx).map_err(Into::into);
+                if let Poll::Ready(None) = polled {
+                    *slot = None;
+                }
+                polled
+            }
+            Self::Http2(inbox) => inbox.poll_frame(cx),
+        }
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Whole(bytes) => bytes.is_empty(),
+            Self::Http1(http1) => http1.body.as_ref().is_none_or(Body::is_end_stream),
+            Self::Http2(inbox) => inbox.is_end_stream(),
+        }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Self::Http1(http1) => {
+                (http1.body.as_ref()).map_or(SizeHint::with_exact(0), Body::size_hint)
+            }
+            Self::Http2(inbox) => inbox
+                .remaining
+                .map(SizeHint::with_exact)
+                .unwrap_or_default(),
+        }
+    }
+}
+
+/// Left to itself, hyper closes an HTTP/1 connection over an unread body without saying so in the
+/// response, and the client's next request on it is lost.
+impl Drop for Http1Body {
+    fn drop(&mut self) {
+        let Some(mut body) = self.body.take().filter(|body| !body.is_end_stream()) else {
+            return;
+        };
+        let is_small = body.size_hint().upper().is_some_and(|left| left <= DISCARD);
+        let will_come = !self.expects_continue && !self.is_abandoned;
+        match Handle::try_current() {
+            Ok(runtime) if is_small && will_come => {
+                let busy = Busy::new(&self.connection);
+                runtime.spawn(async move {
+                    let timeout = busy.0.net.service.timeouts.io;
+                    let discard = async { while let Some(Ok(_)) = body.frame().await {} };
+                    let _ = tokio::time::timeout(timeout, discard).await;
+                    drop((body, busy));
+                });
+            }
+            _ => self.connection.must_close.store(true, Relaxed),
+        }
+    }
+}

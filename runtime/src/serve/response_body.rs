@@ -1,0 +1,238 @@
+//! A response's body, which keeps its request going until the last byte.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use axum::BoxError;
+use axum::body::Body;
+use bytes::Bytes;
+use http::header::CONTENT_LENGTH;
+use http::{HeaderMap, Response, StatusCode};
+use http_body::{Body as _, Frame, SizeHint};
+use tonic::{Code, Status};
+
+use super::connection::HttpConnection;
+use super::request_guard::{Panicked, RequestGuard};
+use crate::context::grpc_headers;
+use crate::error::{self, Error};
+use crate::memory::{Charge, Kind, SMALL_MESSAGE};
+use crate::net::CloseSignal;
+use crate::os::clock::Moment;
+use crate::os::timer::Timer;
+
+/// hyper copies what it is given, so HTTP/1 gets a large frame in pieces.
+const HTTP1_PIECE: usize = 64 * 1024;
+/// The h2 crate takes no more than the largest window at once.
+const HTTP2_PIECE: usize = 1 << 30;
+/// A frame this small is covered by the charge for its connection or stream.
+pub(super) const UNCHARGED: usize = 4 * 1024;
+
+type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
+
+pub(super) struct ResponseBody {
+    body: Body,
+    /// The rest of a frame that was too large for one piece.
+    rest: Bytes,
+    piece: usize,
+    /// What is left of the length that was announced, if one was.
+    remaining: Option<u64>,
+    charge: Option<Charge>,
+    timer: Timer,
+    guard: RequestGuard,
+}
+
+impl ResponseBody {
+    #[inline]
+    pub(super) fn wrap(
+        response: Response<Body>,
+        guard: RequestGuard,
+        is_http1: bool,
+    ) -> Response<Self> {
+        let remaining = match response.status().as_u16() {
+            ..200 | 204 | 304 => Some(0),
+            _ if guard.is_grpc() => None,
+            _ => (response.body().size_hint().exact()).or_else(|| announced(response.headers())),
+        };
+        response.map(|body| Self {
+            body,
+            rest: Bytes::new(),
+            piece: if is_http1 { HTTP1_PIECE } else { HTTP2_PIECE },
+            remaining,
+            charge: None,
+            timer: Timer::default(),
+            guard,
+        })
+    }
+
+    #[inline]
+    pub(super) fn connection(&self) -> &HttpConnection {
+        &self.guard.connection
+    }
+
+    #[inline]
+    pub(super) fn is_grpc(&self) -> bool {
+        self.guard.is_grpc()
+    }
+
+    /// A gRPC call's deadline, or [`Moment::NEVER`].
+    #[inline]
+    pub(super) fn deadline(&self) -> Moment {
+        self.guard.context().deadline()
+    }
+
+    /// Records that the client did not get the whole response.
+    pub(super) fn record_cut(&mut self) {
+        self.remaining = Some(0);
+        match self.guard.code() {
+            Some(Code::DeadlineExceeded) => {}
+            Some(_) => self.guard.set_code(Code::Cancelled),
+            None => self.guard.set_status(error::client_left()),
+        }
+    }
+
+    /// Records that the call's deadline passed before the client had all of its response.
+    pub(super) fn record_expired(&mut self) {
+        self.guard.set_code(Code::DeadlineExceeded);
+    }
+
+    #[inline]
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> Result<Polled, Panicked> {
+        let mut bytes = std::mem::take(&mut self.rest);
+        if bytes.is_empty() {
+            let body = Pin::new(&mut self.body);
+            bytes = match self.guard.run(|| body.poll_frame(cx))? {
+                Poll::Ready(Some(Ok(frame))) => match frame.into_data() {
+                    Ok(bytes) => bytes,
+                    Err(trailers) => return Ok(self.end(Some(Ok(trailers)))),
+                },
+                Poll::Ready(end) => return Ok(self.end(end.map(|end| end.map_err(Into::into)))),
+                Poll::Pending => return Ok(Poll::Pending),
+            };
+            if bytes.len() > UNCHARGED || self.charge.is_some() {
+                self.charge_for(&bytes);
+            }
+        }
+        if bytes.len() > self.piece {
+            self.rest = bytes.split_off(self.piece);
+        }
+        if let Some(remaining) = &mut self.remaining {
+            *remaining = remaining.saturating_sub(bytes.len() as u64);
+        }
+        Ok(Poll::Ready(Some(Ok(Frame::data(bytes)))))
+    }
+
+    #[inline]
+    fn end(&mut self, last: Option<Result<Frame<Bytes>, BoxError>>) -> Polled {
+        self.remaining = Some(0);
+        Poll::Ready(last)
+    }
+
+    fn charge_for(&mut self, bytes: &Bytes) {
+        let account = &self.guard.connection.net.account;
+        let charge = (self.charge).get_or_insert_with(|| account.charge(Kind::Payload, 0));
+        if self.guard.is_grpc() {
+            // tonic keeps its buffer at the size of the largest message.
+            charge.grow_to(bytes.len());
+        } else if bytes.is_unique() {
+            charge.set(bytes.len());
+        } else {
+            // Static or cached bytes cost nothing more for being sent.
+            charge.set(bytes.len().min(SMALL_MESSAGE));
+        }
+    }
+
+    #[inline]
+    fn poll_http(&mut self, cx: &mut Context<'_>) -> Polled {
+        // The status has gone out. Failing the body is the only way left to tell the client.
+        let panicked = |Panicked| Poll::Ready(Some(Err("the response panicked".into())));
+        let polled = self.poll_body(cx).unwrap_or_else(panicked);
+        if let Poll::Ready(Some(Err(_))) = polled {
+            self.remaining = Some(0);
+            self.guard.set_status(StatusCode::INTERNAL_SERVER_ERROR);
+        }
+        polled
+    }
+
+    fn poll_grpc(&mut self, cx: &mut Context<'_>) -> Polled {
+        let deadline = self.deadline();
+        // A stream that is always ready would never reach the timer. A message is not cut short.
+        if self.rest.is_empty() && deadline != Moment::NEVER && deadline <= Moment::now() {
+            return self.fail_grpc(Error::timed_out());
+        }
+        let frame = match self.poll_body(cx) {
+            Ok(Poll::Ready(frame)) => frame,
+            Err(Panicked) => return self.fail_grpc(Error::opaque()),
+            Ok(Poll::Pending) => {
+                ready!(self.timer.poll(cx, deadline));
+                return self.fail_grpc(Error::timed_out());
+            }
+        };
+        let code = match &frame {
+            Some(Ok(frame)) => frame.trailers_ref().and_then(grpc_headers::code),
+            Some(Err(_)) => Some(Code::Internal),
+            None => None,
+        };
+        if let Some(code) = code.or(self.guard.context().grpc_code.get().copied()) {
+            self.guard.set_code(code);
+        }
+        Poll::Ready(frame)
+    }
+
+    /// Ends the stream with a status of Bosun's.
+    #[cold]
+    fn fail_grpc(&mut self, error: Error) -> Polled {
+        let _ = self.guard.run(|| self.body = Body::empty());
+        self.guard.context().set_timeout(None);
+        self.guard.set_code(error.code());
+        let mut trailers = HeaderMap::new();
+        let added = Status::from(error).add_header(&mut trailers);
+        self.end(Some(match added {
+            Ok(()) => Ok(Frame::trailers(trailers)),
+            Err(status) => Err(status.into()),
+        }))
+    }
+}
+
+#[cold]
+fn announced(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+impl http_body::Body for ResponseBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    #[inline]
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        if self.guard.is_grpc() {
+            self.poll_grpc(cx)
+        } else {
+            self.poll_http(cx)
+        }
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        self.rest.is_empty() && self.body.is_end_stream()
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint() + SizeHint::with_exact(self.rest.len() as u64)
+    }
+}
+
+/// A client that leaves an endless stream, having had all of it so far, has not been cut off.
+impl Drop for ResponseBody {
+    #[inline]
+    fn drop(&mut self) {
+        if self.remaining == Some(0) || self.is_end_stream() || self.guard.is_head() {
+            return;
+        }
+        let net = &self.connection().net;
+        let is_behind = !self.rest.is_empty() || net.is_write_blocked();
+        if self.remaining.is_some() || is_behind || net.handle.signal() == CloseSignal::Abort {
+            self.record_cut();
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The stream under a WebSocket. It follows the frames that arrive, to know how large a message
+//! will be before tungstenite buffers it.
+
+use std::io::{self, Cursor};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::OpCode;
+
+use crate::net::{Connection, MessageReceiver};
+use crate::os::clock::Moment;
+use crate::stats::Limit;
+
+/// tungstenite's buffer, and what the handler makes of the message.
+const COPIES: usize = 2;
+
+pub(super) struct Metered {
+    pub(super) connection: Connection,
+    pub(super) receiver: MessageReceiver,
+    frames: Frames,
+    max_message_size: usize,
+    /// tungstenite has asked for more at the end of a message, so its buffer is empty.
+    pub(super) is_drained: bool,
+}
+
+impl Metered {
+    pub(super) fn new(connection: Connection, max_message_size: usize) -> Self {
+        Self {
+            connection,
+            receiver: MessageReceiver::new(),
+            frames: Frames::default(),
+            max_message_size,
+            is_drained: true,
+        }
+    }
+
+    fn fail(&self, limit: Limit, error: io::Error) -> Poll<io::Result<()>> {
+        self.connection.state().report(limit);
+        Poll::Ready(Err(error))
+    }
+}
+
+impl AsyncRead for Metered {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let this = self.get_mut();
+        let frames = &this.frames;
+        let size = match frames.is_fragmented && frames.seen > crate::memory::SMALL_MESSAGE {
+            true => this.max_message_size,
+            false => frames.announced,
+        };
+        let (state, bytes) = (this.connection.state(), frames.seen + buf.remaining());
+        let reserved = (this.receiver).poll_reserve(cx, state, bytes.min(size), size, COPIES);
+        if let Err(error) = ready!(reserved) {
+            return this.fail(Limit::Memory, io::Error::other(error));
+        }
+
+        let start = buf.filled().len();
+        if Pin::new(&mut this.connection)
+            .poll_read(cx, buf)?
+            .is_pending()
+        {
+            this.is_drained = this.frames.is_between_messages();
+            if this.is_drained {
+                this.receiver.restart();
+                return Poll::Pending;
+            }
+            let state = this.connection.state();
+            ready!(this.receiver.poll_stalled(cx, state, Moment::NEVER));
+            return this.fail(Limit::IoTimeout, io::ErrorKind::TimedOut.into());
+        }
+        let bytes = &buf.filled()[start..];
+        this.is_drained = false;
+        this.receiver.received(bytes.len());
+        this.frames.scan(bytes);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Metered {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.connection).poll_write(cx, buf)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.connection).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.connection).poll_shutdown(cx)
+    }
+}
+
+/// Where the bytes so far have left off.
+#[derive(Default)]
+struct Frames {
+    /// The start of a frame's header.
+    header: Vec<u8>,
+    /// What is left of the current frame's payload.
+    skip: usize,
+    /// The current message's bytes so far, and those that its frames have announced.
+    seen: usize,
+    announced: usize,
+    /// More frames of the current message are to come.
+    is_fragmented: bool,
+}
+
+impl Frames {
+    /// The longest header: two bytes, a 64-bit length and a mask.
+    const MAX_HEADER: usize = 14;
+
+    fn is_between_messages(&self) -> bool {
+        self.header.is_empty() && self.skip == 0 && !self.is_fragmented
+    }
+
+    fn scan(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let count = if self.skip > 0 {
+                let count = self.skip.min(bytes.len());
+                self.skip -= count;
+                self.seen = self.announced.min(self.seen + count);
+                count
+            } else {
+                self.scan_header(bytes)
+            };
+            bytes = &bytes[count..];
+            if self.is_between_messages() {
+                (self.seen, self.announced) = (0, 0);
+            }
+        }
+    }
+
+    /// Returns how many of `bytes` it took.
+    fn scan_header(&mut self, bytes: &[u8]) -> usize {
+        let (known, count) = (self.header.len(), bytes.len().min(Self::MAX_HEADER));
+        self.header.extend_from_slice(&bytes[..count]);
+        let mut cursor = Cursor::new(&self.header);
+        let (header, length) = match FrameHeader::parse(&mut cursor) {
+            Ok(Some(parsed)) => parsed,
+            Ok(None) => return count,
+            // tungstenite fails the socket when it comes to this header.
+            Err(_) => (FrameHeader::default(), u64::MAX),
+        };
+        let taken = (cursor.position() as usize).saturating_sub(known);
+        self.header.clear();
+        self.skip = length.try_into().unwrap_or(usize::MAX);
+        if let OpCode::Data(_) = header.opcode {
+            self.announced = self.announced.saturating_add(self.skip);
+            self.is_fragmented = !header.is_final;
+        }
+        taken
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+    use tokio_tungstenite::tungstenite::protocol::frame::coding::Data;
+
+    use super::*;
+
+    #[test]
+    fn the_ends_of_messages_are_found_however_the_bytes_are_split() {
+        for seed in 0..100 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut stream, mut ends, mut is_open) = (Vec::new(), Vec::new(), false);
+            for _ in 0..12 {
+                let mut frame = if random.u8(..4) == 0 {
+                    Frame::ping(vec![0; random.usize(..100)])
+                } else {
+                    let length = random.choice([0, 5, 125, 126, 70_000]).unwrap();
+                    let kind = if is_open {
+                        Data::Continue
+                    } else {
+                        Data::Binary
+                    };
+                    is_open = random.bool();
+                    Frame::message(vec![0x82; length], OpCode::Data(kind), !is_open)
+                };
+                frame.header_mut().mask = Some([1, 2, 3, 4]);
+                frame.format(&mut stream).unwrap();
+                ends.extend((!is_open).then_some(stream.len()));
+            }
+            let (mut frames, mut position) = (Frames::default(), 0);
+            while position < stream.len() {
+                let next_end = ends.iter().find(|&&end| end > position);
+                let stop = *next_end.unwrap_or(&stream.len());
+                let end = stop.min(position + random.choice([1, 3, 40, 4096]).unwrap());
+                frames.scan(&stream[std::mem::replace(&mut position, end)..end]);
+                assert_eq!(
+                    frames.is_between_messages(),
+                    ends.contains(&end),
+                    "seed {seed}"
+                );
+            }
+        }
+    }
+}
