@@ -16,7 +16,8 @@ imagePullSecrets: []
 # Left to the autoscaler when that is on.
 replicaCount: 2
 
-# The CPU request and limit also decide how many threads the service starts.
+# The CPU request and limit also decide how many threads the service starts, and the memory limit
+# how much it buffers for its clients and how many it takes.
 resources:
   requests:
     cpu: 100m

@@ -1,7 +1,9 @@
 {{/* What the service is told: its variables and its settings file. */}}
 
-{{/* The settings file, from a map such as `config`. */}}
+{{/* The settings file, from a map such as `config`. A running service ignores an empty file. */}}
 {{- define "service.file" -}}
+# From the chart's `config`.
+{{ "" -}}
 {{- range $key, $value := . -}}
 {{- if kindIs "bool" $value }}{{ $value = include "service.setting" $value }}{{ end -}}
 {{- if not (kindIs "invalid" $value) -}}
@@ -32,6 +34,7 @@ Each row is a variable, the value it comes from, and its setting; an empty one i
   (list "BOSUN_CONFIG" "config" "/etc/bosun/config/bosun.toml")
   (list "BOSUN_CPU_REQUEST" "resources" (dig "requests" "cpu" nil .resources | default $limit))
   (list "BOSUN_CPU_LIMIT" "resources" $limit)
+  (list "BOSUN_MEMORY_LIMIT" "resources" (dig "limits" "memory" nil .resources))
 -}}
 {{- if .serving -}}
   {{- $rows = concat $rows (list
