@@ -29,3 +29,21 @@ pub fn no_more(args: pico_args::Arguments) -> Result<()> {
         None => Ok(()),
     }
 }
+
+/// The kinds of traffic that the driver's `pressure` command sends.
+const PRESSURE: [&str; 14] = [
+    "uploads",
+    "chunked-uploads",
+    "http2-uploads",
+    "large-calls",
+    "unfinished-uploads",
+    "unread-echoes",
+    "unread-streams",
+    "unread-large-streams",
+    "silent-calls",
+    "dripping-uploads",
+    "unfinished-headers",
+    "idle-web-sockets",
+    "large-messages",
+    "oversized-messages",
+];

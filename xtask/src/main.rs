@@ -21,12 +21,12 @@ const TASKS: &[Task] = &[
     ),
     (
         "e2e",
-        "Deploy to a real cluster [--profile dev] [--rollouts N] [--only service|rollouts|shop]",
+        "Deploy to a real cluster [--profile dev] [--rollouts N] [--only service|rollouts|memory|shop]",
         xtask::e2e::run,
     ),
     (
         "soak",
-        "Measure overload and leaks: [overload|churn] [--minutes N]",
+        "Measure overload, memory and leaks: [overload|reactors|memory|churn] [--minutes N]",
         xtask::soak::run,
     ),
     (

@@ -7,14 +7,12 @@ use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
+use e2e_driver::client;
 use futures_util::future::{join, join_all};
-use http_body_util::{BodyExt, Empty};
-use hyper_util::rt::TokioIo;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
     io::{self, AsyncReadExt},
-    net::TcpStream,
     time::{sleep, timeout},
 };
 
@@ -101,27 +99,17 @@ where
 }
 
 async fn http_connection(address: &str, tally: &RefCell<Tally>) -> Result<()> {
-    let socket = timeout(PATIENCE, TcpStream::connect(address)).await??;
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
-    tokio::spawn(connection);
+    let mut sender = timeout(PATIENCE, client::http1(address)).await??;
     while !tally.borrow().stopping {
-        let exchange = async {
-            let request = http::Request::get("/?name=Ada").header("host", address);
-            sender.ready().await?;
-            let response = sender
-                .send_request(request.body(Empty::<Bytes>::new())?)
-                .await?;
-            let (head, body) = response.into_parts();
-            ensure!(head.status == 200, "status {}", head.status);
-            let body: Value = serde_json::from_slice(&body.collect().await?.to_bytes())?;
-            ensure!(body["message"] == GREETING, "a wrong greeting");
-            Ok(head.headers)
-        };
-        let headers = timeout(PATIENCE, exchange).await??;
+        let request = client::request(&mut sender, "/?name=Ada", Bytes::new());
+        let reply = timeout(PATIENCE, request).await??;
+        ensure!(reply.status == 200, "status {}", reply.status);
+        let body: Value = serde_json::from_slice(&reply.body)?;
+        ensure!(body["message"] == GREETING, "a wrong greeting");
         tally.borrow_mut().answered += 1;
         sleep(PAUSE).await;
-        if headers
+        if reply
+            .headers
             .get("connection")
             .is_some_and(|value| value == "close")
         {
@@ -132,11 +120,11 @@ async fn http_connection(address: &str, tally: &RefCell<Tally>) -> Result<()> {
 }
 
 async fn grpc_connection(address: &str, tally: &RefCell<Tally>) -> Result<()> {
-    let connection = timeout(PATIENCE, grpc::connect(address)).await??;
+    let connection = timeout(PATIENCE, client::http2(address)).await??;
     let stream = async || {
         let mut connection = connection.clone();
         while !tally.borrow().stopping {
-            let response = match grpc::send(&mut connection, address) {
+            let response = match grpc::send(&mut connection) {
                 Err(error)
                     if error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR) =>
                 {

@@ -1,6 +1,7 @@
-//! What `cargo xtask e2e` runs inside the cluster, where Services' names and addresses work.
+//! What `cargo xtask soak` runs, and `cargo xtask e2e` inside the cluster, where Services' names
+//! and addresses work.
 //!
-//! It shares no code with Bosun. Each command takes one JSON argument and prints JSON.
+//! Each command takes one JSON argument and prints JSON.
 
 mod collector;
 mod grpc;
@@ -10,6 +11,7 @@ mod request;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
+use e2e_driver::{overload, pressure};
 use serde_json::{Value, from_str, json};
 
 #[tokio::main(flavor = "current_thread")]
@@ -24,6 +26,11 @@ async fn main() -> Result<()> {
         "flood" => request::flood(from_str(input)?).await?,
         "greet" => grpc::greet_once(from_str(input)?).await?,
         "load" => load::run(from_str(input)?).await?,
+        "overload" => json!(overload::run(from_str(input)?).await?),
+        "pressure" => {
+            let (traffic, address): (_, String) = from_str(input)?;
+            json!(pressure::run(traffic, &address).await?)
+        }
         "request" => request::once(from_str(input)?).await?,
         "threads" => threads(from_str(input)?)?,
         _ => bail!("there is no command `{command}`"),

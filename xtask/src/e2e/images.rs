@@ -19,13 +19,20 @@ use crate::{
     tools,
 };
 
-/// The driver's image, and those of the shop and its database if `shop` is set.
-pub(super) fn from_host(cluster: &Cluster, scratch: &Path, shop: bool) -> Result<Vec<Image>> {
-    let names: &[&str] = if shop {
-        &["e2e-driver", "catalog", "checkout"]
-    } else {
-        &["e2e-driver"]
-    };
+/// The driver's image, `lab`'s if `lab` is set, and the shop's and its database's if `shop` is.
+pub(super) fn from_host(
+    cluster: &Cluster,
+    scratch: &Path,
+    lab: bool,
+    shop: bool,
+) -> Result<Vec<Image>> {
+    let wanted = [
+        ("e2e-driver", true),
+        ("lab", lab),
+        ("catalog", shop),
+        ("checkout", shop),
+    ];
+    let names = &Vec::from_iter(wanted.into_iter().filter(|w| w.1).map(|(name, _)| name));
     let programs = step(&format!("Compiling {}", names.join(", ")), || {
         compile(names)
     })?;

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod images;
+mod memory;
 mod namespace;
 mod release;
 
@@ -28,7 +29,7 @@ use crate::{no_more, project, step::step};
 const PATIENCE: Duration = Duration::from_secs(180);
 
 /// What `--only` chooses from.
-const PARTS: [&str; 3] = ["service", "rollouts", "shop"];
+const PARTS: [&str; 4] = ["service", "rollouts", "memory", "shop"];
 
 /// Runs the command.
 pub fn run(mut args: Arguments) -> Result<()> {
@@ -53,7 +54,7 @@ pub fn run(mut args: Arguments) -> Result<()> {
     let scratch = TempDir::with_prefix("bosun-e2e-")?;
     let cluster = Cluster::choose(scratch.path())?;
     // Images come first, since an idle cluster would slow the compiler.
-    let mut images = images::from_host(&cluster, scratch.path(), wanted("shop"))?;
+    let mut images = images::from_host(&cluster, scratch.path(), wanted("memory"), wanted("shop"))?;
     let project = scratch.path().join("orders");
     if wanted("service") || wanted("rollouts") {
         step("Generating a service", || {
@@ -78,6 +79,9 @@ pub fn run(mut args: Arguments) -> Result<()> {
         }
         if wanted("rollouts") {
             rollouts::check(&namespace, &orders, restarts.unwrap_or(3))?;
+        }
+        if wanted("memory") {
+            memory::check(&namespace)?;
         }
         if wanted("shop") {
             shop::check(&namespace)?;

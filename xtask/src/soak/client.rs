@@ -27,11 +27,6 @@ impl Client {
         self.stream.is_some()
     }
 
-    /// Gets `path` and returns the status.
-    pub(super) fn get(&mut self, path: &str) -> io::Result<u16> {
-        self.exchange(&request(path, ""))
-    }
-
     /// Sends `request` and reads the response, whose body must have a length.
     pub(super) fn exchange(&mut self, request: &str) -> io::Result<u16> {
         let stream = self.send(request)?;

@@ -19,11 +19,19 @@ use crate::{
     step::{Background, Run, cargo, step},
 };
 
-/// Builds the release binary.
-pub(super) fn build() -> Result<PathBuf> {
-    let messages = step("Building lab", || {
+/// Builds the program of the package with the same name.
+pub(super) fn build(name: &str, profile: &str) -> Result<PathBuf> {
+    let messages = step(&format!("Building {name}"), || {
         cargo()
-            .args(["build", "--release", "--package", "lab", "--bin", "lab"])
+            .args([
+                "build",
+                "--profile",
+                profile,
+                "--package",
+                name,
+                "--bin",
+                name,
+            ])
             .arg("--message-format=json-render-diagnostics")
             .current_dir(root())
             .read()
@@ -81,8 +89,16 @@ impl Lab {
     }
 
     pub(super) fn resident_kib(&self) -> Result<u64> {
+        self.status("VmRSS:")
+    }
+
+    pub(super) fn peak_kib(&self) -> Result<u64> {
+        self.status("VmHWM:")
+    }
+
+    fn status(&self, field: &str) -> Result<u64> {
         let status = fs::read_to_string(self.proc("status"))?;
-        let (_, rest) = status.split_once("VmRSS:").context("lab has ended")?;
+        let (_, rest) = status.split_once(field).context("lab has ended")?;
         first_number(rest)
     }
 

@@ -5,27 +5,39 @@
 mod churn;
 mod client;
 mod lab;
+mod memory;
 mod overload;
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, process::Command, time::Duration};
 
 use anyhow::{Result, bail};
 use pico_args::Arguments;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use crate::{no_more, step::step};
+use serde_json::Value;
 
-/// Runs the command: `[overload | churn] [--minutes N] [--connections N] [--lab PATH]`.
+use self::lab::build;
+use crate::{
+    no_more,
+    step::{Run, step},
+};
+
+const PARTS: [&str; 4] = ["overload", "reactors", "memory", "churn"];
+
+/// Runs the command: `[PART] [--minutes N] [--connections N] [--lab PATH]`.
 pub fn run(mut args: Arguments) -> Result<()> {
     let part = args.subcommand()?;
     let minutes: u32 = args.opt_value_from_str("--minutes")?.unwrap_or(10);
     let connections = args.opt_value_from_str("--connections")?.unwrap_or(10_000);
-    let program: Option<PathBuf> = args.opt_value_from_str("--lab")?;
+    let lab: Option<PathBuf> = args.opt_value_from_str("--lab")?;
     no_more(args)?;
     if let Some(part) = part.as_deref()
-        && !["overload", "churn"].contains(&part)
+        && !PARTS.contains(&part)
     {
-        bail!("there is no part `{part}`; choose overload or churn, or none for both");
+        bail!(
+            "there is no part `{part}`; choose one of {}, or none for all",
+            PARTS.join(", ")
+        );
     }
     if minutes < 4 {
         bail!("--minutes {minutes} is too short to tell growth from warming up; use 4 or more");
@@ -34,16 +46,39 @@ pub fn run(mut args: Arguments) -> Result<()> {
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files)?;
-    let program = program.map_or_else(lab::build, Ok)?;
+    let programs = Programs {
+        lab: lab.map_or_else(|| build("lab", "release"), Ok)?,
+        driver: build("e2e-driver", "dev")?,
+    };
     let wanted = |name| part.as_deref().is_none_or(|part| part == name);
     if wanted("overload") {
-        step("Overload", || overload::run(&program))?;
+        step("An overloaded pool", || overload::pool(&programs))?;
+    }
+    if wanted("reactors") {
+        step("Overloaded reactors", || overload::reactors(&programs))?;
+    }
+    if wanted("memory") {
+        step("Memory", || memory::run(&programs))?;
     }
     if wanted("churn") {
         let length = Duration::from_secs(60) * minutes;
-        step("Churn", || churn::run(&program, length, connections))?;
+        step("Churn", || churn::run(&programs.lab, length, connections))?;
     }
     Ok(())
+}
+
+struct Programs {
+    lab: PathBuf,
+    driver: PathBuf,
+}
+
+impl Programs {
+    /// Runs one of the driver's commands, and returns its answer.
+    fn drive(&self, command: &str, input: &Value) -> Result<Value> {
+        let mut driver = Command::new(&self.driver);
+        let answer = driver.arg(command).arg(input.to_string()).read()?;
+        Ok(serde_json::from_str(&answer)?)
+    }
 }
 
 /// The time that `percent` of `times` do not exceed.

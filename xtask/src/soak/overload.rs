@@ -1,74 +1,131 @@
-//! Offers the business pool five times what it can do, from clients that give up after a second.
-//!
-//! Requests leave on a schedule, whatever became of earlier ones, as a crowd's do. Jobs sleep, so
-//! capacity is known exactly and the clients take no CPU from it.
+//! Offers a pool, and then the reactors, more than they can do, from clients that give up after a
+//! second. The handlers sleep, so capacity is known exactly and the clients take no CPU from it.
 
-use std::{
-    path::Path,
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
 
-use super::{
-    client::{Client, sleep_until},
-    lab::Lab,
-    percentile,
-};
+use super::{Programs, lab::Lab, percentile};
 
-const THREADS: u32 = 4;
-const JOB_MS: u32 = 50;
-const CAPACITY_A_SECOND: u32 = THREADS * 1000 / JOB_MS;
-const OFFERED_A_SECOND: u32 = 5 * CAPACITY_A_SECOND;
-const SECONDS: u32 = 30;
-const PATIENCE: Duration = Duration::from_secs(1);
-/// They take turns. There are enough that each has given up before its next turn.
-const CLIENTS: u32 = OFFERED_A_SECOND * 5 / 4;
+const HEADING: &str =
+    "served: % of capacity, median, p99 | refused: count, median, p90, p99 | gave up";
 
-/// A request's status, if it got one in time, and how long it took.
-type Outcome = (Option<u16>, Duration);
-
-pub(super) fn run(program: &Path) -> Result<()> {
-    let lab = Lab::start(program, &[("BOSUN_BUSINESS_THREADS", &THREADS.to_string())])?;
-    let (addr, start) = (lab.addr, Instant::now() + Duration::from_secs(1));
-    let client = |first: u32| -> Vec<Outcome> {
-        let mut client = Client::new(addr, PATIENCE);
-        let turns = (first..OFFERED_A_SECOND * SECONDS).step_by(CLIENTS as usize);
-        let take_turn = |turn| {
-            sleep_until(start + Duration::from_secs(1) * turn / OFFERED_A_SECOND);
-            let sent = Instant::now();
-            let status = client.get(&format!("/block?ms={JOB_MS}")).ok();
-            let took = sent.elapsed();
-            (status.filter(|_| took <= PATIENCE), took)
-        };
-        turns.map(take_turn).collect()
-    };
-    let outcomes: Vec<Outcome> = thread::scope(|scope| {
-        let spawn = |first| scope.spawn(move || client(first));
-        let clients: Vec<_> = (0..CLIENTS).map(spawn).collect();
-        let joined = clients.into_iter().map(|client| client.join());
-        joined.flatten().flatten().collect()
-    });
+pub(super) fn pool(programs: &Programs) -> Result<()> {
+    let lab = Lab::start(&programs.lab, &[("BOSUN_BUSINESS_THREADS", "4")])?;
+    let load = json!({"protocol": "http1", "path": "/block", "ms": 50, "rate": 400, "seconds": 30});
+    let outcomes = offer(programs, &lab, load)?;
     lab.stop()?;
-
-    let times = |status| -> Vec<Duration> {
-        let matching = outcomes.iter().filter(|outcome| outcome.0 == Some(status));
-        matching.map(|outcome| outcome.1).collect()
-    };
-    let (mut served, mut refused) = (times(200), times(503));
-    let useful = 100.0 * served.len() as f64 / f64::from(CAPACITY_A_SECOND * SECONDS);
-    let quick = refused.iter().filter(|took| took.as_millis() < 10).count();
-    let quick = 100.0 * quick as f64 / refused.len() as f64;
-    let spread = |times: &mut [Duration]| {
-        let [median, p99] = [50, 99].map(|percent| percentile(times, percent));
-        format!("{} (median {median:.1?}, p99 {p99:.1?})", times.len())
-    };
-    println!("offered  {OFFERED_A_SECOND}/s for {SECONDS} s; capacity is {CAPACITY_A_SECOND}/s");
-    println!("served   {}: {useful:.1}% of capacity", spread(&mut served));
-    println!("refused  {}: {quick:.1}% under 10 ms", spread(&mut refused));
-    println!("gave up  {}", outcomes.len() - served.len() - refused.len());
+    println!("{HEADING}");
+    let useful = outcomes.report("five times capacity", 80 * 30);
     ensure!(useful >= 90.0, "useful throughput is under 90% of capacity");
-    ensure!(quick > 50.0, "most refusals took 10 ms or more");
+    outcomes.check_refusals()
+}
+
+pub(super) fn reactors(programs: &Programs) -> Result<()> {
+    const SECONDS: u64 = 10;
+    let mut failures = Vec::new();
+    println!("{HEADING} | slowest 2 s later");
+    for (model, reactors) in [
+        ("boss-worker", 2),
+        ("single", 1),
+        ("pooled", 1),
+        ("reuseport", 2),
+    ] {
+        let workers = reactors.to_string();
+        let vars = [("BOSUN_MODEL", model), ("BOSUN_WORKER_THREADS", &workers)];
+        let lab = Lab::start(&programs.lab, &vars)?;
+        let capacity = 100 * reactors;
+        for (protocol, path) in [
+            ("http1", "/stall"),
+            ("http2", "/stall"),
+            ("grpc", "/lab.v1.Faults/Stall"),
+        ] {
+            for tenths in [13, 30, 100] {
+                let case = format!("{model}, {protocol}, {} times", tenths as f64 / 10.0);
+                let load = |rate, seconds| json!({"protocol": protocol, "path": path, "ms": 10, "rate": rate, "seconds": seconds});
+                let outcomes = offer(programs, &lab, load(capacity * tenths / 10, SECONDS))?;
+                let useful = outcomes.report(&case, capacity * SECONDS);
+                offer(programs, &lab, load(capacity / 4, 1))?;
+                let mut after = offer(programs, &lab, load(capacity / 4, 1))?;
+                let slowest = percentile(&mut after.served, 100);
+                println!(
+                    "{:>32} slowest in the second second after: {slowest:.1?}",
+                    ""
+                );
+                let check = || {
+                    ensure!(useful >= 85.0, "under 85% of capacity was served");
+                    let is_normal = after.refused.is_empty() && slowest.as_millis() < 200;
+                    ensure!(
+                        is_normal && after.gave_up == 0,
+                        "the outage outlasts the load"
+                    );
+                    outcomes.check_refusals()
+                };
+                failures.extend(check().err().map(|error| format!("{case}: {error}")));
+            }
+        }
+        lab.stop()?;
+    }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
+}
+
+struct Outcomes {
+    served: Vec<Duration>,
+    served_meanwhile: u64,
+    refused: Vec<Duration>,
+    gave_up: u64,
+}
+
+fn offer(programs: &Programs, lab: &Lab, mut load: Value) -> Result<Outcomes> {
+    load["address"] = lab.addr.to_string().into();
+    load["patience_ms"] = 1000.into();
+    let answer = programs.drive("overload", &load)?;
+    let times = |key| -> Option<Vec<_>> {
+        let micros = answer[key].as_array()?.iter().map(Value::as_u64);
+        micros.map(|took| took.map(Duration::from_micros)).collect()
+    };
+    let outcomes = || {
+        Some(Outcomes {
+            served: times("served")?,
+            served_meanwhile: answer["served_meanwhile"].as_u64()?,
+            refused: times("refused")?,
+            gave_up: answer["gave_up"].as_u64()?,
+        })
+    };
+    outcomes().context("the driver's answer is incomplete")
+}
+
+impl Outcomes {
+    /// Prints a row, and returns the share of `capacity` that was served while the load lasted.
+    fn report(&self, case: &str, capacity: u64) -> f64 {
+        let useful = 100.0 * self.served_meanwhile as f64 / capacity as f64;
+        let [served, refused] = [&self.served, &self.refused].map(|times| {
+            let mut times = times.clone();
+            [50, 90, 99].map(|percent| percentile(&mut times, percent))
+        });
+        println!(
+            "{case:>32} {useful:5.1}% {:7.1?} {:7.1?} | {:5} {:7.1?} {:7.1?} {:7.1?} | {}",
+            served[0],
+            served[2],
+            self.refused.len(),
+            refused[0],
+            refused[1],
+            refused[2],
+            self.gave_up
+        );
+        useful
+    }
+
+    fn check_refusals(&self) -> Result<()> {
+        let median = percentile(&mut self.refused.clone(), 50);
+        ensure!(median.as_millis() < 50, "most refusals took 50 ms or more");
+        let rest = self.refused.len() as u64 + self.gave_up;
+        ensure!(
+            self.gave_up * 20 <= rest,
+            "over 5% of the rest got no answer"
+        );
+        Ok(())
+    }
 }

@@ -1,0 +1,7 @@
+//! Clients that put a service under load, for the tests, the soak and the end-to-end test.
+//!
+//! They share no code with Bosun.
+
+pub mod client;
+pub mod overload;
+pub mod pressure;
