@@ -1,4 +1,4 @@
-//! The gRPC service, with one method of each kind.
+//! The gRPC services: one with a method of each kind, and one that misbehaves.
 
 use std::thread;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::Lab;
-use crate::proto::{Message, lab_server};
+use crate::proto::{Message, faults_server, lab_server};
 
 /// The most text that `Collect` joins.
 const MAX_COLLECTED: usize = 64 << 20;
@@ -53,6 +53,9 @@ impl lab_server::Lab for Lab {
     async fn collect(&self, request: Request<Streaming<Message>>) -> Reply {
         let (mut parts, mut joined) = (request.into_inner(), Message::default());
         while let Some(part) = parts.message().await? {
+            if part.ms > 0 {
+                tokio::time::sleep(pause(&part)).await;
+            }
             joined.text += &part.text;
             if joined.text.len() > MAX_COLLECTED {
                 return Err(Status::out_of_range("send at most 64 MiB of text"));
@@ -64,5 +67,15 @@ impl lab_server::Lab for Lab {
     async fn chat(&self, request: Request<Streaming<Message>>) -> Reply<Messages> {
         let messages = request.into_inner().take_until(self.drain.started());
         Ok(Response::new(messages.boxed()))
+    }
+}
+
+pub(crate) struct Faults;
+
+#[tonic::async_trait]
+impl faults_server::Faults for Faults {
+    async fn stall(&self, request: Request<Message>) -> Reply {
+        thread::sleep(pause(request.get_ref()));
+        Ok(Response::new(request.into_inner()))
     }
 }

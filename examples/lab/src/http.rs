@@ -6,12 +6,12 @@ use std::thread;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
-use axum::extract::{ConnectInfo, Query, State, WebSocketUpgrade};
+use axum::extract::{ConnectInfo, Query, State};
 use axum::response::Response;
 use axum::response::sse::{Event, Sse};
 use axum::routing::{any, get, post};
 use axum::{Extension, Json, Router};
+use bosun::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use bosun::{Drain, PeerCertificates};
 use futures_util::{Stream, StreamExt, stream};
 use rustix::time::{ClockId, clock_gettime};

@@ -6,9 +6,9 @@ mod http;
 
 use bosun::{App, Drain, Pool};
 
-use self::proto::lab_server::LabServer;
+use self::proto::{faults_server::FaultsServer, lab_server::LabServer};
 
-/// The messages, client and server of `lab.v1.Lab`.
+/// The messages, clients and servers of `lab.v1`.
 pub mod proto {
     tonic::include_proto!("lab.v1");
 
@@ -29,6 +29,7 @@ pub async fn setup(app: &mut App, (): ()) -> bosun::Result<()> {
     };
     app.http(http::routes(lab.clone()));
     app.grpc(LabServer::new(lab).max_decoding_message_size(app.max_body()));
+    app.grpc(FaultsServer::new(grpc::Faults));
     app.grpc_reflection(proto::DESCRIPTORS);
     Ok(())
 }

@@ -120,29 +120,13 @@ fn every_protocol_over_tls() {
     });
 }
 
-#[test]
-fn websockets_work_over_http2() {
-    in_every_model(async |model| {
-        let lab = model.lab(&[]).await;
-        let mut client = Frames::connect(lab.addr).await;
-        let settings = client.until(|frame| frame.kind == Frame::SETTINGS).await;
-        let extended_connect = [0, 8, 0, 0, 0, 1];
-        assert!(settings.payload.chunks(6).any(|s| s == extended_connect));
-
-        let upgrade =
-            Frames::fields(&[(":protocol", "websocket"), ("sec-websocket-version", "13")]);
-        let head = [Frames::head("CONNECT", "/ws"), upgrade].concat();
-        let sent = client.send(Frame::HEADERS, Frame::END_HEADERS, 1, &head);
-        sent.await.unwrap();
-        let response = client.until(|frame| frame.kind == Frame::HEADERS).await;
-        assert!(response.is_ok(), "{response:?}");
-
-        let masked_with_zeros = b"\x81\x84\0\0\0\0ahoy";
-        let sent = client.send(Frame::DATA, 0, 1, masked_with_zeros);
-        sent.await.unwrap();
-        let echo = client.until(|frame| frame.kind == Frame::DATA).await;
-        assert_eq!(echo.payload, b"\x81\x04ahoy");
-    });
+/// A browser then opens an HTTP/1.1 connection for its WebSocket.
+#[tokio::test]
+async fn extended_connect_is_not_advertised() {
+    let lab = crate::support::Lab::start(&[]).await;
+    let mut client = Frames::connect(lab.addr).await;
+    let settings = client.until(|frame| frame.kind == Frame::SETTINGS).await;
+    assert!(settings.payload.chunks(6).all(|entry| entry[..2] != [0, 8]));
 }
 
 #[test]

@@ -32,8 +32,8 @@ async fn assert_paused(lab: &Lab, waiting: &mut Http1) {
 async fn busy(lab: &Lab) -> Http1 {
     let mut client = lab.http1().await;
     let (first, second) = (
-        "GET /json HTTP/1.1\r\n\r\n",
-        "GET /sleep?ms=100000 HTTP/1.1\r\n\r\n",
+        "GET /json HTTP/1.1\r\nhost: a\r\n\r\n",
+        "GET /sleep?ms=100000 HTTP/1.1\r\nhost: a\r\n\r\n",
     );
     client.send([first, second].concat()).await.unwrap();
     client.reply().await.unwrap().ok();
@@ -237,4 +237,80 @@ async fn a_connection_on_the_busier_reactor_is_asked_to_reconnect() {
     for (_, client) in &mut cold {
         assert!(!client.get("/json").await.closes());
     }
+}
+
+#[test]
+fn a_connection_is_counted_until_its_descriptor_closes() {
+    in_every_model(async |model| {
+        let vars = [
+            ("BOSUN_MAX_CONNECTIONS", "2"),
+            ("BOSUN_IO_TIMEOUT", "500ms"),
+        ];
+        let lab = model
+            .lab(&[&vars[..], &[("BOSUN_SEND_BUFFER", "4KiB")]].concat())
+            .await;
+        let mut unread = Vec::new();
+        for _ in 0..8 {
+            let socket = tokio::net::TcpSocket::new_v4().unwrap();
+            socket.set_recv_buffer_size(4096).unwrap();
+            let mut client = Http1::over(socket.connect(lab.addr).await.unwrap());
+            let headers = ["content-length: 24000", "connection: close"];
+            client.begin("POST /echo", &headers).await.unwrap();
+            client.send([b'x'; 24_000]).await.unwrap();
+            soon(client.stream().readable()).await.unwrap();
+            // Each acceptor may hold one more, which waits for a permit.
+            assert!(lab.connections() <= 2 + 2);
+            unread.push(client);
+        }
+    });
+}
+
+#[tokio::test]
+async fn an_accept_error_that_persists_backs_off() {
+    let lab = Lab::start(&UNDISTURBED).await;
+    let is_traffic = |socket: &socket2::Socket| {
+        socket.local_addr().ok().and_then(|addr| addr.as_socket()) == Some(lab.addr)
+    };
+    // From now on it is readable, and `accept` fails with EINVAL.
+    let listener = lab.sockets().into_iter().find(is_traffic).unwrap();
+    listener.shutdown(std::net::Shutdown::Read).unwrap();
+    lab.mentioned("accept keeps failing").await;
+    let before = lab.cpu_time();
+    sleep(ms(1000)).await;
+    assert!(lab.cpu_time() - before < ms(100));
+}
+
+#[tokio::test]
+async fn a_close_at_a_limit_is_counted_and_logged_by_name() {
+    let lab = Lab::start(&[
+        ("BOSUN_HEADER_TIMEOUT", "1s"),
+        ("BOSUN_IO_TIMEOUT", "1s"),
+        ("BOSUN_IDLE_TIMEOUT", "1s"),
+    ])
+    .await;
+    let post = |length: u64| {
+        format!("POST /echo HTTP/1.1\r\nhost: a\r\ncontent-length: {length}\r\n\r\nx")
+    };
+    let close = async |(limit, bytes): (&str, String)| {
+        let mut client = lab.http1().await;
+        client.send(bytes).await.unwrap();
+        client.closed().await;
+        lab.logged_where(|line| line["limit"] == limit).await;
+        let label = format!(r#"limit="{limit}""#);
+        assert_eq!(
+            lab.metric("bosun_connections_closed_total", &[&label])
+                .await,
+            1.0
+        );
+    };
+    let cases = [
+        ("header_timeout", "GET /js".into()),
+        (
+            "idle_timeout",
+            "GET /json HTTP/1.1\r\nhost: a\r\n\r\n".into(),
+        ),
+        ("io_timeout", post(2)),
+        ("max_body", post(1 << 30)),
+    ];
+    join_all(cases.map(close)).await;
 }

@@ -253,3 +253,30 @@ async fn a_second_signal_does_not_wait_for_the_drain() {
     lab.exit().await;
     assert!(lab.lines("hook ran").is_empty());
 }
+
+#[test]
+fn bytes_that_the_client_has_yet_to_get_are_awaited_or_counted() {
+    in_every_model(async |model| {
+        // It fits the kernel's buffers, and not the client's alone.
+        let unread = async |lab: &Lab| {
+            let socket = tokio::net::TcpSocket::new_v4().unwrap();
+            socket.set_recv_buffer_size(4096).unwrap();
+            let mut client = crate::support::Http1::over(socket.connect(lab.addr).await.unwrap());
+            let headers = ["content-length: 100000", "connection: close"];
+            client.begin("POST /echo", &headers).await.unwrap();
+            client.send([b'x'; 100_000]).await.unwrap();
+            client.stream().readable().await.unwrap();
+            client
+        };
+        let mut lab = model.lab(&[("BOSUN_DRAIN_TIMEOUT", "1s")]).await;
+        let _never_read = unread(&lab).await;
+        assert_eq!(lab.stop().await["cut_connections"], 1);
+
+        let mut lab = model.lab(&PATIENT).await;
+        let mut late = unread(&lab).await;
+        lab.signal(Signal::TERM);
+        assert_eq!(lab.logged("draining").await["connections"], 1);
+        assert_eq!(late.reply().await.unwrap().ok().len(), 100_000);
+        assert_eq!(lab.stopped().await["cut_connections"], 0);
+    });
+}

@@ -1,6 +1,7 @@
 //! What is refused under overload, and what is not. `cargo xtask soak` measures how well.
 
 use axum::{Router, routing::get};
+use e2e_driver::overload::{Load, Protocol};
 use futures_util::future::join_all;
 use lab::proto::lab_client::LabClient;
 use tokio::time::sleep;
@@ -8,8 +9,8 @@ use tonic::Code;
 use tonic_health::pb::health_check_response::ServingStatus;
 
 use crate::support::{
-    self, Gate, Http1, Http2, Lab, Tally, eventually, health, in_every_model, message, ms, probe,
-    serve,
+    self, Gate, Http1, Http2, Lab, Tally, eventually, health, in_every_model, in_models, message,
+    ms, probe, serve,
 };
 
 #[tokio::test]
@@ -97,4 +98,112 @@ async fn every_way_a_request_ends_frees_its_place() {
     lab.get("/json").await.assert_refused();
     drop(abandoned);
     eventually(async || lab.get("/json").await.status == 200).await;
+}
+
+fn has_reactors(model: support::Model) -> bool {
+    !matches!(model.name, "thread-per-connection" | "work-stealing")
+}
+
+const ONE_REACTOR: [(&str, &str); 2] = [("BOSUN_WORKER_THREADS", "1"), ("BOSUN_STALL_WARN", "30s")];
+
+#[test]
+fn a_full_reactor_sheds_and_recovers() {
+    in_models(has_reactors, async |model| {
+        let lab = model.lab(&ONE_REACTOR).await;
+        for (protocol, path) in [
+            (Protocol::Http1, "/stall"),
+            (Protocol::Http2, "/stall"),
+            (Protocol::Grpc, "/lab.v1.Faults/Stall"),
+        ] {
+            // Four times what it can do. Without shedding, the last would wait for 9 s.
+            let load = Load {
+                address: lab.addr.to_string(),
+                protocol,
+                path: path.into(),
+                ms: 100,
+                rate: 40,
+                seconds: 3,
+                patience_ms: 30_000,
+            };
+            let outcomes = e2e_driver::overload::run(load).await.unwrap();
+            let (served, refused) = (outcomes.served.len(), outcomes.refused.len());
+            assert!(served >= 10 && refused >= 40, "{served} and {refused}");
+            assert_eq!(served + refused, 120);
+            lab.get("/stall?ms=0").await.ok();
+        }
+        let shed = [r#"reason="overloaded""#];
+        assert!(lab.metric("bosun_requests_refused_total", &shed).await >= 120.0);
+    });
+}
+
+#[test]
+fn a_burst_or_one_stall_is_not_a_reactors_overload() {
+    in_models(has_reactors, async |model| {
+        let lab = model.fixture(&ONE_REACTOR).await;
+        let http2 = lab.http2().await;
+        let mut clients = vec![lab.ask("/doze/1500").await];
+        lab.logged("work started").await;
+        for _ in 0..60 {
+            clients.push(lab.ask("/stall?ms=20").await);
+        }
+        for reply in join_all((0..60).map(|_| http2.get("/stall?ms=20"))).await {
+            reply.ok();
+        }
+        for mut client in clients {
+            client.reply().await.unwrap().ok();
+        }
+    });
+}
+
+#[test]
+fn a_handler_whose_caller_has_gone_never_starts() {
+    in_models(has_reactors, async |model| {
+        let lab = model.fixture(&ONE_REACTOR).await;
+        let mut http2 = support::Frames::connect(lab.addr).await;
+        let mut http1 = lab.http1().await;
+        http1.get("/json").await.ok();
+        let mut stalled = lab.ask("/doze/2000").await;
+        lab.logged("work started").await;
+
+        http1.begin("GET /doze/1", &[]).await.unwrap();
+        let newcomer = lab.ask("/doze/1").await;
+        for stream in (1..200).step_by(2) {
+            http2.get(stream, "/doze/1").await.unwrap();
+        }
+        sleep(ms(200)).await;
+        drop((http1, newcomer));
+        let cancel = u32::from(h2::Reason::CANCEL).to_be_bytes();
+        for stream in (1..200).step_by(2) {
+            let reset = http2.send(support::Frame::RESET, 0, stream, &cancel);
+            reset.await.unwrap();
+        }
+
+        stalled.reply().await.unwrap().ok();
+        http2.get(201, "/whisper").await.unwrap();
+        http2.until(support::Frame::is_ok).await;
+        let mut lab = lab;
+        drop((http2, stalled));
+        lab.stop().await;
+        assert_eq!(lab.lines("work started").len(), 1);
+    });
+}
+
+#[tokio::test]
+async fn a_fixed_set_of_clients_that_retry_is_not_refused_for_ever() {
+    let lab = Lab::start(&[("BOSUN_BUSINESS_THREADS", "4")]).await;
+    let served_in_a_row = std::cell::Cell::new(0);
+    let client = async |number: u64| {
+        sleep(ms(20 * number)).await;
+        let mut client = lab.http1().await;
+        // Each client's turn has come three times over.
+        while served_in_a_row.get() < 300 {
+            if client.get("/block?ms=50").await.status == 200 {
+                served_in_a_row.update(|count| count + 1);
+            } else {
+                served_in_a_row.set(0);
+                sleep(ms(50)).await;
+            }
+        }
+    };
+    support::soon(join_all((0..100).map(client))).await;
 }

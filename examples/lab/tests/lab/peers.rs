@@ -1,20 +1,11 @@
 //! Clients that share no code with the runtime: curl, h2load, grpcurl and Python's grpcio.
 
-use std::{fs, path::Path, process::Command};
+use std::fs;
 
 use tempfile::TempDir;
-use xtask::{step::Run, tools};
+use xtask::tools;
 
-use crate::support::{Lab, Tls, framed};
-
-const PYTHON_CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/client.py");
-
-/// Runs a client to a successful end, away from any proxy, and returns what it printed.
-fn run(program: &Path, args: &[&str]) -> String {
-    let mut limited = Command::new("/usr/bin/timeout");
-    limited.env_clear().arg("120").arg(program).args(args);
-    limited.read().unwrap()
-}
+use crate::support::{Lab, PYTHON_CLIENTS, Tls, framed, run_client as run};
 
 #[tokio::test]
 async fn curl_speaks_both_versions_with_and_without_tls() {
@@ -91,18 +82,24 @@ async fn grpcurl_finds_and_calls_the_service_by_reflection() {
 async fn grpcio_makes_every_kind_of_call_and_follows_goaway() {
     let python = tools::python().unwrap();
     let lab = Lab::start(&[("BOSUN_MAX_CONNECTION_AGE", "1s")]).await;
-    let printed = run(&python, &[PYTHON_CLIENT, &lab.addr.to_string()]);
+    let printed = run(
+        &python,
+        &[
+            &format!("{PYTHON_CLIENTS}/client.py"),
+            &lab.addr.to_string(),
+        ],
+    );
     assert_eq!(printed.trim(), "grpcio is content");
 }
 
 #[test]
-fn the_python_client_passes_its_linter_and_type_checker() {
+fn the_python_clients_pass_their_linter_and_type_checker() {
     let python = tools::python().unwrap();
     for check in [
         &["ruff", "check", "--no-cache"][..],
         &["ruff", "format", "--check", "--no-cache"],
         &["mypy", "--strict", "--cache-dir=/dev/null"],
     ] {
-        run(&python, &[&["-m"], check, &[PYTHON_CLIENT]].concat());
+        run(&python, &[&["-m"], check, &[PYTHON_CLIENTS]].concat());
     }
 }

@@ -6,9 +6,7 @@ use axum::{Extension, Router, routing::get};
 use bosun::PeerCertificates;
 use rustls::pki_types::CertificateDer;
 
-use crate::support::{
-    Authority, Http1, Identity, Lab, Tls, command, eventually, in_every_model, ms, serve,
-};
+use crate::support::{Authority, Http1, Identity, Lab, Tls, command, in_every_model, ms, serve};
 
 /// How many certificates the handler saw, or `None` if the client was refused.
 async fn certificates_seen(tls: &Tls, lab: &Lab, client: Option<&Identity>) -> Option<u64> {
@@ -97,28 +95,37 @@ fn an_unfinished_handshake_is_let_go_and_delays_nobody() {
 }
 
 #[tokio::test]
-async fn handshakes_are_bounded_in_number_and_established_connections_go_on() {
-    let tls = Tls::new();
-    let lab = Lab::start(&tls.vars(&[
-        ("BOSUN_MAX_HANDSHAKES", "2"),
-        ("BOSUN_HEADER_TIMEOUT", "2m"),
-        ("BOSUN_IDLE_TIMEOUT", "2m"),
-    ]))
-    .await;
-    let mut established = Http1::over(tls.connect(lab.addr, &[], None).await.unwrap());
-    established.get("/json").await.ok();
-    let mut silent = Vec::new();
-    for _ in 0..20 {
-        silent.push(lab.http1().await);
+async fn stuck_handshakes_do_not_keep_a_real_client_out() {
+    // The first is beyond the bound on handshakes, and the second beyond the connection cap.
+    for limit in ["BOSUN_MAX_HANDSHAKES", "BOSUN_MAX_CONNECTIONS"] {
+        let tls = Tls::new();
+        let lab = Lab::start(&tls.vars(&[(limit, "10"), ("BOSUN_HEADER_TIMEOUT", "2m")])).await;
+        let mut stuck = Vec::new();
+        for start in [&b""[..], b"\x16\x03\x01"].repeat(20) {
+            let mut client = lab.http1().await;
+            client.send(start).await.unwrap();
+            stuck.push(client);
+        }
+        assert_eq!(certificates_seen(&tls, &lab, None).await, Some(0));
     }
-    eventually(async || lab.connections() >= 3).await;
-    tokio::time::sleep(ms(300)).await;
-    // Each of the two bosses may hold a socket that waits for its turn.
-    eventually(async || lab.connections() <= 5).await;
-    established.get("/json").await.ok();
+}
 
-    drop(silent);
-    assert_eq!(certificates_seen(&tls, &lab, None).await, Some(0));
+#[tokio::test]
+async fn an_x509_v1_certificate_is_refused_for_what_it_is() {
+    let tls = Tls::new();
+    // The first field of the certificate's body is its version, where 0 means v1.
+    let mut der = tls.server.der().to_vec();
+    let version = der.windows(5).position(|field| field == [0xa0, 3, 2, 1, 2]);
+    der[version.unwrap() + 4] = 0;
+    let pem = pem::encode(&pem::Pem::new("CERTIFICATE", der));
+    fs::write(&tls.cert_file, pem).unwrap();
+    let mut lab = Lab::spawn(command(Lab::PROGRAM, &tls.vars(&[])));
+    assert_eq!(lab.exit().await.code(), Some(2));
+    let output = lab.output();
+    assert!(
+        output.contains("BOSUN_TLS_CERT=") && output.contains("X.509 v3"),
+        "{output}"
+    );
 }
 
 #[tokio::test]

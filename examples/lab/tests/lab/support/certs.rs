@@ -90,10 +90,20 @@ impl Tls {
         [&files, more].concat()
     }
 
-    /// Shakes hands, offering `protocols` by ALPN and showing `client` if asked.
     pub(crate) async fn connect(
         &self,
         addr: SocketAddr,
+        protocols: &[&str],
+        client: Option<&Identity>,
+    ) -> io::Result<TlsStream<TcpStream>> {
+        self.shake_hands(connect(addr).await, protocols, client)
+            .await
+    }
+
+    /// Offers `protocols` by ALPN, and shows `client` if asked.
+    pub(crate) async fn shake_hands(
+        &self,
+        socket: TcpStream,
         protocols: &[&str],
         client: Option<&Identity>,
     ) -> io::Result<TlsStream<TcpStream>> {
@@ -115,7 +125,7 @@ impl Tls {
         };
         config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
         let connector = TlsConnector::from(Arc::new(config));
-        soon(connector.connect("localhost".try_into().unwrap(), connect(addr).await)).await
+        soon(connector.connect("localhost".try_into().unwrap(), socket)).await
     }
 
     /// A connection for tonic's clients.

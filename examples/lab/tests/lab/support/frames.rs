@@ -87,9 +87,17 @@ impl Frames {
         stream: u32,
         payload: &[u8],
     ) -> io::Result<()> {
+        self.write(&Self::encode(kind, flags, stream, payload))
+            .await
+    }
+
+    pub(crate) fn encode(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
         let length = &(payload.len() as u32).to_be_bytes()[1..];
-        let frame = [length, &[kind, flags], &stream.to_be_bytes(), payload].concat();
-        soon(self.0.write_all(&frame)).await
+        [length, &[kind, flags], &stream.to_be_bytes(), payload].concat()
+    }
+
+    pub(crate) async fn write(&mut self, frames: &[u8]) -> io::Result<()> {
+        soon(self.0.write_all(frames)).await
     }
 
     /// Sends a whole `GET`.

@@ -93,8 +93,16 @@ impl Lab {
 
     /// The most memory that the process has held.
     pub(crate) fn peak_resident_mib(&self) -> u64 {
+        self.mib("VmHWM:")
+    }
+
+    pub(crate) fn resident_mib(&self) -> u64 {
+        self.mib("VmRSS:")
+    }
+
+    fn mib(&self, field: &str) -> u64 {
         let status = fs::read_to_string(self.folder().join("status")).unwrap();
-        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        let (_, rest) = status.split_once(field).unwrap();
         let kib: u64 = rest.split_whitespace().next().unwrap().parse().unwrap();
         kib / 1024
     }

@@ -1,0 +1,123 @@
+//! What waits for memory, what never does, and who gives way when it is short.
+
+use std::time::Instant;
+
+use axum::{Router, body::Body, routing::post};
+use futures_util::{StreamExt, future::join_all};
+use tokio::time::sleep;
+
+use crate::support::{Gate, Http1, Http2, Lab, eventually, message, ms, serve, soon};
+
+const MIB: usize = 1 << 20;
+
+/// Its budget has room for one body of 4 MiB.
+const TIGHT: (&str, &str) = ("BOSUN_MEMORY_LIMIT", "20Mi");
+
+#[tokio::test]
+async fn time_held_back_is_not_the_peers_fault() {
+    let vars = [
+        ("BOSUN_MEMORY_LIMIT", "64Mi"),
+        ("BOSUN_IO_TIMEOUT", "2s"),
+        ("BOSUN_REQUEST_TIMEOUT", "2s"),
+        ("BOSUN_STALL_WARN", "30s"),
+    ];
+    let lab = Lab::start(&vars).await;
+    // These fill the budget for longer than both timeouts in a row.
+    let hold = async |_| {
+        lab.grpc()
+            .await
+            .sleep(message(&"x".repeat(4_000_000), 7000))
+            .await
+    };
+    let waiters = async {
+        eventually(async || lab.metric("bosun_memory_used_bytes", &[]).await > 24.5e6).await;
+        let (mut http1, http2) = (lab.http1().await, lab.http2().await);
+        let (body, started) = (vec![b'x'; 4 * MIB], Instant::now());
+        let replies = tokio::join!(
+            http1.post("/echo", &[], &body),
+            http2.post("/echo", &[], &body)
+        );
+        assert!(replies.0.body == body && replies.1.body == body);
+        assert!(started.elapsed() > ms(4000), "they were not held back");
+    };
+    let (holders, ()) = tokio::join!(join_all((0..4).map(hold)), waiters);
+    assert!(holders.iter().all(Result::is_ok));
+}
+
+#[tokio::test]
+async fn a_streamed_upload_is_not_charged_for_what_it_has_passed_on() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let sink = async move |body: Body| {
+        let sizes = body.into_data_stream().map(|piece| piece.unwrap().len());
+        let total = sizes.fold(0, async |sum, size| sum + size).await;
+        held.pass().await;
+        total.to_string()
+    };
+    let service = serve(
+        &[("BOSUN_MEMORY_LIMIT", "1Gi")],
+        Router::new().route("/sink", post(sink)),
+    )
+    .await;
+    let body = vec![0; 64 * MIB];
+    let upload = async |_| {
+        Http1::connect(service.addr())
+            .await
+            .post("/sink", &[], &body)
+            .await
+    };
+    // Together they are twice the budget, and none ends until all have been read.
+    let (replies, ()) = tokio::join!(join_all((0..16).map(upload)), async {
+        gate.entered.reached(16).await;
+        gate.open();
+    });
+    assert!(
+        replies
+            .iter()
+            .all(|reply| reply.ok() == body.len().to_string())
+    );
+}
+
+#[tokio::test]
+async fn a_dripping_upload_gives_way_only_when_its_memory_is_needed() {
+    let lab = Lab::start(&[TIGHT, ("BOSUN_IO_TIMEOUT", "1s")]).await;
+    let mut dripper = lab.http1().await;
+    let length = format!("content-length: {}", 4 * MIB);
+    dripper.begin("POST /echo", &[&length]).await.unwrap();
+    dripper.send(vec![b'x'; 4 * MIB - 1000]).await.unwrap();
+    let drip = async |dripper: &mut Http1, count| {
+        for _ in 0..count {
+            sleep(ms(100)).await;
+            let _ = dripper.send("x").await;
+        }
+    };
+    drip(&mut dripper, 25).await;
+    assert_eq!(lab.metric("bosun_connections_closed_total", &[]).await, 0.0);
+
+    let other = async {
+        let body = vec![b'y'; 4 * MIB];
+        assert!(lab.http1().await.post("/echo", &[], &body).await.body == body);
+    };
+    tokio::select! {
+        () = soon(other) => {}
+        () = drip(&mut dripper, 900) => panic!("the dripping upload was never cut"),
+    }
+    dripper.reply().await.unwrap().problem(408);
+    eventually(async || lab.metric("bosun_memory_used_bytes", &[]).await < MIB as f64).await;
+}
+
+#[tokio::test]
+async fn requests_that_wait_for_their_peers_leave_room_for_others() {
+    let lab = Lab::start(&[("BOSUN_MAX_REQUESTS", "2")]).await;
+    let http2 = lab.http2().await;
+    let mut waiting = Vec::new();
+    for _ in 0..10 {
+        waiting.push(http2.begin("POST /echo", &[]).await);
+        // This is read after it, so its handler has begun to wait.
+        eventually(async || http2.get("/json").await.status == 200).await;
+    }
+    for (response, mut upload) in waiting {
+        upload.send_data("at last".into(), true).unwrap();
+        assert_eq!(Http2::reply(response).await.unwrap().ok(), "at last");
+    }
+}

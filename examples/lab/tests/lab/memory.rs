@@ -1,0 +1,66 @@
+//! No traffic takes a service past its memory limit. `cargo xtask soak memory` gives the figures.
+
+use e2e_driver::pressure::{self, Traffic};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::sync::Mutex;
+
+use crate::support::{Lab, Vars, eventually, grpcio};
+
+/// Each of these takes both CPUs and hundreds of megabytes.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+
+/// Sends traffic to a service with a limit of 256 MiB, and checks its memory then and afterwards.
+async fn stays_within_the_limit(vars: Vars<'_>, traffic: impl AsyncFnOnce(&Lab)) {
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.maximum;
+    setrlimit(Resource::Nofile, files).unwrap();
+    // A stall's report reads the program's symbols, and a loaded machine would cause one.
+    let limit = [("BOSUN_MEMORY_LIMIT", "256Mi"), ("BOSUN_STALL_WARN", "30s")];
+    let lab = Lab::start(&[vars, &limit].concat()).await;
+    let at_rest = lab.resident_mib();
+    traffic(&lab).await;
+    let peak = lab.peak_resident_mib();
+    assert!(peak < 230, "{peak} MiB");
+    eventually(async || lab.resident_mib() < at_rest + 30).await;
+}
+
+macro_rules! cases {
+    ($($name:ident: $traffic:ident $($variable:literal = $value:literal)?,)*) => {$(
+        #[tokio::test]
+        async fn $name() {
+            stays_within_the_limit(&[$(($variable, $value))?], async |lab| {
+                pressure::run(Traffic::$traffic, &lab.addr.to_string()).await.unwrap();
+            })
+            .await;
+        }
+    )*};
+}
+
+cases! {
+    uploads: Uploads,
+    uploads_on_io_uring: Uploads "BOSUN_IO" = "io-uring",
+    chunked_uploads: ChunkedUploads "BOSUN_MODEL" = "thread-per-connection",
+    http2_uploads: Http2Uploads,
+    large_calls: LargeCalls "BOSUN_MODEL" = "work-stealing",
+    unfinished_uploads: UnfinishedUploads,
+    unread_echoes: UnreadEchoes,
+    unread_streams: UnreadStreams,
+    unread_large_streams: UnreadLargeStreams,
+    silent_calls: SilentCalls,
+    dripping_uploads: DrippingUploads,
+    unfinished_headers: UnfinishedHeaders,
+    idle_websockets: IdleWebSockets,
+    large_messages: LargeMessages,
+    oversized_messages: OversizedMessages,
+}
+
+#[tokio::test]
+async fn unread_streams_from_grpcio() {
+    stays_within_the_limit(&[], async |lab| grpcio(lab, "unread_streams")).await;
+}
+
+#[tokio::test]
+async fn decompression_bombs() {
+    stays_within_the_limit(&[], async |lab| grpcio(lab, "compression")).await;
+}
