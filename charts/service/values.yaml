@@ -80,6 +80,10 @@ ports:
   http: 8080
   admin: 9090
 
+# The service's named listeners. Each gets a port on the pod, the Services and the NetworkPolicy.
+# For example: {redis: {port: 6379}, mqtt: {port: 1883, servicePort: 8883, appProtocol: tls}}
+listeners: {}
+
 service:
   type: ClusterIP
   port: 80

@@ -50,9 +50,10 @@ mod pool;
 
 mod net;
 
-mod serve;
-
 mod engine;
+
+mod serve;
+pub mod tcp;
 
 mod telemetry;
 
@@ -72,7 +73,7 @@ pub mod testing;
 pub mod ws;
 
 pub use self::app::{App, Service, Tasks};
-pub use self::config::{PoolSpec, Secret};
+pub use self::config::{ListenerSpec, PoolSpec, Secret};
 pub use self::context::{RequestTimeout, deadline, request_id};
 pub use self::error::{Error, JobError, Result};
 pub use self::lifecycle::Drain;

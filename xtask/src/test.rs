@@ -17,13 +17,19 @@ pub fn run(args: Arguments) -> Result<()> {
         tools::shellcheck()?,
         tools::cargo_generate()?,
     ];
-    // `lab`'s tests find these themselves. Getting them now makes a missing one fail early.
+    // The black-box tests find these themselves. Getting them now makes a missing one fail early.
     for tool in [tools::curl, tools::h2load, tools::grpcurl, tools::python] {
         tool()?;
     }
-    for tool in [tools::prometheus, tools::promtool, tools::chromium] {
+    for tool in [
+        tools::prometheus,
+        tools::promtool,
+        tools::chromium,
+        tools::haproxy,
+    ] {
         tool()?;
     }
+    tools::redis("redis-cli")?;
     step("Running the tests", || {
         cargo()
             .args(["test", "--workspace", "--all-features"])

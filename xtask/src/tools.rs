@@ -81,14 +81,33 @@ pub fn h2load() -> Result<PathBuf> {
     apt("h2load", "nghttp2-client")
 }
 
+/// `redis-cli`, `redis-benchmark` or `redis-server`.
+pub fn redis(program: &str) -> Result<PathBuf> {
+    let package = match program {
+        "redis-server" => "redis-server",
+        _ => "redis-tools",
+    };
+    apt(program, package)
+}
+
+/// The load balancer.
+pub fn haproxy() -> Result<PathBuf> {
+    // Debian keeps it off an ordinary user's `PATH`.
+    let debian = PathBuf::from("/usr/sbin/haproxy");
+    if find("haproxy").is_none() && !debian.is_file() {
+        apt_install(&["haproxy"])?;
+    }
+    Ok(find("haproxy").unwrap_or(debian))
+}
+
 /// grpcurl.
 pub fn grpcurl() -> Result<PathBuf> {
     conda("grpcurl", "grpcurl")
 }
 
-/// A Python that has what `lab`'s Python client needs.
+/// A Python that has what the tests' Python clients need.
 pub fn python() -> Result<PathBuf> {
-    let wanted = crate::root().join("examples/lab/tests/python/requirements.txt");
+    let wanted = crate::root().join("tests/python/requirements.txt");
     let _installing = lock("python")?;
     let venv = cache()?.join("python");
     let (python, installed) = (venv.join("bin/python"), venv.join("requirements.txt"));

@@ -48,6 +48,10 @@ Each row is a variable, the value it comes from, and its setting; an empty one i
     (list "BOSUN_WORKER_THREADS" "threads.workers" $v.threads.workers)
     (list "BOSUN_PIN" "threads.pin" $v.threads.pin)
   ) -}}
+  {{- range $name, $listener := $v.listeners -}}
+    {{- $variable := print "BOSUN_LISTEN_" $name | upper | replace "-" "_" -}}
+    {{- $rows = append $rows (list $variable (print "listeners." $name) (printf "[::]:%d" (int $listener.port))) -}}
+  {{- end -}}
   {{- range $key, $value := $v.threads.business -}}
     {{- $rows = append $rows (list (print "BOSUN_BUSINESS_" (upper $key)) (print "threads.business." $key) $value) -}}
   {{- end -}}

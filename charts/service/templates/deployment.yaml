@@ -4,6 +4,12 @@
 {{- if eq (int .Values.ports.http) (int .Values.ports.admin) }}
 {{- fail "ports.http and ports.admin are the same: change one" }}
 {{- end }}
+{{- $taken := dict (toString (int .Values.ports.http)) "ports.http" (toString (int .Values.ports.admin)) "ports.admin" }}
+{{- range $name, $listener := .Values.listeners }}
+{{- $port := toString (int $listener.port) }}
+{{- with get $taken $port }}{{ fail (printf "listeners.%s.port and %s are the same: change one" $name .) }}{{ end }}
+{{- $_ := set $taken $port (printf "listeners.%s.port" $name) }}
+{{- end }}
 {{- $selector := include "service.selector" . | fromYaml }}
 {{- $serving := dict "root" . "serving" true "resources" (include "service.resources" . | fromYaml) -}}
 apiVersion: apps/v1
@@ -53,6 +59,9 @@ spec:
           ports:
             - {name: http, containerPort: {{ int .Values.ports.http }}}
             - {name: admin, containerPort: {{ int .Values.ports.admin }}}
+            {{- range $name, $listener := .Values.listeners }}
+            - {name: {{ quote $name }}, containerPort: {{ int $listener.port }}}
+            {{- end }}
           {{- range $probe, $path := dict "startup" "/livez" "readiness" "/readyz" "liveness" "/livez" }}
           {{ $probe }}Probe:
             httpGet: {path: {{ $path }}, port: admin}

@@ -11,7 +11,7 @@ spec:
   policyTypes: [Ingress{{ if $policy.egress }}, Egress{{ end }}]
   # Both lists hold the pods of `helm test`, so neither is ever empty, which would admit everyone.
   ingress:
-    - ports: [{port: http}]
+    - ports: [{port: http}{{ range $name, $_ := .Values.listeners }}, {port: {{ quote $name }}}{{ end }}]
       from: {{- append $policy.from $tests | toYaml | nindent 8 }}
     - ports: [{port: admin}]
       from: {{- append $policy.metricsFrom $tests | toYaml | nindent 8 }}

@@ -18,6 +18,16 @@ spec:
       port: {{ int .Values.service.grpcPort }}
       targetPort: http
       appProtocol: {{ quote $grpc }}
+    {{- $taken := dict (toString (int .Values.service.port)) "service.port" (toString (int .Values.service.grpcPort)) "service.grpcPort" }}
+    {{- range $name, $listener := .Values.listeners }}
+    {{- $port := $listener.servicePort | default $listener.port | int | toString }}
+    {{- with get $taken $port }}{{ fail (printf "the Service's port %s is taken by %s: set listeners.%s.servicePort" $port . $name) }}{{ end }}
+    {{- $_ := set $taken $port (print "listeners." $name) }}
+    - name: {{ quote $name }}
+      port: {{ $port }}
+      targetPort: {{ quote $name }}
+      appProtocol: {{ $listener.appProtocol | default "tcp" | quote }}
+    {{- end }}
 ---
 # Apart from the main Service, so that a load balancer never publishes the admin port.
 apiVersion: v1
@@ -43,4 +53,10 @@ spec:
       port: {{ int .Values.ports.http }}
       targetPort: http
       appProtocol: {{ quote $grpc }}
+    {{- range $name, $listener := .Values.listeners }}
+    - name: {{ quote $name }}
+      port: {{ int $listener.port }}
+      targetPort: {{ quote $name }}
+      appProtocol: {{ $listener.appProtocol | default "tcp" | quote }}
+    {{- end }}
 {{- end }}

@@ -21,6 +21,11 @@ struct Lab {
     drain: Drain,
 }
 
+/// The service, before it runs.
+pub fn service() -> bosun::Service {
+    bosun::service!()
+}
+
 /// Adds lab's routes to a service.
 pub async fn setup(app: &mut App, (): ()) -> bosun::Result<()> {
     let lab = Lab {

@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    bosun::service!().run(lab::setup)
+    lab::service().run(lab::setup)
 }

@@ -1,31 +1,26 @@
 //! The `app` thread, which runs the set-up, background tasks and shutdown hooks. It starts first
 //! and stops last, so what the set-up opens outlives every request.
 
-use std::io;
 use std::time::Duration;
+use std::{io, mem};
 
-use axum::Router;
 use futures_util::future::LocalBoxFuture;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 use tokio::task::LocalSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::endpoints::EndpointBuilder;
 use super::tasks::guarded;
 use super::{App, background, readiness};
-use crate::engine::Threads;
+use crate::engine::{Endpoint, Threads};
 use crate::error::{Error, Result};
 use crate::lifecycle::Phase;
-use crate::net::Hook;
-use crate::serve::GrpcRoutes;
 
 /// What all shutdown hooks together may take. The chart's grace period allows for it.
 const HOOKS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) type Setup = Box<dyn FnOnce(&mut App) -> LocalBoxFuture<'_, Result<()>> + Send>;
-
-/// What a finished set-up hands to the main thread.
-type Parts = (Router, GrpcRoutes, Vec<Hook>);
 
 /// Binds a set-up function to its settings.
 pub(crate) fn erase<S, F>(setup: F, settings: S) -> Setup
@@ -38,7 +33,7 @@ where
 
 /// The main thread's end of it.
 pub(super) struct AppThread {
-    parts: oneshot::Receiver<Result<Parts>>,
+    endpoints: oneshot::Receiver<Result<Vec<Endpoint>>>,
     failures: tokio::sync::mpsc::Receiver<Error>,
     finished: oneshot::Receiver<()>,
 }
@@ -49,20 +44,26 @@ impl AppThread {
         runtime: Runtime,
         mut app: App,
         setup: Setup,
+        builder: EndpointBuilder,
     ) -> io::Result<Self> {
-        let (hand_over, parts) = oneshot::channel();
+        let (hand_over, endpoints) = oneshot::channel();
         let (fail, failures) = tokio::sync::mpsc::channel(1);
         let (finish, finished) = oneshot::channel();
         threads.spawn("app".into(), move |threads| {
             LocalSet::new().block_on(&runtime, async {
                 let stopping = app.lifecycle.reached(Phase::Stopping);
                 let serve = async {
-                    let outcome = guarded(setup(&mut app)).await;
+                    let outcome = guarded(async {
+                        setup(&mut app).await?;
+                        builder.build(mem::take(&mut app.registered))
+                    })
+                    .await;
                     if outcome.is_ok() {
                         readiness::start(&mut app).await;
-                        background::start(&mut app, &fail);
+                        let all = mem::take(&mut app.background);
+                        background::start(all, &app.tasks, &app.drain(), &fail);
                     }
-                    let _ = hand_over.send(outcome.map(|()| app.take_parts()));
+                    let _ = hand_over.send(outcome);
                     std::future::pending().await
                 };
                 tokio::select! {
@@ -76,14 +77,14 @@ impl AppThread {
             runtime.shutdown_background();
         })?;
         Ok(Self {
-            parts,
+            endpoints,
             failures,
             finished,
         })
     }
 
-    pub(super) async fn set_up(&mut self) -> Result<Parts> {
-        let outcome = (&mut self.parts).await?;
+    pub(super) async fn set_up(&mut self) -> Result<Vec<Endpoint>> {
+        let outcome = (&mut self.endpoints).await?;
         outcome.map_err(|error| Error::internal(format!("the set-up failed: {error}")))
     }
 

@@ -6,10 +6,11 @@ use futures_util::future::BoxFuture;
 use tokio::sync::mpsc::Sender;
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::App;
-use super::setup::Repeatable;
-use super::tasks::guarded;
+use super::tasks::{Tasks, guarded};
 use crate::error::{Error, Result};
+use crate::lifecycle::Drain;
+
+pub(super) type Repeatable = Box<dyn FnMut() -> BoxFuture<'static, Result<()>> + Send>;
 
 pub(super) enum Background {
     Every(Duration, Repeatable),
@@ -17,14 +18,19 @@ pub(super) enum Background {
 }
 
 /// Starts the tasks that the set-up registered. `fail` stops the service.
-pub(super) fn start(app: &mut App, fail: &Sender<Error>) {
-    for (task, work) in std::mem::take(&mut app.background) {
-        let (tasks, drain, fail) = (app.tasks(), app.drain(), fail.clone());
+pub(super) fn start(
+    all: Vec<(&'static str, Background)>,
+    tasks: &Tasks,
+    drain: &Drain,
+    fail: &Sender<Error>,
+) {
+    for (task, work) in all {
+        let (stats, drain, fail) = (tasks.stats.clone(), drain.clone(), fail.clone());
         let report = move |error: &Error| {
-            tasks.stats.task_failures.increment();
+            stats.task_failures.increment();
             tracing::error!(task, %error, "task failed");
         };
-        let tracker = &app.tasks.tracker;
+        let tracker = &tasks.tracker;
         match work {
             Background::Once(work) => tracker.spawn(async move {
                 if let Err(error) = guarded(work).await {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::launch::{Launch, survey};
-use super::service::Identity;
+use super::identity::Identity;
+use super::launch::{Launch, load};
 use super::signals::Signals;
 use super::{App, erase, run};
 use crate::config::{self, Environment, Problem};
@@ -34,9 +34,9 @@ where
     let outcome = block_on(async {
         let signals = Signals::install()?;
         let setup = erase(setup, own);
-        let requests = signals.requests();
+        let controls = signals.controls();
         tokio::select! {
-            outcome = run(launch, setup, Some(&telemetry), requests, drop) => outcome?,
+            outcome = run(launch, setup, Some(&telemetry), controls, drop) => outcome?,
             code = signals.listen() => return Ok(code),
         }
         Ok(ExitCode::SUCCESS)
@@ -47,7 +47,7 @@ where
 }
 
 pub(super) fn plan(identity: &Identity, environment: &Environment, json: bool) -> ExitCode {
-    let (loaded, _, plan) = survey::<IgnoredAny>(identity, environment);
+    let (loaded, _, plan) = load::<IgnoredAny>(identity, environment);
     match plan {
         Some(plan) if loaded.problems.is_empty() => print(match json {
             true => serde_json::to_string_pretty(&plan).expect("a plan serialises"),
@@ -58,7 +58,7 @@ pub(super) fn plan(identity: &Identity, environment: &Environment, json: bool) -
 }
 
 pub(super) fn config<S: DeserializeOwned>(identity: &Identity, env: &Environment) -> ExitCode {
-    let (mut loaded, _, plan) = survey::<S>(identity, env);
+    let (mut loaded, _, plan) = load::<S>(identity, env);
     if let Some(plan) = plan {
         plan.show_in(&mut loaded.settings);
     }
@@ -75,14 +75,14 @@ pub(super) fn tune<S: DeserializeOwned>(
     environment: &Environment,
     options: &crate::tune::Options,
 ) -> ExitCode {
-    let lineup = crate::tune::Lineup::new(options, environment, |environment| {
-        match survey::<S>(identity, environment) {
+    let candidates = crate::tune::Candidates::new(options, environment, |environment| {
+        match load::<S>(identity, environment) {
             (loaded, _, Some(plan)) if loaded.problems.is_empty() => Ok((loaded.settings, plan)),
             (loaded, ..) => Err(loaded.problems),
         }
     });
-    match lineup {
-        Ok(lineup) => crate::tune::run(options, &lineup).map_or_else(fail, print),
+    match candidates {
+        Ok(candidates) => crate::tune::run(options, &candidates).map_or_else(fail, print),
         Err(problems) => refuse(&problems),
     }
 }
@@ -122,7 +122,7 @@ pub(super) fn custom<S: DeserializeOwned, F: Future<Output = Result<()>>>(
     let outcome = block_on(async {
         // As process 1 of a container, it would otherwise ignore SIGTERM.
         let signals = Signals::install()?;
-        let stop = signals.requests().stop;
+        let stop = signals.controls().stop;
         tokio::select! {
             outcome = run(own) => outcome,
             () = stop.cancelled() => Err(Error::internal("interrupted by a signal")),

@@ -12,10 +12,10 @@ use crate::net::{CloseSignal, Connections};
 use crate::pool::Pool;
 
 /// How long a quiet connection is given to send one more request, and so hear that it should go.
-const LAST_CALL: Duration = Duration::from_secs(1);
+const RECONNECT_GRACE: Duration = Duration::from_secs(1);
 /// The longest wait for what takes a healthy thread no time, and a stalled one for ever.
-const MOMENT: Duration = Duration::from_millis(200);
-const LOOK_EVERY: Duration = Duration::from_millis(5);
+const LISTENER_CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 pub(super) async fn run(
     settings: &Settings,
@@ -38,7 +38,7 @@ pub(super) async fn run(
     let deadline = Instant::now() + settings.drain_timeout;
     lifecycle.advance(Phase::Draining);
     // Listeners close first, or a client that was told to reconnect would come back here.
-    let _ = timeout(MOMENT, engine.listeners_closed()).await;
+    let _ = timeout(LISTENER_CLOSE_TIMEOUT, engine.listeners_closed()).await;
     connections.signal_all(CloseSignal::Reconnect);
     tracing::info!(connections = connections.open(), "draining");
 
@@ -49,17 +49,17 @@ pub(super) async fn run(
     let finished = async {
         engine.listeners_closed().await;
         while left() != (0, 0, 0) {
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_INTERVAL).await;
         }
     };
-    let dismiss = async {
-        sleep(LAST_CALL.min(settings.drain_timeout / 2)).await;
+    let close_idle = async {
+        sleep(RECONNECT_GRACE.min(settings.drain_timeout / 2)).await;
         connections.signal_all(CloseSignal::Drain);
         tokio::time::sleep_until(deadline).await;
     };
     tokio::select! {
         () = finished => {}
-        () = dismiss => {}
+        () = close_idle => {}
     }
 
     let (cut_connections, cut_jobs, cut_tasks) = left();

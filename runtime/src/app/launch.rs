@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::Service;
-use super::service::Identity;
+use super::Identity;
 use crate::config::{self, Environment, Io, Loaded, Problem, Settings};
 use crate::net::{self, Certificates};
 use crate::plan::{self, Host, Plan};
@@ -25,7 +24,7 @@ pub(crate) struct Launch {
 }
 
 /// The settings and the plan, as far as they could be made, with every problem in either.
-pub(super) fn survey<S: DeserializeOwned>(
+pub(super) fn load<S: DeserializeOwned>(
     identity: &Identity,
     environment: &Environment,
 ) -> (Loaded<S>, Host, Option<Plan>) {
@@ -45,20 +44,13 @@ pub(super) fn survey<S: DeserializeOwned>(
 }
 
 impl Launch {
-    pub(crate) fn of<S: DeserializeOwned>(
-        service: &Service,
-        environment: &Environment,
-    ) -> Result<(Self, S), Vec<Problem>> {
-        Self::prepare(&service.identity, environment)
-    }
-
-    pub(super) fn prepare<S: DeserializeOwned>(
+    pub(crate) fn prepare<S: DeserializeOwned>(
         identity: &Identity,
         environment: &Environment,
     ) -> Result<(Self, S), Vec<Problem>> {
         let config_file = environment.get("BOSUN_CONFIG").map(str::trim);
         let config_text = config_file.and_then(|path| config::read_text(path).ok());
-        let (loaded, host, plan) = survey::<S>(identity, environment);
+        let (loaded, host, plan) = load::<S>(identity, environment);
         let (settings, mut problems) = (loaded.settings, loaded.problems);
         let tls = settings.tls.as_ref().map(Certificates::load).transpose();
         let tls = tls.map_err(|problem| problems.push(problem));

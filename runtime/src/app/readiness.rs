@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use super::App;
-use super::setup::Repeatable;
+use super::background::Repeatable;
 use super::tasks::guarded;
 use crate::error::Error;
 use crate::lifecycle::{Lifecycle, Phase};

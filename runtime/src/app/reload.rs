@@ -15,7 +15,7 @@ use crate::plan;
 use crate::telemetry::Telemetry;
 
 /// Files are read and compared, which sees an edit, a rename and Kubernetes' symlink swap alike.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A changed file must stay as it is for this long, and be open for writing nowhere.
 const SETTLE: Duration = Duration::from_millis(500);
 
@@ -46,7 +46,7 @@ impl<'a> Reloader<'a> {
         loop {
             let is_asked = tokio::select! {
                 () = asked.notified() => true,
-                () = sleep(LOOK_EVERY), if watches => false,
+                () = sleep(POLL_INTERVAL), if watches => false,
             };
             let (tls, path) = (launch.tls.clone(), launch.settings.config_file.clone());
             let (load, identity) = (launch.reload, launch.identity.clone());
@@ -92,9 +92,8 @@ impl<'a> Reloader<'a> {
             tracing::warn!(variables, "these changes need a restart");
         }
         let pools = self.pools.all().map(|pool| {
-            let stats = pool.stats();
-            let (threads, queue) = (stats.threads.get(), stats.capacity.get());
-            format!("{}: {threads} threads, queue of {queue}", stats.name)
+            let (threads, queue) = pool.size();
+            format!("{}: {threads} threads, queue of {queue}", pool.stats().name)
         });
         let (pools, log_filter) = (Vec::from_iter(pools).join("; "), &settings.log_filter);
         // Under the more talkative of the old and the new filter, this line would be seen.

@@ -4,22 +4,23 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::app_thread::{AppThread, Setup};
+use super::endpoints::EndpointBuilder;
 use super::reload::Reloader;
-use super::signals::Requests;
+use super::signals::Controls;
 use super::{App, Launch, Tasks, drain};
 use crate::admin::{self, Ports};
-use crate::engine::{Crew, Engine, Pools, Threads, single_threaded};
+use crate::engine::{Engine, EngineContext, Pools, Threads, single_threaded};
 use crate::error::Result;
 use crate::lifecycle::{Lifecycle, Phase};
-use crate::net::{Admission, Listener, NetContext};
-use crate::serve::Server;
+use crate::net::{Listener, NetContext};
 use crate::stats::Stats;
 use crate::telemetry::{Observed, Telemetry};
 
 /// A service that has begun to serve.
 #[derive(Debug)]
 pub(crate) struct Started {
-    pub(crate) listen: SocketAddr,
+    /// Each one's name and address, HTTP's first.
+    pub(crate) listeners: Vec<(String, SocketAddr)>,
     pub(crate) admin: SocketAddr,
     #[cfg(test)]
     pub(crate) stats: Arc<Stats>,
@@ -29,18 +30,28 @@ pub(crate) async fn run(
     launch: Launch,
     setup: Setup,
     telemetry: Option<&Telemetry>,
-    requests: Requests,
+    controls: Controls,
     on_ready: impl FnOnce(Started),
 ) -> Result<()> {
     let (settings, plan) = (&launch.settings, &launch.plan);
     announce(&launch);
     let lifecycle = Lifecycle::default();
     let pool_names = plan.pools.iter().map(|pool| pool.name.as_str());
-    let stats = Arc::new(Stats::new(plan.workers.threads(), pool_names));
+    let listener_names = plan.listeners.iter().map(|one| one.name.as_str());
+    let stats = Arc::new(Stats::new(
+        plan.workers.threads(),
+        pool_names,
+        listener_names,
+    ));
     let net = NetContext::new(settings, plan, &stats);
 
     // Before the set-up, so that a port in use is known at once and a slow start answers probes.
-    let (listeners, listen) = Listener::bind(settings, Engine::listeners_for(plan))?;
+    let (mut listeners, mut addresses) = (Vec::new(), Vec::new());
+    for listener in &settings.listeners {
+        let (sockets, address) = Listener::bind(listener, settings, Engine::listeners_for(plan))?;
+        listeners.push(sockets);
+        addresses.push((listener.name.clone(), address));
+    }
     let observed = Observed {
         name: launch.identity.name,
         stats: Arc::clone(&stats),
@@ -58,32 +69,38 @@ pub(crate) async fn run(
     let mut pools = Pools::start(&plan.pools, &stats, threads.clone(), handle)?;
     let tasks = Tasks::new(plan.max_requests, Arc::clone(&stats));
     let app = App::new(settings, pools.all(), &lifecycle, &tasks);
-    let mut app = AppThread::start(&threads, runtime, app, setup)?;
+    let builder = EndpointBuilder {
+        settings: settings.clone(),
+        plan: plan.clone(),
+        certificates: launch.tls.clone(),
+        net: Arc::clone(&net),
+        lifecycle: lifecycle.clone(),
+    };
+    let mut app = AppThread::start(&threads, runtime, app, setup, builder)?;
 
     let outcome = async {
-        let Some(parts) = requests.stop.run_until_cancelled(app.set_up()).await else {
+        let Some(endpoints) = controls.stop.run_until_cancelled(app.set_up()).await else {
             return Ok(());
         };
-        let (http, grpc, hooks) = parts?;
-        let server = Server::new(http, grpc, settings.clone(), plan, lifecycle.clone())?;
-        let admission = Admission::new(settings, hooks, launch.tls.clone(), Arc::clone(&net));
-        let crew = Crew {
+        let context = EngineContext {
             settings: settings.clone(),
             host: launch.host.clone(),
             plan: plan.clone(),
-            server: Arc::new(server),
-            admission: Arc::new(admission),
+            endpoints: endpoints?,
             net: Arc::clone(&net),
             lifecycle: lifecycle.clone(),
             stats: Arc::clone(&stats),
             threads: threads.clone(),
         };
         lifecycle.advance(Phase::Serving);
-        let engine = Engine::start(crew, listeners)?;
+        let engine = Engine::start(context, listeners)?;
         let debug_port = debug.map(tracing::field::display);
-        tracing::info!(%listen, %admin, debug = debug_port, "ready");
+        for (listener, address) in &addresses[1..] {
+            tracing::info!(listener, %address, "listening");
+        }
+        tracing::info!(listen = %addresses[0].1, %admin, debug = debug_port, "ready");
         on_ready(Started {
-            listen,
+            listeners: addresses,
             admin,
             #[cfg(test)]
             stats: Arc::clone(&stats),
@@ -91,9 +108,9 @@ pub(crate) async fn run(
 
         let reloader = Reloader::new(&launch, &mut pools, telemetry);
         let outcome = tokio::select! {
-            () = requests.stop.cancelled() => Ok(()),
+            () = controls.stop.cancelled() => Ok(()),
             error = app.failure() => Err(error),
-            never = reloader.run(&requests.reload) => match never {},
+            never = reloader.run(&controls.reload) => match never {},
         };
         drain::run(
             settings,

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use serde::de::DeserializeOwned;
 
 use super::cli::{self, Command};
-use super::{App, commands};
-use crate::config::{Declared, Environment, PoolSpec};
+use super::{App, Identity, commands};
+use crate::config::{Declared, Environment, ListenerSpec, PoolSpec, SettingsProvider};
 use crate::error::Result;
 
 /// Describes the calling crate as a [`Service`], with the name and version of its `Cargo.toml`.
@@ -23,15 +23,8 @@ macro_rules! service {
 /// Start with [`service!`](crate::service!) and end with [`run`](Self::run).
 #[must_use = "a service does nothing until `run` is called"]
 pub struct Service {
-    pub(super) identity: Identity,
+    pub(crate) identity: Identity,
     commands: Vec<Custom>,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Identity {
-    pub(super) name: &'static str,
-    pub(super) version: &'static str,
-    pub(super) declared: Declared,
 }
 
 struct Custom {
@@ -64,10 +57,33 @@ impl Service {
         self
     }
 
+    /// Declares a named listener, which the set-up then serves with [`App::listen`].
+    pub fn listener(mut self, listener: ListenerSpec) -> Self {
+        self.identity.declared.listeners.push(listener);
+        self
+    }
+
     /// Lets a conventional variable, such as `DATABASE_URL`, set a field of the typed settings.
     pub fn alias(mut self, field: &str, variable: &str) -> Self {
         let aliases = &mut self.identity.declared.aliases;
         aliases.push((field.to_owned(), variable.to_owned()));
+        self
+    }
+
+    /// Adds a [figment](https://docs.rs/figment) provider as a source of settings: a YAML file, say,
+    /// or this service's defaults for Bosun's own.
+    ///
+    /// Its keys are those of the settings file. It wins over earlier providers, and loses to that
+    /// file and to the environment. It is read again on each reload.
+    ///
+    /// ```
+    /// use figment::providers::Serialized;
+    ///
+    /// let service = bosun::service!().settings(Serialized::default("max_body", "32MiB"));
+    /// ```
+    pub fn settings(mut self, provider: impl figment::Provider + Send + Sync + 'static) -> Self {
+        let providers = &mut self.identity.declared.providers;
+        providers.push(SettingsProvider::new(provider));
         self
     }
 

@@ -7,6 +7,7 @@ use std::{fmt, mem};
 
 use axum::response::IntoResponse;
 use axum::{BoxError, Router};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::Request;
 use tonic::body::Body;
@@ -14,23 +15,22 @@ use tonic::server::NamedService;
 use tower::{Layer, Service};
 
 use super::Tasks;
-use super::background::Background;
+use super::background::{Background, Repeatable};
+use super::endpoints::Registered;
 use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::lifecycle::{Drain, Lifecycle};
-use crate::net::Hook;
 use crate::pool::Pool;
-use crate::serve::{GrpcRoutes, GrpcService};
-
-pub(super) type Repeatable = Box<dyn FnMut() -> BoxFuture<'static, Result<()>> + Send>;
+use crate::serve::GrpcService;
+use crate::tcp::Connection;
 
 /// A service under construction, as its set-up function sees it.
 ///
-/// The set-up runs on the `app` thread. Requests are served once it has returned `Ok`.
+/// The set-up runs on the `app` thread. Controls are served once it has returned `Ok`.
 pub struct App {
-    http: Router,
-    grpc: GrpcRoutes,
-    admission: Vec<Hook>,
+    pub(super) registered: Registered,
+    /// The declared listeners' names.
+    listeners: Vec<String>,
     pools: Vec<Pool>,
     max_body: usize,
     pub(super) lifecycle: Lifecycle,
@@ -45,7 +45,7 @@ impl App {
     /// Serves an axum router, with whatever layers it has. Routers from several calls are merged.
     #[track_caller]
     pub fn http(&mut self, router: Router) -> &mut Self {
-        self.http = mem::take(&mut self.http).merge(router);
+        self.registered.http = mem::take(&mut self.registered.http).merge(router);
         self
     }
 
@@ -60,7 +60,7 @@ impl App {
         S: Service<Request<Body>, Error = Infallible, Response: IntoResponse, Future: Send>,
         S: NamedService + Clone + Send + Sync + 'static,
     {
-        self.grpc.add(service);
+        self.registered.grpc.add(service);
         self
     }
 
@@ -73,15 +73,43 @@ impl App {
         L::Service: Clone + Send + Sync + 'static,
         <L::Service as Service<Request<Body>>>::Future: Send,
     {
-        self.grpc.layer(layer);
+        self.registered.grpc.layer(layer);
         self
     }
 
     /// Describes gRPC services to reflection clients such as `grpcurl`, with an encoded
     /// `FileDescriptorSet`.
     pub fn grpc_reflection(&mut self, descriptors: &'static [u8]) -> &mut Self {
-        self.grpc.describe(descriptors);
+        self.registered.grpc.describe(descriptors);
         self
+    }
+
+    /// Runs `handler` for each connection to a listener that was declared with
+    /// [`Service::listener`](crate::Service::listener). See [`tcp`](crate::tcp).
+    ///
+    /// It runs on a reactor, so it must not block. An error or a panic closes its connection alone.
+    pub fn listen<F>(
+        &mut self,
+        name: &str,
+        handler: impl Fn(Connection) -> F + Send + Sync + 'static,
+    ) -> Result<&mut Self>
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let handlers = &mut self.registered.handlers;
+        if !self.listeners.iter().any(|declared| declared == name) {
+            return Err(Error::internal(format!(
+                "there is no listener called {name:?}; declare it with \
+                 `bosun::service!().listener(ListenerSpec::new({name:?}, PORT))`"
+            )));
+        }
+        if handlers.iter().any(|(served, _)| served == name) {
+            let advice = format!("the listener {name:?} has a handler already; give it one");
+            return Err(Error::internal(advice));
+        }
+        let handler = move |connection| handler(connection).boxed();
+        handlers.push((name.to_owned(), Box::new(handler)));
+        Ok(self)
     }
 
     /// `BOSUN_MAX_BODY` in bytes, to give to a tonic service's `max_decoding_message_size`.
@@ -97,7 +125,8 @@ impl App {
     where
         F: Future<Output = bool> + Send + 'static,
     {
-        self.admission
+        self.registered
+            .admission
             .push(Box::new(move |peer| Box::pin(hook(peer))));
         self
     }
@@ -214,9 +243,8 @@ impl App {
         tasks: &Tasks,
     ) -> Self {
         Self {
-            http: Router::new(),
-            grpc: GrpcRoutes::default(),
-            admission: Vec::new(),
+            registered: Registered::default(),
+            listeners: Vec::from_iter(settings.listeners[1..].iter().map(|l| l.name.clone())),
             pools: pools.cloned().collect(),
             max_body: settings.max_body,
             lifecycle: lifecycle.clone(),
@@ -225,14 +253,6 @@ impl App {
             background: Vec::new(),
             hooks: Vec::new(),
         }
-    }
-
-    pub(super) fn take_parts(&mut self) -> (Router, GrpcRoutes, Vec<Hook>) {
-        (
-            mem::take(&mut self.http),
-            mem::take(&mut self.grpc),
-            mem::take(&mut self.admission),
-        )
     }
 }
 

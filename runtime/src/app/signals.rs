@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 /// What can be asked of a running service from outside.
 #[derive(Clone, Default)]
-pub(crate) struct Requests {
+pub(crate) struct Controls {
     pub(crate) stop: CancellationToken,
     pub(super) reload: Arc<Notify>,
 }
@@ -19,7 +19,7 @@ pub(super) struct Signals {
     terminate: Signal,
     interrupt: Signal,
     hangup: Signal,
-    requests: Requests,
+    controls: Controls,
 }
 
 impl Signals {
@@ -28,12 +28,12 @@ impl Signals {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,
             hangup: signal(SignalKind::hangup())?,
-            requests: Requests::default(),
+            controls: Controls::default(),
         })
     }
 
-    pub(super) fn requests(&self) -> Requests {
-        self.requests.clone()
+    pub(super) fn controls(&self) -> Controls {
+        self.controls.clone()
     }
 
     /// Passes signals on. At a second SIGTERM or Ctrl-C, returns the code that a shell would give.
@@ -43,15 +43,15 @@ impl Signals {
                 _ = self.terminate.recv() => libc::SIGTERM,
                 _ = self.interrupt.recv() => libc::SIGINT,
                 _ = self.hangup.recv() => {
-                    self.requests.reload.notify_one();
+                    self.controls.reload.notify_one();
                     continue;
                 }
             };
-            if self.requests.stop.is_cancelled() {
+            if self.controls.stop.is_cancelled() {
                 tracing::warn!("second signal; exiting at once");
                 return ExitCode::from(128 + number as u8);
             }
-            self.requests.stop.cancel();
+            self.controls.stop.cancel();
         }
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use crate::context::{self, Carried};
+use crate::context::{self, RequestScope};
 use crate::error::{Error, Result};
 use crate::stats::Stats;
 
@@ -60,7 +60,8 @@ impl Tasks {
         if self.running() >= self.limit {
             let _ = reply.send(unread.holding(Err(Error::overloaded())));
         } else {
-            let request = context::with_current(|request| Carried::new(request.detached().into()));
+            let request =
+                context::with_current(|request| RequestScope::new(request.detached().into()));
             let task = async move { drop(reply.send(unread.holding(guarded(work).await))) };
             let task = context::scope(request.unwrap_or_default(), task.in_current_span());
             self.tracker.spawn(task);

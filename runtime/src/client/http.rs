@@ -15,8 +15,8 @@ use rustls::ClientConfig;
 
 use super::attempts::{Policy, SafeToRetry, Verdict};
 use super::call::{self, Call, Meters};
+use super::limits::{CONNECT_TIMEOUT, CONNECTION_WINDOW, STREAM_WINDOW};
 use super::target::Target;
-use super::upstream::{CONNECT_TIMEOUT, CONNECTION_WINDOW, STREAM_WINDOW};
 
 const MAX_IDLE_CONNECTIONS: usize = 256;
 const MAX_REDIRECTS: usize = 10;

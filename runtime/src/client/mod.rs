@@ -23,6 +23,7 @@ mod call;
 mod failure;
 mod grpc;
 mod http;
+mod limits;
 mod target;
 #[cfg(test)]
 mod tests;

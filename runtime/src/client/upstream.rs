@@ -13,15 +13,6 @@ use super::http::Http;
 use super::target::Target;
 use crate::error::{Error, Result};
 
-/// How long opening a connection may take, with its TLS handshake.
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// What an upstream may send ahead of one HTTP/2 response's reader.
-pub(super) const STREAM_WINDOW: u32 = 512 * 1024;
-/// The largest there is, so that paused readers never starve the others. The h2 crate also closes a
-/// connection whose small unread frames come to half of it, at 256 bytes each.
-pub(super) const CONNECTION_WINDOW: u32 = i32::MAX as u32;
-
 /// Builds a client with options. [`grpc`](super::grpc()) and [`http`](super::http()) take none.
 ///
 /// ```

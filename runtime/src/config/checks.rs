@@ -52,10 +52,19 @@ pub(super) fn contradictions(settings: &Settings) -> Vec<Problem> {
         clash(["BOSUN_STALL_FATAL", "BOSUN_STALL_WARN"], advice);
     }
 
-    let mut listeners = vec![
-        ("BOSUN_LISTEN", settings.listen),
-        ("BOSUN_ADMIN_LISTEN", settings.admin_listen),
-    ];
+    for listener in &settings.listeners {
+        if listener.tls && !settings.is_set("BOSUN_TLS_CERT") {
+            let advice = "needs BOSUN_TLS_CERT; set that, or turn this off";
+            clash(
+                [&format!("{}_TLS", listener.variable), "BOSUN_TLS_CERT"],
+                advice.into(),
+            );
+        }
+    }
+
+    let traffic = settings.listeners.iter();
+    let mut listeners = Vec::from_iter(traffic.map(|one| (one.variable.as_str(), one.address)));
+    listeners.push(("BOSUN_ADMIN_LISTEN", settings.admin_listen));
     if !settings.debug_listen_is_default {
         listeners.extend(
             settings

@@ -1,14 +1,18 @@
-//! Settings: defaults, then the file that `BOSUN_CONFIG` names, then the environment.
+//! Settings: defaults, then the service's providers, then the file that `BOSUN_CONFIG` names, then
+//! the environment.
 //!
-//! Invariants: a value stays text until its type is known; one load finds every problem; and
+//! Invariants: a value stays text until its type is known; one load finds every bad value; and
 //! no problem or report holds a secret.
 
 mod checks;
+mod declared;
 mod environment;
 mod keywords;
+mod listener_spec;
 mod parse;
 mod pool_spec;
 mod problem;
+mod provider;
 mod reader;
 mod report;
 mod secret;
@@ -22,24 +26,19 @@ mod typed;
 
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::declared::Declared;
 pub(crate) use self::environment::Environment;
 pub(crate) use self::keywords::{Io, LogFormat, Model, Pin};
+pub use self::listener_spec::ListenerSpec;
 pub(crate) use self::pool_spec::PoolKind;
 pub use self::pool_spec::PoolSpec;
 pub(crate) use self::problem::Problem;
+pub(crate) use self::provider::SettingsProvider;
 pub(crate) use self::report::variables_help;
 pub use self::secret::Secret;
-pub(crate) use self::settings::{Millicores, Settings, Tls};
+pub(crate) use self::settings::{ListenerSettings, Millicores, Settings, Tls};
 pub(crate) use self::sources::read_text;
 use self::typed::Scope;
-
-/// What the service's code declares.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Declared {
-    pub(crate) pools: Vec<PoolSpec>,
-    /// A field of the typed settings, and a conventional variable that also sets it.
-    pub(crate) aliases: Vec<(String, String)>,
-}
 
 /// The outcome of [`load`]. It is fit to run on only if `problems` is empty.
 pub(crate) struct Loaded<S> {
@@ -68,13 +67,14 @@ pub(crate) fn load_part<S: DeserializeOwned>(env: &Environment, declared: &Decla
 }
 
 fn load_in<S: DeserializeOwned>(scope: Scope, env: &Environment, declared: &Declared) -> Loaded<S> {
-    let sources = sources::gather(env, &declared.aliases);
+    let sources = sources::gather(env, declared);
     let mut problems = sources.problems;
 
     let mut reader = reader::Reader::new(sources.bosun);
-    let mut settings = table::read(&mut reader, env, &declared.pools);
+    let mut settings = table::read(&mut reader, env, &declared.pools, &declared.listeners);
     settings.rows = reader.finish(&mut problems);
     problems.extend(checks::contradictions(&settings));
+    problems.extend(listener_spec::problems(&declared.listeners));
     problems.extend(pool_spec::problems(&declared.pools));
 
     let typed = typed::read(sources.app, &declared.aliases, scope);

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use super::parse::Parsed;
 use super::problem::{Problem, closest};
 use super::secret;
-use super::tree::{Content, Given, Origin, Row, Table, fingerprint};
+use super::tree::{Node, Origin, Row, Shape, Table, fingerprint};
 
 pub(super) struct Reader {
     unread: Table,
@@ -46,7 +46,7 @@ impl Reader {
         meaning: &'static str,
         parse: impl Fn(&str) -> Parsed<T>,
     ) -> Option<T> {
-        let is_auto = |given: &Given| {
+        let is_auto = |given: &Node| {
             given
                 .text()
                 .is_ok_and(|text| text.eq_ignore_ascii_case("auto"))
@@ -123,15 +123,15 @@ fn key(variable: &str) -> String {
     variable.trim_start_matches("BOSUN_").to_lowercase()
 }
 
-fn unknown(name: &str, given: &Given, known: &[String], problems: &mut Vec<Problem>) {
-    if let Content::Table(table) = &given.content {
+fn unknown(name: &str, given: &Node, known: &[String], problems: &mut Vec<Problem>) {
+    if let Shape::Table(table) = &given.shape {
         // `cert` under `[tls]` is a fair guess at `tls_cert`.
         for (inner, given) in table {
             unknown(&format!("{name}_{inner}"), given, known, problems);
         }
         return;
     }
-    let in_file = matches!(given.origin, Origin::File { .. });
+    let in_file = given.origin.is_document();
     let suggestion = match name {
         // What other servers call these.
         "threads" | "workers" => Some("worker_threads"),
@@ -140,9 +140,14 @@ fn unknown(name: &str, given: &Given, known: &[String], problems: &mut Vec<Probl
         _ => closest(name, known.iter().map(String::as_str)),
     };
     let names_a_pool = |key: &str| key.starts_with("pool_");
+    let names_a_listener = |key: &str| key.starts_with("listen_");
     let advice = match suggestion {
         _ if names_a_pool(name) && !suggestion.is_some_and(names_a_pool) => {
             "the service declares no such pool; declare it with `.pool(..)`, or remove this".into()
+        }
+        _ if names_a_listener(name) && !suggestion.is_some_and(names_a_listener) => {
+            "the service declares no such listener; declare it with `.listener(..)`, or remove this"
+                .into()
         }
         Some(key) if in_file => format!("is not a setting; did you mean {key}, above any [table]?"),
         Some(key) => format!(

@@ -1,6 +1,7 @@
 //! Lays settings out as text, for `config` and `--help`.
 
 use super::environment::Environment;
+use super::listener_spec::ListenerSpec;
 use super::pool_spec::PoolSpec;
 use super::problem::one_line;
 use super::reader::Reader;
@@ -37,6 +38,7 @@ pub(super) fn variables() -> impl Iterator<Item = (String, &'static str, &'stati
         &mut reader,
         &Environment::default(),
         &[PoolSpec::cpu("<name>")],
+        &[ListenerSpec::new("<name>", 0)],
     );
     let rows = reader.finish(&mut Vec::new());
     rows.into_iter().filter_map(|row| {

@@ -32,7 +32,8 @@ pub(crate) struct Settings {
     pub(crate) max_connections: Option<usize>,
     pub(crate) max_requests: Option<usize>,
 
-    pub(crate) listen: SocketAddr,
+    /// HTTP's first, and then the named ones.
+    pub(crate) listeners: Vec<ListenerSettings>,
     pub(crate) admin_listen: SocketAddr,
     pub(crate) debug_listen: Option<SocketAddr>,
     pub(crate) debug_listen_is_default: bool,
@@ -59,6 +60,7 @@ pub(crate) struct Settings {
     pub(crate) tls: Option<Tls>,
     pub(crate) allow: Vec<IpNet>,
     pub(crate) deny: Vec<IpNet>,
+    pub(crate) proxy_protocol: Vec<IpNet>,
 
     pub(crate) log_format: LogFormat,
     /// Known to parse as an `EnvFilter`.
@@ -67,6 +69,16 @@ pub(crate) struct Settings {
 
     /// Every setting as it was given, the service's own too.
     pub(super) rows: Vec<Row>,
+}
+
+/// A port for the service's own traffic.
+#[derive(Clone, Debug)]
+pub(crate) struct ListenerSettings {
+    pub(crate) name: String,
+    pub(crate) variable: String,
+    pub(crate) address: SocketAddr,
+    pub(crate) tls: bool,
+    pub(crate) idle_timeout: Duration,
 }
 
 #[derive(Clone, Debug)]

@@ -1,4 +1,5 @@
-//! Layers the environment over the file, with figment, and keeps each value's origin.
+//! Layers the service's providers, the file and the environment, with figment, and keeps each
+//! value's origin.
 //!
 //! figment's own `Env` provider guesses types, so that `007` becomes 7. Here every variable is
 //! a provider of its own that yields text, and whose name is the variable's.
@@ -11,10 +12,12 @@ use figment::providers::{Format, Toml};
 use figment::value::{Dict, Map, Value};
 use figment::{Figment, Metadata, Profile, Provider};
 
+use super::declared::Declared;
 use super::environment::Environment;
 use super::parse::same_word;
 use super::problem::Problem;
-use super::tree::{Content, Given, Origin, Scalar, Table};
+use super::provider::SettingsProvider;
+use super::tree::{Node, Origin, Scalar, Shape, Table};
 
 const MAX_FILE: u64 = 1 << 20;
 const MAX_NESTING: usize = 16;
@@ -27,34 +30,36 @@ pub(super) struct Sources {
     pub(super) file_failed: bool,
 }
 
-pub(super) fn gather(env: &Environment, aliases: &[(String, String)]) -> Sources {
-    let mut problems = Vec::new();
-    let path = env.non_empty("BOSUN_CONFIG");
-    let mut file = path
-        .map_or(Ok(Dict::new()), read_toml)
-        .unwrap_or_else(|advice| {
-            problems.push(Problem::new(
-                "BOSUN_CONFIG",
-                path.unwrap_or_default(),
-                advice,
-            ));
-            Dict::new()
-        });
-    let file_failed = !problems.is_empty();
-    let path = path.unwrap_or_default();
+pub(super) fn gather(env: &Environment, declared: &Declared) -> Sources {
+    let mut documents = Vec::from_iter(declared.providers.iter().map(SettingsProvider::read));
+    documents.extend(env.non_empty("BOSUN_CONFIG").map(|path| {
+        let values =
+            read_toml(path).map_err(|advice| Problem::new("BOSUN_CONFIG", path, advice))?;
+        let (key, path) = (String::new(), path.to_owned());
+        Ok((Origin::File { key, path }, values))
+    }));
+    let file_failed = documents.iter().any(Result::is_err);
 
-    let app_file = file
-        .remove("app")
-        .map_or(Some(Dict::new()), Value::into_dict)
-        .unwrap_or_else(|| {
-            problems.push(Problem::about(
-                &format!("{path}: app"),
+    let (mut bosun, mut app, mut problems) = (Layers::new(""), Layers::new("app."), Vec::new());
+    for document in documents {
+        let (origin, mut values) = match document {
+            Ok(document) => document,
+            Err(problem) => {
+                problems.push(problem);
+                continue;
+            }
+        };
+        match values.remove("app") {
+            None | Some(Value::Empty(..)) => {}
+            Some(Value::Dict(_, own)) => app.add(origin.clone(), own),
+            Some(_) => problems.push(Problem::about(
+                &origin.at("app").label(""),
                 "is not a table; write `[app]` on a line above the service's own settings",
-            ));
-            Dict::new()
-        });
+            )),
+        }
+        bosun.add(origin, values);
+    }
 
-    let mut bosun = Layers::new(path, "", file);
     if let Some(filter) = env.non_empty("RUST_LOG") {
         bosun.set(Origin::Alias("RUST_LOG".into()), &["log_filter"], filter);
     }
@@ -69,8 +74,7 @@ pub(super) fn gather(env: &Environment, aliases: &[(String, String)]) -> Sources
         );
     }
 
-    let mut app = Layers::new(path, "app.", app_file);
-    for (field, alias) in aliases {
+    for (field, alias) in &declared.aliases {
         for suffix in ["", "_FILE"] {
             let name = format!("{alias}{suffix}");
             if let Some(value) = env.get(&name).filter(|value| !value.is_empty()) {
@@ -144,34 +148,24 @@ impl Provider for Layer {
     }
 }
 
-/// Sources in rising order of precedence, starting with the file.
+/// Sources in rising order of precedence.
 struct Layers {
     figment: Figment,
     origins: Vec<Origin>,
-    file: Dict,
+    /// What a document's keys begin with.
+    prefix: &'static str,
 }
 
 impl Layers {
-    fn new(path: &str, key_prefix: &str, file: Dict) -> Self {
+    fn new(prefix: &'static str) -> Self {
         Self {
-            figment: Figment::from(Layer {
-                index: 0,
-                values: file.clone(),
-            }),
-            origins: vec![Origin::File {
-                key: key_prefix.into(),
-                path: path.into(),
-            }],
-            file,
+            figment: Figment::new(),
+            origins: Vec::new(),
+            prefix,
         }
     }
 
-    fn set(&mut self, origin: Origin, keys: &[&str], text: &str) {
-        // A Secret made with `echo` ends in a newline that nobody means.
-        let text = text.trim_end_matches(['\r', '\n']);
-        let values = nest(keys, text, Some(&self.file))
-            .into_dict()
-            .unwrap_or_default();
+    fn add(&mut self, origin: Origin, values: Dict) {
         let layer = Layer {
             index: self.origins.len(),
             values,
@@ -180,56 +174,62 @@ impl Layers {
         self.origins.push(origin);
     }
 
+    fn set(&mut self, origin: Origin, keys: &[&str], text: &str) {
+        // A Secret made with `echo` ends in a newline that nobody means.
+        let text = text.trim_end_matches(['\r', '\n']);
+        let values = nest(keys, text, Some(&self.root())).into_dict();
+        self.add(origin, values.unwrap_or_default());
+    }
+
+    fn root(&self) -> Dict {
+        let root = self.figment.find_value("").ok();
+        root.and_then(Value::into_dict).unwrap_or_default()
+    }
+
     fn merged(&self) -> Table {
-        let root = self.figment.find_value("").ok().and_then(Value::into_dict);
-        self.table(root.unwrap_or_default(), "")
+        self.table(self.root(), self.prefix)
     }
 
+    /// A null is the same as no value.
     fn table(&self, dict: Dict, prefix: &str) -> Table {
-        dict.into_iter()
-            .map(|(key, value)| {
-                let given = self.given(value, &format!("{prefix}{key}"));
-                (key, given)
-            })
-            .collect()
+        let given = dict
+            .into_iter()
+            .filter(|(_, value)| value.to_empty().is_none());
+        let node = |(key, value): (String, _)| {
+            let node = self.node(value, &format!("{prefix}{key}"));
+            (key, node)
+        };
+        given.map(node).collect()
     }
 
-    fn given(&self, value: Value, key: &str) -> Given {
-        let layer = self
-            .figment
-            .get_metadata(value.tag())
-            .and_then(|layer| layer.name.parse().ok());
-        let mut origin = self.origins[layer.unwrap_or(0)].clone();
-        if let Origin::File { key: prefix, .. } = &mut origin {
-            prefix.push_str(key);
-        }
+    fn node(&self, value: Value, key: &str) -> Node {
+        let layer = self.figment.get_metadata(value.tag());
+        let layer = layer.and_then(|layer| layer.name.parse().ok());
+        let origin = self.origins[layer.unwrap_or(0)].at(key);
         // The TOML crate hands over a date as a table with this one key.
-        let value = value
-            .find_ref("$__toml_private_datetime")
-            .cloned()
-            .unwrap_or(value);
-        let content = match value {
-            Value::Dict(_, dict) => Content::Table(self.table(dict, &format!("{key}."))),
-            Value::Array(_, items) => Content::List(
-                items
-                    .into_iter()
-                    .map(|item| self.given(item, key))
-                    .collect(),
-            ),
-            Value::Bool(_, switch) => Content::Scalar(Scalar::Bool(switch)),
-            Value::Num(_, figment::value::Num::I64(number)) => {
-                Content::Scalar(Scalar::Integer(number))
+        let date = value.find_ref("$__toml_private_datetime").cloned();
+        let shape = match date.unwrap_or(value) {
+            Value::Dict(_, dict) => Shape::Table(self.table(dict, &format!("{key}."))),
+            Value::Array(_, items) => {
+                Shape::List(items.into_iter().map(|item| self.node(item, key)).collect())
             }
-            Value::Num(_, figment::value::Num::F64(number)) => {
-                Content::Scalar(Scalar::Float(number))
+            Value::Bool(_, switch) => Shape::Scalar(Scalar::Bool(switch)),
+            Value::Num(_, number) => {
+                let whole = number
+                    .to_i128()
+                    .or_else(|| number.to_u128()?.try_into().ok());
+                let fraction = || Scalar::Float(number.to_f64().unwrap_or(f64::INFINITY));
+                Shape::Scalar(whole.map_or_else(fraction, Scalar::Integer))
             }
-            text => Content::Scalar(Scalar::Text(text.into_string().unwrap_or_default())),
+            Value::Char(_, letter) => Shape::Scalar(Scalar::Text(letter.into())),
+            Value::String(_, text) => Shape::Scalar(Scalar::Text(text)),
+            Value::Empty(..) => Shape::Scalar(Scalar::Text(String::new())),
         };
-        Given { origin, content }
+        Node::new(origin, shape)
     }
 }
 
-/// Puts `text` under `keys`, spelt as the file spells them so that it overrides the file.
+/// Puts `text` under `keys`, spelt as the earlier sources spell them so that it overrides them.
 fn nest(keys: &[&str], text: &str, file: Option<&Dict>) -> Value {
     let Some((key, rest)) = keys.split_first() else {
         return text.into();

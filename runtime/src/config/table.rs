@@ -8,18 +8,20 @@ use std::path::PathBuf;
 
 use super::environment::Environment;
 use super::keywords::{Io, LogFormat, Model, Pin};
+use super::listener_spec::{self, ListenerSpec};
 use super::parse::{self, count, duration_in, or_off, size_in};
 use super::pool_spec::{PoolSpec, QUEUE, THREADS};
 use super::problem::Problem;
 use super::reader::Reader;
-use super::settings::{Millicores, Settings, Tls};
+use super::settings::{ListenerSettings, Millicores, Settings, Tls};
 use super::tree::{Origin, fingerprint};
 
 // One setting to a paragraph reads as a table; one argument to a line does not.
 #[rustfmt::skip]
-pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec]) -> Settings {
+pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec], named: &[ListenerSpec]) -> Settings {
     let timeout = || duration_in("1ms", "7d");
-    Settings {
+    let http;
+    let mut settings = Settings {
         config_file: r.optional("BOSUN_CONFIG", "none",
             "A TOML file of settings. The environment wins over it.",
             |path| Ok(PathBuf::from(path))),
@@ -64,7 +66,8 @@ pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec]) -> Set
             count(0..=19)) as i32,
         pools: pools.iter().map(|declared| pool(r, declared)).collect(),
 
-        listen: listen(r, env),
+        // Read here to keep its place in the table, and completed below.
+        listeners: { http = listen(r, env); Vec::new() },
         admin_listen: r.value("BOSUN_ADMIN_LISTEN", "127.0.0.1:9090",
             "Serves `/livez`, `/readyz` and `/metrics`. The image opens it to every interface.",
             parse::address_or_port(9090)),
@@ -143,7 +146,12 @@ pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec]) -> Set
             "The networks that may connect, as a list of CIDR blocks or addresses.",
             parse::networks).unwrap_or_default(),
         deny: r.optional("BOSUN_DENY", "none",
-            "The networks that may not. It wins over `BOSUN_ALLOW`. Both look at the TCP peer.",
+            "The networks that may not. It wins over `BOSUN_ALLOW`. Both look at the TCP peer, or \
+             at the client in a PROXY header.",
+            parse::networks).unwrap_or_default(),
+        proxy_protocol: r.optional("BOSUN_PROXY_PROTOCOL", "none",
+            "The networks of TCP load balancers, whose connections must begin with a PROXY header \
+             of version 1 or 2. No other peer's header is believed.",
             parse::networks).unwrap_or_default(),
 
         log_format: r.value("BOSUN_LOG_FORMAT", "auto",
@@ -157,6 +165,36 @@ pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec]) -> Set
             parse::switch),
 
         rows: Vec::new(),
+    };
+    settings.listeners.push(ListenerSettings {
+        name: listener_spec::HTTP.into(),
+        variable: "BOSUN_LISTEN".into(),
+        address: http,
+        tls: settings.tls.is_some(),
+        idle_timeout: settings.idle_timeout,
+    });
+    for declared in named {
+        settings.listeners.push(listener(r, declared, &settings.listeners[0]));
+    }
+    settings
+}
+
+#[rustfmt::skip]
+fn listener(r: &mut Reader, declared: &ListenerSpec, http: &ListenerSettings) -> ListenerSettings {
+    let variable = declared.variable();
+    let port = if http.address.port() == 0 { 0 } else { declared.port };
+    let address = r.optional(&variable, "the declared port, at `BOSUN_LISTEN`'s IP address",
+        "Serves a named listener. If `BOSUN_LISTEN` has port 0, any free port is the default.",
+        parse::address_or_port(declared.port)).unwrap_or((http.address.ip(), port).into());
+    r.last_row().value = address.to_string();
+    let tls = r.optional(&format!("{variable}_TLS"), "on with `BOSUN_TLS_CERT`",
+        "Whether that listener uses TLS.",
+        parse::switch).unwrap_or(http.tls);
+    r.last_row().value = if tls { "on" } else { "off" }.into();
+    ListenerSettings {
+        name: declared.name.clone(),
+        idle_timeout: declared.idle_timeout.unwrap_or(http.idle_timeout),
+        variable, address, tls,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Values as they were given, each with where it came from, before any has a type.
+//! The tree of values as they were given, each with where it came from.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -12,6 +12,11 @@ pub(super) enum Origin {
     Default,
     /// A default that depends on the host.
     Plan,
+    /// One of the service's own figment providers.
+    Provider {
+        key: String,
+        name: String,
+    },
     File {
         key: String,
         path: String,
@@ -26,11 +31,27 @@ impl Origin {
         !matches!(self, Self::Default | Self::Plan)
     }
 
+    /// Whether it has keys and tables, as opposed to variables.
+    pub(super) fn is_document(&self) -> bool {
+        matches!(self, Self::Provider { .. } | Self::File { .. })
+    }
+
+    /// The same source, at one of its keys.
+    pub(super) fn at(&self, place: &str) -> Self {
+        let mut origin = self.clone();
+        if let Self::Provider { key, .. } | Self::File { key, .. } = &mut origin {
+            place.clone_into(key);
+        }
+        origin
+    }
+
     /// What to call the setting `variable` in a message: whatever the user typed.
     pub(super) fn label(&self, variable: &str) -> String {
         match self {
             Self::Default | Self::Plan => variable.to_owned(),
-            Self::File { key, path } => format!("{path}: {key}"),
+            Self::File { key, path: name } | Self::Provider { key, name } => {
+                format!("{name}: {key}")
+            }
             Self::Alias(name) | Self::Variable(name) => name.clone(),
         }
     }
@@ -41,6 +62,7 @@ impl Display for Origin {
         match self {
             Self::Default => f.write_str("default"),
             Self::Plan => f.write_str("default, from the plan"),
+            Self::Provider { name, .. } => f.write_str(name),
             Self::File { path, .. } => write!(f, "file {path}"),
             Self::Alias(name) => write!(f, "environment, as {name}"),
             Self::Variable(_) => f.write_str("environment"),
@@ -48,27 +70,55 @@ impl Display for Origin {
     }
 }
 
-/// A value and its origin. It has no `Debug`, because it may be a secret.
-#[derive(Clone)]
-pub(super) struct Given {
+/// A value, its origin, and the marks that deserializing leaves on it. It has no `Debug`, because
+/// it may be a secret.
+pub(super) struct Node {
     pub(super) origin: Origin,
-    pub(super) content: Content,
+    pub(super) shape: Shape,
+    pub(super) privacy: Privacy,
+    pub(super) fault: Option<Fault>,
+    /// The path that the value was read from, if it came by way of `_FILE`.
+    pub(super) mounted: Option<String>,
+    /// It is bad or holds something bad, so deserializing goes on without it.
+    pub(super) is_left_out: bool,
 }
 
-#[derive(Clone)]
-pub(super) enum Content {
+pub(super) enum Shape {
+    Absent,
     Scalar(Scalar),
-    List(Vec<Given>),
+    List(Vec<Node>),
     Table(Table),
+    /// A table that has been matched to a struct's fields.
+    Struct {
+        fields: &'static [&'static str],
+        known: Table,
+        unknown: Table,
+    },
 }
 
-pub(super) type Table = BTreeMap<String, Given>;
+/// A value is printed only once its type has shown that it is no secret.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Privacy {
+    Unknown,
+    Plain,
+    Secret,
+}
 
-/// Only the file has anything but text.
+pub(super) enum Fault {
+    Missing,
+    /// In Bosun's words.
+    Invalid(String),
+    /// In the words of the setting's own type.
+    Custom(String),
+}
+
+pub(super) type Table = BTreeMap<String, Node>;
+
+/// A variable is always text.
 #[derive(Clone)]
 pub(super) enum Scalar {
     Text(String),
-    Integer(i64),
+    Integer(i128),
     Float(f64),
     Bool(bool),
 }
@@ -84,17 +134,43 @@ impl Display for Scalar {
     }
 }
 
-impl Given {
+impl Node {
+    pub(super) fn new(origin: Origin, shape: Shape) -> Self {
+        Self {
+            origin,
+            shape,
+            privacy: Privacy::Unknown,
+            fault: None,
+            mounted: None,
+            is_left_out: false,
+        }
+    }
+
+    pub(super) fn from_text(origin: Origin, text: impl Into<String>) -> Self {
+        Self::new(origin, Shape::Scalar(Scalar::Text(text.into())))
+    }
+
     /// The value as it would be written in a variable.
     pub(super) fn text(&self) -> Parsed<String> {
-        match &self.content {
-            Content::Scalar(scalar) => Ok(scalar.to_string().trim().to_owned()),
-            Content::List(items) => Ok(items
+        match &self.shape {
+            Shape::Absent => Ok(String::new()),
+            Shape::Scalar(scalar) => Ok(scalar.to_string().trim().to_owned()),
+            Shape::List(items) => Ok(items
                 .iter()
                 .map(Self::text)
                 .collect::<Parsed<Vec<_>>>()?
                 .join(",")),
-            Content::Table(_) => Err("is a table; write it as `key = value`".into()),
+            Shape::Table(_) | Shape::Struct { .. } => {
+                Err("is a table; write it as `key = value`".into())
+            }
+        }
+    }
+
+    pub(super) fn children(&self) -> Vec<&Self> {
+        match &self.shape {
+            Shape::Absent | Shape::Scalar(_) => Vec::new(),
+            Shape::List(items) => items.iter().collect(),
+            Shape::Table(known) | Shape::Struct { known, .. } => known.values().collect(),
         }
     }
 }

@@ -59,9 +59,9 @@ impl Activity {
 
 /// A request's context, held by whatever will do more work for it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Carried(Option<Arc<RequestContext>>);
+pub(crate) struct RequestScope(Option<Arc<RequestContext>>);
 
-impl Carried {
+impl RequestScope {
     #[inline]
     pub(crate) fn new(request: Arc<RequestContext>) -> Self {
         Self(Some(request))
@@ -75,7 +75,7 @@ impl Carried {
     /// Makes this the thread's current request while `work` runs.
     #[inline]
     pub(crate) fn enter<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        struct Restore<'a>(&'a mut Carried, &'a Activity);
+        struct Restore<'a>(&'a mut RequestScope, &'a Activity);
 
         impl Drop for Restore<'_> {
             #[inline]
@@ -100,9 +100,9 @@ impl Carried {
 }
 
 /// The current request, to carry to another thread or task.
-pub(crate) fn current() -> Carried {
+pub(crate) fn current() -> RequestScope {
     // Destructors of other thread-locals may log after this one is gone.
-    Carried(
+    RequestScope(
         ACTIVITY
             .try_with(|activity| activity.request())
             .unwrap_or(None),
@@ -114,7 +114,7 @@ pub(crate) fn with_current<T>(read: impl FnOnce(&RequestContext) -> T) -> Option
 }
 
 /// Runs a future on behalf of a request.
-pub(crate) async fn scope<F: Future>(mut request: Carried, future: F) -> F::Output {
+pub(crate) async fn scope<F: Future>(mut request: RequestScope, future: F) -> F::Output {
     let mut future = std::pin::pin!(future);
     std::future::poll_fn(|cx| request.enter(|| future.as_mut().poll(cx))).await
 }

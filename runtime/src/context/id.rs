@@ -28,8 +28,13 @@ impl RequestId {
         };
         match headers.get(REQUEST_ID).filter(fit) {
             Some(id) => Self::Given(id.clone()),
-            None => Self::Made(fastrand::u128(1..)),
+            None => Self::random(),
         }
+    }
+
+    #[inline]
+    pub(super) fn random() -> Self {
+        Self::Made(fastrand::u128(1..))
     }
 
     #[inline]

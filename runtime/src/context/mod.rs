@@ -15,7 +15,7 @@ use http::uri::PathAndQuery;
 
 pub(crate) use self::body::BodyFailure;
 use self::body::BodyState;
-pub(crate) use self::current::{Activity, Carried, current, scope, with_current};
+pub(crate) use self::current::{Activity, RequestScope, current, scope, with_current};
 pub(crate) use self::id::{REQUEST_ID, RequestId};
 pub use self::timeout::RequestTimeout;
 use self::trace::Trace;
@@ -54,6 +54,14 @@ impl RequestContext {
             body: BodyState::default(),
             deadline: AtomicMoment::new(started + timeout),
             timeout: AtomicU64::new(nanos(timeout)),
+        }
+    }
+
+    /// For a connection to a named listener, which stands for all that is asked over it.
+    pub(crate) fn for_connection(listener: Arc<str>, accepted: Moment) -> Self {
+        Self {
+            route: Route::Listener(listener).into(),
+            ..Self::new(RequestId::random(), Trace::unsampled(), accepted, None)
         }
     }
 
@@ -99,12 +107,14 @@ pub(crate) enum Route {
     Http(Arc<str>),
     /// The path that the client sent, which may name no method of the service.
     Grpc(PathAndQuery),
+    /// A named listener.
+    Listener(Arc<str>),
 }
 
 impl Route {
     pub(crate) fn as_str(&self) -> &str {
         match self {
-            Self::Http(template) => template,
+            Self::Http(name) | Self::Listener(name) => name,
             Self::Grpc(path) => path.path(),
         }
     }

@@ -1,18 +1,17 @@
 //! Which worker gets a new connection, and moving one when that turned out badly.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::Crew;
+use super::EngineContext;
 use crate::net::Connections;
 use crate::os::clock::Moment;
-use crate::stats::Stats;
 
 const NOBODY: usize = usize::MAX;
 
 pub(super) struct Balancer {
-    stats: Arc<Stats>,
+    workers: Box<[WorkerHealth]>,
     connections: Arc<Connections>,
     /// Breaks ties in turn, so that short connections do not all land on the first worker.
     next: AtomicUsize,
@@ -20,24 +19,39 @@ pub(super) struct Balancer {
     preferred: AtomicUsize,
 }
 
+/// What the watchdog last saw of a worker.
+#[derive(Default)]
+pub(super) struct WorkerHealth {
+    /// It has made no progress since the tick before, so it gets no new connection.
+    pub(super) is_stuck: AtomicBool,
+    /// The share of the last second spent running tasks, in thousandths.
+    pub(super) busy_permille: AtomicU64,
+}
+
 impl Balancer {
-    pub(super) fn new(crew: &Crew) -> Self {
+    pub(super) fn new(context: &EngineContext) -> Self {
         Self {
-            stats: Arc::clone(&crew.stats),
-            connections: Arc::clone(&crew.net.connections),
+            workers: (0..context.plan.workers.threads())
+                .map(|_| WorkerHealth::default())
+                .collect(),
+            connections: Arc::clone(&context.net.connections),
             next: AtomicUsize::new(0),
             preferred: AtomicUsize::new(NOBODY),
         }
     }
 
+    pub(super) fn health(&self, worker: usize) -> &WorkerHealth {
+        &self.workers[worker]
+    }
+
     /// The worker with the fewest connections, among those that are not stuck.
     pub(super) fn pick(&self) -> usize {
-        let workers = &self.stats.workers;
+        let workers = &self.workers;
         let preferred = self.preferred.swap(NOBODY, Relaxed);
         let first = self.next.fetch_add(1, Relaxed) % workers.len();
         let load = |&i: &usize| {
-            let stuck = workers[i].stuck.load(Relaxed);
-            (stuck, i != preferred, workers[i].connections.get())
+            let stuck = workers[i].is_stuck.load(Relaxed);
+            (stuck, i != preferred, self.connections.count(i))
         };
         let in_turn = (first..workers.len()).chain(0..first);
         in_turn.min_by_key(load).unwrap_or(first)
@@ -46,8 +60,8 @@ impl Balancer {
     /// While the same reactor stays overloaded, asks one of its clients a second to reconnect.
     pub(super) async fn rebalance(self: Arc<Self>) {
         const PERIOD: Duration = Duration::from_secs(1);
-        const PATIENCE: u32 = 3;
-        let workers = &self.stats.workers;
+        const PERIODS_BEFORE_MOVING: u32 = 3;
+        let workers = &self.workers;
         let mut streak = (NOBODY, 0);
         while workers.len() > 1 {
             let since = Moment::now();
@@ -55,16 +69,19 @@ impl Balancer {
             let mut active: Vec<_> = (0..workers.len())
                 .map(|i| self.connections.active(i, since))
                 .collect();
-            let loads = workers.iter().zip(&active).map(|(worker, active)| Load {
-                busy_permille: worker.busy_permille.get(),
-                active: active.len(),
-            });
+            let loads = workers
+                .iter()
+                .zip(&active)
+                .map(|(worker, active)| WorkerLoad {
+                    busy_permille: worker.busy_permille.load(Relaxed),
+                    active: active.len(),
+                });
             let Some((from, to)) = uneven(&Vec::from_iter(loads)) else {
                 streak = (NOBODY, 0);
                 continue;
             };
             streak = (from, if streak.0 == from { streak.1 + 1 } else { 1 });
-            if streak.1 >= PATIENCE
+            if streak.1 >= PERIODS_BEFORE_MOVING
                 && let Some(handle) = fastrand::choice(active.swap_remove(from))
             {
                 self.preferred.store(to, Relaxed);
@@ -75,14 +92,14 @@ impl Balancer {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Load {
+struct WorkerLoad {
     busy_permille: u64,
     /// Connections that finished a request in the last period.
     active: usize,
 }
 
 /// The busiest and the idlest reactor, if moving a connection between them would help.
-fn uneven(loads: &[Load]) -> Option<(usize, usize)> {
+fn uneven(loads: &[WorkerLoad]) -> Option<(usize, usize)> {
     let from = (0..loads.len()).max_by_key(|&i| loads[i])?;
     let to = (0..loads.len()).min_by_key(|&i| loads[i])?;
     let (high, low) = (loads[from], loads[to]);
@@ -108,7 +125,7 @@ mod tests {
             ("two heavy on one", [(100, 2), (950, 2)], Some((1, 0))),
             ("all clients on one", [(20, 4), (0, 0)], Some((0, 1))),
         ] {
-            let loads = loads.map(|(busy_permille, active)| Load {
+            let loads = loads.map(|(busy_permille, active)| WorkerLoad {
                 busy_permille,
                 active,
             });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::balance::Balancer;
 use super::workers::Workers;
-use super::{Crew, single_threaded};
+use super::{EngineContext, single_threaded};
 use crate::net::Listener;
 use crate::{os, plan};
 
@@ -13,28 +13,36 @@ use crate::{os, plan};
 /// connections that are already established.
 const HANDSHAKE_NICE: i32 = 10;
 
+/// `listeners` has one socket for each endpoint.
 pub(super) fn start(
-    crew: &Arc<Crew>,
-    listener: &Arc<Listener>,
+    context: &Arc<EngineContext>,
+    listeners: &[Arc<Listener>],
     workers: Arc<Workers>,
     balancer: &Arc<Balancer>,
 ) -> io::Result<()> {
     // A connection's own thread would inherit the boss's priority, and could not raise it again.
-    let starts_threads = matches!(crew.plan.workers, plan::Workers::PerConnection { .. });
-    let is_nice = crew.settings.tls.is_some() && !starts_threads;
-    for number in 0..crew.plan.bosses {
-        let (net, workers, balancer) = (crew.net.clone(), workers.clone(), balancer.clone());
-        let acceptor = crew.acceptor(Arc::clone(listener), move |connection, permit| {
-            workers.serve(connection, net.connections.assign(balancer.pick(), permit));
-        });
+    let starts_threads = matches!(context.plan.workers, plan::Workers::PerConnection { .. });
+    let is_nice = context.settings.tls.is_some() && !starts_threads;
+    for number in 0..context.plan.bosses {
+        let acceptor = |(endpoint, listener): (usize, &Arc<Listener>)| {
+            let (net, workers, balancer) = (context.net.clone(), workers.clone(), balancer.clone());
+            context.acceptor(endpoint, Arc::clone(listener), move |connection, permit| {
+                let slot = net.connections.assign(balancer.pick(), permit);
+                workers.serve(endpoint, connection, slot);
+            })
+        };
+        let acceptors = Vec::from_iter(listeners.iter().enumerate().map(acceptor));
         let runtime = single_threaded().build()?;
-        crew.threads
+        context
+            .threads
             .spawn(format!("boss-{number}"), move |threads| {
                 if is_nice && let Err(error) = os::thread::be_nicer(HANDSHAKE_NICE) {
                     tracing::warn!(%error, "cannot lower a boss thread's priority");
                 }
                 threads.drive(runtime, |tasks| {
-                    tasks.spawn(Arc::clone(&acceptor).run());
+                    for acceptor in &acceptors {
+                        tasks.spawn(Arc::clone(acceptor).run());
+                    }
                 });
             })?;
     }

@@ -1,5 +1,6 @@
 //! Starts, pins, watches and stops the threads of a [`Plan`].
 //!
+//! It knows connections, and not what is spoken over them: see [`Protocol`](crate::net::Protocol).
 //! There is one engine. It never asks which model it is running, only what the plan says about who
 //! accepts and who does I/O.
 //!
@@ -8,9 +9,10 @@
 
 mod balance;
 mod boss;
+mod context;
+mod heartbeat;
 mod masks;
 mod pools;
-mod pulse;
 mod supervisor;
 mod threads;
 mod watchdog;
@@ -21,48 +23,16 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use self::balance::Balancer;
+pub(crate) use self::context::{Endpoint, EngineContext};
 pub(crate) use self::pools::Pools;
 #[cfg(test)]
 pub(crate) use self::threads::kill_this_loop;
 pub(crate) use self::threads::{Threads, single_threaded};
 use self::watchdog::Watchdog;
 use self::workers::Workers;
-use crate::config::Settings;
-use crate::lifecycle::Lifecycle;
 use crate::memory;
-use crate::net::{Acceptor, Admission, Admitted, Listener, NetContext};
-use crate::plan::{Host, Plan};
-use crate::serve::Server;
-use crate::stats::Stats;
-
-/// What the threads of a running service have in common.
-pub(crate) struct Crew {
-    pub(crate) settings: Settings,
-    pub(crate) host: Host,
-    pub(crate) plan: Plan,
-    pub(crate) server: Arc<Server>,
-    pub(crate) admission: Arc<Admission>,
-    pub(crate) net: Arc<NetContext>,
-    pub(crate) lifecycle: Lifecycle,
-    pub(crate) stats: Arc<Stats>,
-    pub(crate) threads: Threads,
-}
-
-impl Crew {
-    fn acceptor(
-        &self,
-        listener: Arc<Listener>,
-        deliver: impl Fn(Admitted, tokio::sync::OwnedSemaphorePermit) + Send + Sync + 'static,
-    ) -> Arc<Acceptor> {
-        Acceptor::new(
-            listener,
-            Arc::clone(&self.admission),
-            Arc::clone(&self.net),
-            self.lifecycle.clone(),
-            deliver,
-        )
-    }
-}
+use crate::net::Listener;
+use crate::plan::Plan;
 
 /// The running bosses and workers.
 pub(crate) struct Engine {
@@ -79,23 +49,26 @@ impl Engine {
     }
 
     /// Starts the threads, and puts their watchers on the current runtime.
-    pub(crate) fn start(crew: Crew, listeners: Vec<Listener>) -> io::Result<Self> {
-        let crew = Arc::new(crew);
-        let listeners: Vec<_> = listeners.into_iter().map(Arc::new).collect();
+    ///
+    /// `listeners` has [`listeners_for`](Self::listeners_for) sockets for each endpoint.
+    pub(crate) fn start(context: EngineContext, listeners: Vec<Vec<Listener>>) -> io::Result<Self> {
+        let context = Arc::new(context);
+        let share = |sockets: Vec<_>| Vec::from_iter(sockets.into_iter().map(Arc::new));
+        let listeners = Vec::from_iter(listeners.into_iter().map(share));
         let engine = Self {
-            listeners: listeners.iter().map(Arc::downgrade).collect(),
+            listeners: listeners.iter().flatten().map(Arc::downgrade).collect(),
         };
-        let has_boss = crew.plan.bosses > 0;
-        let workers = Workers::start(&crew, if has_boss { &[] } else { &listeners })?;
-        tokio::spawn(Watchdog::new(&crew, workers.watched()).run());
-        tokio::spawn(masks::restore(crew.plan.cpus.clone(), workers.pinned()));
-        tokio::spawn(memory::monitor(Arc::clone(&crew.net.budget)));
+        let has_boss = context.plan.bosses > 0;
+        let workers = Workers::start(&context, if has_boss { &[] } else { &listeners })?;
+        let balancer = Arc::new(Balancer::new(&context));
+        tokio::spawn(Watchdog::new(&context, workers.watched(), &balancer).run());
+        tokio::spawn(masks::restore(context.plan.cpus.clone(), workers.pinned()));
+        tokio::spawn(memory::monitor(Arc::clone(&context.net.budget)));
         if has_boss {
-            let balancer = Arc::new(Balancer::new(&crew));
             if workers.own_their_connections() {
                 tokio::spawn(Arc::clone(&balancer).rebalance());
             }
-            boss::start(&crew, &listeners[0], Arc::new(workers), &balancer)?;
+            boss::start(&context, &listeners.concat(), Arc::new(workers), &balancer)?;
         }
         Ok(engine)
     }

@@ -12,13 +12,13 @@ use crate::pool::Pool;
 use crate::stats::Stats;
 
 pub(crate) struct Pools {
-    pools: Vec<Staffed>,
+    pools: Vec<PoolThreads>,
     threads: Threads,
     /// Jobs can reach a runtime with `Handle::current`, as those of `spawn_blocking` can.
     runtime: Handle,
 }
 
-struct Staffed {
+struct PoolThreads {
     pool: Pool,
     plan: PoolPlan,
     /// By the number in each thread's name.
@@ -32,13 +32,13 @@ impl Pools {
         threads: Threads,
         runtime: Handle,
     ) -> io::Result<Self> {
-        let staffed = |(plan, stats): (&PoolPlan, &_)| Staffed {
+        let entry = |(plan, stats): (&PoolPlan, &_)| PoolThreads {
             pool: Pool::new(Clone::clone(stats), plan.threads == 0),
             plan: plan.clone(),
             threads: Vec::new(),
         };
         let mut pools = Self {
-            pools: plans.iter().zip(&stats.pools).map(staffed).collect(),
+            pools: plans.iter().zip(&stats.pools).map(entry).collect(),
             threads,
             runtime,
         };
@@ -48,24 +48,24 @@ impl Pools {
 
     /// The business pool first.
     pub(crate) fn all(&self) -> impl Iterator<Item = &Pool> {
-        self.pools.iter().map(|staffed| &staffed.pool)
+        self.pools.iter().map(|entry| &entry.pool)
     }
 
     /// Takes up new thread counts and queue lengths. A pool stays inline, or not, for life.
     pub(crate) fn resize(&mut self, plans: &[PoolPlan]) -> io::Result<()> {
-        for (staffed, plan) in self.pools.iter_mut().zip(plans) {
-            if staffed.plan.threads == 0 || plan.threads == 0 {
+        for (entry, plan) in self.pools.iter_mut().zip(plans) {
+            if entry.plan.threads == 0 || plan.threads == 0 {
                 continue;
             }
-            for _ in 0..staffed.pool.resize(plan.threads, plan.queue) {
-                staffed.add_thread(&self.threads, self.runtime.clone())?;
+            for _ in 0..entry.pool.resize(plan.threads, plan.queue) {
+                entry.add_thread(&self.threads, self.runtime.clone())?;
             }
         }
         Ok(())
     }
 }
 
-impl Staffed {
+impl PoolThreads {
     fn add_thread(&mut self, threads: &Threads, runtime: Handle) -> io::Result<()> {
         let vacant = self.threads.iter().position(JoinHandle::is_finished);
         let number = vacant.unwrap_or(self.threads.len());

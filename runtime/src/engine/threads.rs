@@ -130,10 +130,10 @@ impl Threads {
 
     /// Stops every runtime. A thread that is stuck in user code is left behind.
     pub(crate) async fn stop(&self) {
-        const PATIENCE: Duration = Duration::from_millis(500);
+        const JOIN_TIMEOUT: Duration = Duration::from_millis(500);
         self.stop.cancel();
         self.alive.close();
-        let _ = tokio::time::timeout(PATIENCE, self.alive.wait()).await;
+        let _ = tokio::time::timeout(JOIN_TIMEOUT, self.alive.wait()).await;
     }
 }
 

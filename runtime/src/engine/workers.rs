@@ -7,15 +7,16 @@ use std::{io, thread};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::LocalSet;
 
-use super::pulse::Pulses;
+use super::heartbeat::Heartbeats;
 use super::threads::BLOCKING_THREADS;
 use super::watchdog::Watched;
-use super::{Crew, single_threaded};
+use super::{Endpoint, EngineContext, single_threaded};
 use crate::load_shed::RunQueue;
-use crate::net::{Admitted, Connection, Driver, Listener, NetContext, Slot};
+use crate::net::{
+    Admitted, Closer, Connection, Driver, Executor, Listener, NetContext, ProtocolWorker, Slot,
+};
 use crate::os::thread::{self as os_thread, Tid};
 use crate::plan;
-use crate::serve::{self, Executor};
 
 pub(super) enum Workers {
     /// Each has a runtime of its own, and keeps a connection for life.
@@ -29,29 +30,38 @@ pub(super) enum Workers {
     Stealing(Worker),
 }
 
+/// A worker's part of each endpoint.
+type Protocols = Arc<[(Arc<NetContext>, Arc<dyn ProtocolWorker>)]>;
+
 /// A runtime that serves connections.
 #[derive(Clone)]
 pub(super) struct Worker {
     handle: Handle,
     driver: Driver,
-    net: Arc<NetContext>,
-    http: Arc<serve::Worker>,
-    pulses: Arc<Pulses>,
+    protocols: Protocols,
+    heartbeats: Arc<Heartbeats>,
     pinned: Option<Tid>,
 }
 
 impl Worker {
-    fn serve(&self, connection: Admitted, slot: Slot) {
-        self.handle.spawn(self.task(connection, slot));
+    fn serve(&self, endpoint: usize, connection: Admitted, slot: Slot) {
+        self.handle.spawn(self.task(endpoint, connection, slot));
     }
 
     /// A connection's whole life. Poll it on the thread that is to serve it.
-    fn task(&self, admitted: Admitted, slot: Slot) -> impl Future<Output = ()> + use<> {
-        let (net, http, driver) = (self.net.clone(), self.http.clone(), self.driver.clone());
+    fn task(
+        &self,
+        endpoint: usize,
+        admitted: Admitted,
+        slot: Slot,
+    ) -> impl Future<Output = ()> + use<> {
+        let ((net, protocol), driver) = (self.protocols[endpoint].clone(), self.driver.clone());
         async move {
-            match Connection::open(&net, admitted, slot, &driver) {
-                Ok((connection, mut closer)) => {
-                    serve::serve(http, connection, &mut closer).await;
+            let slot = Arc::new(slot);
+            match Connection::open(&net, admitted, &slot, &driver) {
+                Ok(connection) => {
+                    let mut closer = Closer::new(&connection, slot);
+                    protocol.serve(connection, &mut closer).await;
                     closer.finish().await;
                 }
                 Err(error) => tracing::warn!(%error, "cannot register a connection"),
@@ -61,33 +71,39 @@ impl Worker {
 }
 
 impl Workers {
-    /// With `listeners`, each reactor accepts from its own.
-    pub(super) fn start(crew: &Arc<Crew>, listeners: &[Arc<Listener>]) -> io::Result<Self> {
-        Ok(match crew.plan.workers {
+    /// With `listeners`, each reactor accepts from its own socket of each endpoint.
+    pub(super) fn start(
+        context: &Arc<EngineContext>,
+        listeners: &[Vec<Arc<Listener>>],
+    ) -> io::Result<Self> {
+        Ok(match context.plan.workers {
             plan::Workers::Reactors { ref cpus } => {
-                let start = |(i, &cpu)| reactor(crew, i, cpu, listeners.get::<usize>(i).cloned());
+                let start = |(i, &cpu): (usize, _)| {
+                    let own = listeners.iter().map(|sockets| Arc::clone(&sockets[i]));
+                    reactor(context, i, cpu, own.collect())
+                };
                 let reactors = cpus.iter().enumerate().map(start);
                 Self::Reactors(reactors.collect::<io::Result<_>>()?)
             }
             plan::Workers::PerConnection { threads } => Self::PerConnection {
-                shared: shared_runtime(crew, threads, Executor::Thread)?,
+                shared: shared_runtime(context, threads, Executor::Thread)?,
                 next: AtomicUsize::new(0),
             },
             plan::Workers::Stealing { threads } => {
-                Self::Stealing(shared_runtime(crew, threads, Executor::Runtime)?)
+                Self::Stealing(shared_runtime(context, threads, Executor::Runtime)?)
             }
         })
     }
 
     /// Serves a connection where its slot says. Never blocks.
-    pub(super) fn serve(&self, connection: Admitted, slot: Slot) {
+    pub(super) fn serve(&self, endpoint: usize, connection: Admitted, slot: Slot) {
         match self {
-            Self::Reactors(reactors) => reactors[slot.worker()].serve(connection, slot),
-            Self::Stealing(shared) => shared.serve(connection, slot),
+            Self::Reactors(reactors) => reactors[slot.worker()].serve(endpoint, connection, slot),
+            Self::Stealing(shared) => shared.serve(endpoint, connection, slot),
             Self::PerConnection { shared, next } => {
                 let name = format!("conn-{}", next.fetch_add(1, Relaxed));
                 let handle = shared.handle.clone();
-                let work = shared.task(connection, slot);
+                let work = shared.task(endpoint, connection, slot);
                 let started = thread::Builder::new().name(name).spawn(move || {
                     let _runtime = handle.enter();
                     handle.block_on(LocalSet::new().run_until(work));
@@ -117,7 +133,8 @@ impl Workers {
     }
 
     pub(super) fn watched(&self) -> Vec<Watched> {
-        let watch = |(i, w): (usize, &Worker)| Watched::new(i, w.handle.clone(), w.pulses.clone());
+        let watch =
+            |(i, w): (usize, &Worker)| Watched::new(i, w.handle.clone(), w.heartbeats.clone());
         self.runtimes().iter().enumerate().map(watch).collect()
     }
 
@@ -127,32 +144,34 @@ impl Workers {
 }
 
 fn reactor(
-    crew: &Arc<Crew>,
+    context: &Arc<EngineContext>,
     number: usize,
     cpu: Option<usize>,
-    listener: Option<Arc<Listener>>,
+    listeners: Vec<Arc<Listener>>,
 ) -> io::Result<Worker> {
     let (report, started) = mpsc::channel();
-    let own = Arc::clone(crew);
-    crew.threads
+    let own = Arc::clone(context);
+    context
+        .threads
         .spawn(format!("worker-{number}"), move |threads| {
             let queue = RunQueue::new();
             let (runtime, worker) = match reactor_runtime(&own, cpu, &queue) {
                 Ok(built) => built,
                 Err(error) => return drop(report.send(Err(error))),
             };
-            let acceptor = listener.map(|listener| {
-                let worker = worker.clone();
-                own.acceptor(listener, move |connection, permit| {
-                    worker.serve(connection, worker.net.connections.assign(number, permit));
+            let acceptor = |(endpoint, listener)| {
+                let (worker, connections) = (worker.clone(), Arc::clone(&own.net.connections));
+                own.acceptor(endpoint, listener, move |connection, permit| {
+                    worker.serve(endpoint, connection, connections.assign(number, permit));
                 })
-            });
+            };
+            let acceptors = Vec::from_iter(listeners.into_iter().enumerate().map(acceptor));
             let _ = report.send(Ok(worker.clone()));
             threads.drive(runtime, |tasks| {
-                worker.pulses.woke();
+                worker.heartbeats.woke();
                 tasks.spawn(worker.driver.clone().drive());
                 tasks.spawn(Arc::clone(&queue).drive());
-                if let Some(acceptor) = &acceptor {
+                for acceptor in &acceptors {
                     tasks.spawn(Arc::clone(acceptor).run());
                 }
             });
@@ -162,7 +181,7 @@ fn reactor(
 
 /// Call this on the reactor's own thread.
 fn reactor_runtime(
-    crew: &Crew,
+    context: &EngineContext,
     cpu: Option<usize>,
     queue: &Arc<RunQueue>,
 ) -> io::Result<(Runtime, Worker)> {
@@ -174,36 +193,39 @@ fn reactor_runtime(
             ))
         })?;
     }
-    let driver = Driver::new(crew.plan.backend).map_err(|error| {
+    let driver = Driver::new(context.plan.backend).map_err(|error| {
         io::Error::other(format!(
             "cannot set up a reactor's io_uring: {error}; set BOSUN_IO=epoll"
         ))
     })?;
-    let pulses = Arc::new(Pulses::default());
+    let heartbeats = Arc::new(Heartbeats::default());
     let mut builder = single_threaded();
-    observe(&mut builder, &pulses, Some((&driver, queue)));
+    observe(&mut builder, &heartbeats, Some((&driver, queue)));
     if cpu.is_some() {
         // Its `spawn_blocking` threads would inherit the one CPU.
-        let mask = crew.plan.cpus.clone();
+        let mask = context.plan.cpus.clone();
         builder.on_thread_start(move || drop(os_thread::set_cpus(os_thread::current(), &mask)));
     }
     let runtime = builder.build()?;
     let worker = Worker {
         handle: runtime.handle().clone(),
         driver,
-        net: Arc::clone(&crew.net),
-        http: crew.server.worker(Executor::Reactor(Arc::clone(queue))),
-        pulses,
+        protocols: start_protocols(context, &Executor::Reactor(Arc::clone(queue))),
+        heartbeats,
         pinned: cpu.map(|_| tid),
     };
     Ok((runtime, worker))
 }
 
-fn shared_runtime(crew: &Crew, threads: usize, executor: Executor) -> io::Result<Worker> {
-    let pulses = Arc::new(Pulses::default());
+fn shared_runtime(
+    context: &EngineContext,
+    threads: usize,
+    executor: Executor,
+) -> io::Result<Worker> {
+    let heartbeats = Arc::new(Heartbeats::default());
     let mut builder = Builder::new_multi_thread();
-    observe(&mut builder, &pulses, None);
-    let (named, on_start) = (AtomicUsize::new(0), Arc::clone(&pulses));
+    observe(&mut builder, &heartbeats, None);
+    let (named, on_start) = (AtomicUsize::new(0), Arc::clone(&heartbeats));
     let runtime = builder
         .enable_all()
         .worker_threads(threads)
@@ -220,35 +242,47 @@ fn shared_runtime(crew: &Crew, threads: usize, executor: Executor) -> io::Result
         })
         .build()?;
     let handle = runtime.handle().clone();
-    crew.threads.keep(runtime);
+    context.threads.keep(runtime);
     Ok(Worker {
         handle,
         driver: Driver::Epoll,
-        net: Arc::clone(&crew.net),
-        http: crew.server.worker(executor),
-        pulses,
+        protocols: start_protocols(context, &executor),
+        heartbeats,
         pinned: None,
     })
+}
+
+fn start_protocols(context: &EngineContext, executor: &Executor) -> Protocols {
+    let start = |Endpoint {
+                     admission,
+                     protocol,
+                 }: &Endpoint| {
+        (
+            Arc::clone(&admission.net),
+            Arc::clone(protocol).start(executor.clone()),
+        )
+    };
+    context.endpoints.iter().map(start).collect()
 }
 
 /// Tells the watchdog, and a reactor's ring and run queue, when a thread sleeps and wakes.
 fn observe(
     builder: &mut Builder,
-    pulses: &Arc<Pulses>,
+    heartbeats: &Arc<Heartbeats>,
     reactor: Option<(&Driver, &Arc<RunQueue>)>,
 ) {
-    let hook = |note: fn(&Pulses), note_queue: fn(&RunQueue)| {
-        let pulses = Arc::clone(pulses);
+    let hook = |note: fn(&Heartbeats), note_queue: fn(&RunQueue)| {
+        let heartbeats = Arc::clone(heartbeats);
         let reactor = reactor.map(|(driver, queue)| (driver.clone(), Arc::clone(queue)));
         move || {
             if let Some((driver, queue)) = &reactor {
                 driver.turn();
                 note_queue(queue);
             }
-            note(&pulses);
+            note(&heartbeats);
         }
     };
     builder
-        .on_thread_park(hook(Pulses::parked, RunQueue::parked))
-        .on_thread_unpark(hook(Pulses::woke, RunQueue::woke));
+        .on_thread_park(hook(Heartbeats::parked, RunQueue::parked))
+        .on_thread_unpark(hook(Heartbeats::woke, RunQueue::woke));
 }

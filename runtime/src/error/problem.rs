@@ -15,7 +15,7 @@ use super::OPAQUE;
 use crate::context;
 
 #[derive(Serialize)]
-struct Problem<'a> {
+struct ProblemDetails<'a> {
     r#type: &'static str,
     title: &'static str,
     status: u16,
@@ -37,7 +37,7 @@ pub(crate) fn response(status: StatusCode, detail: &str) -> Response {
 
 fn describe(response: &mut Response, detail: &str) {
     let title = response.status().canonical_reason().unwrap_or("Error");
-    let problem = Problem {
+    let problem = ProblemDetails {
         r#type: "about:blank",
         title,
         status: response.status().as_u16(),

@@ -157,7 +157,7 @@ mod tests {
     const THREADS: usize = 8;
 
     #[derive(Debug, Default)]
-    struct Tally {
+    struct Counts {
         /// Finished within a second of arriving.
         in_time: u64,
         refused_at_once: u64,
@@ -166,34 +166,38 @@ mod tests {
 
     /// Steps a pool by the millisecond. `arrivals` gets the time, the jobs that just ended, and the
     /// refusals so far.
-    fn simulate(ms: u64, job_ms: u64, mut arrivals: impl FnMut(u64, usize, u64) -> usize) -> Tally {
+    fn simulate(
+        ms: u64,
+        job_ms: u64,
+        mut arrivals: impl FnMut(u64, usize, u64) -> usize,
+    ) -> Counts {
         let start = Moment::now();
         let mut overload = Overload::new(start);
         let (mut queue, mut running) = (VecDeque::new(), Vec::<u64>::new());
-        let mut tally = Tally::default();
+        let mut counts = Counts::default();
         for t in 0..ms {
             let ended = running.extract_if(.., |end| *end <= t).count();
-            for _ in 0..arrivals(t, ended, tally.refused_at_once + tally.refused_late) {
+            for _ in 0..arrivals(t, ended, counts.refused_at_once + counts.refused_late) {
                 let waiting = (queue.len() + running.len()).checked_sub(THREADS);
                 if overload.offer(start + Duration::from_millis(t), THREADS, waiting) {
                     queue.push_back(t);
                 } else {
-                    tally.refused_at_once += 1;
+                    counts.refused_at_once += 1;
                 }
             }
             while running.len() < THREADS
                 && let Some(queued) = queue.pop_front()
             {
                 if overload.has_backlog(queue.len() + 1) {
-                    tally.refused_late += 1;
+                    counts.refused_late += 1;
                 } else {
                     overload.started();
                     running.push(t + job_ms);
-                    tally.in_time += u64::from(t + job_ms - queued <= 1000);
+                    counts.in_time += u64::from(t + job_ms - queued <= 1000);
                 }
             }
         }
-        tally
+        counts
     }
 
     #[test]
@@ -201,11 +205,11 @@ mod tests {
         for (factor, job_ms) in [(5.0, 5), (5.0, 100), (5.0, 250), (1.3, 20), (10.0, 20)] {
             let mut random = fastrand::Rng::with_seed(job_ms);
             let per_ms = factor * THREADS as f64 / job_ms as f64;
-            let tally = simulate(10_000, job_ms, |_, _, _| (per_ms + random.f64()) as usize);
+            let counts = simulate(10_000, job_ms, |_, _, _| (per_ms + random.f64()) as usize);
             let capacity = 10_000 * THREADS as u64 / job_ms;
-            let case = format!("{factor} times, {job_ms} ms: {tally:?}");
-            assert!(tally.in_time * 100 >= capacity * 95, "{case}");
-            assert!(tally.refused_at_once > tally.refused_late, "{case}");
+            let case = format!("{factor} times, {job_ms} ms: {counts:?}");
+            assert!(counts.in_time * 100 >= capacity * 95, "{case}");
+            assert!(counts.refused_at_once > counts.refused_late, "{case}");
         }
     }
 
@@ -241,8 +245,12 @@ mod tests {
         let long_jobs = simulate(20_000, 3000, |t, _, _| {
             usize::from(t < 3000 && t % 100 == 0)
         });
-        for tally in [burst, steady_clients, long_jobs] {
-            assert_eq!(tally.refused_at_once + tally.refused_late, 0, "{tally:?}");
+        for counts in [burst, steady_clients, long_jobs] {
+            assert_eq!(
+                counts.refused_at_once + counts.refused_late,
+                0,
+                "{counts:?}"
+            );
         }
     }
 

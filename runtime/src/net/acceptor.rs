@@ -41,15 +41,14 @@ impl Acceptor {
     pub(crate) fn new(
         listener: Arc<Listener>,
         admission: Arc<Admission>,
-        service: Arc<NetContext>,
         lifecycle: Lifecycle,
         deliver: impl Fn(Admitted, OwnedSemaphorePermit) + Send + Sync + 'static,
     ) -> Arc<Self> {
         Arc::new(Self {
             listener: Mutex::new(Some(listener)),
             deliver: Box::new(deliver),
+            service: Arc::clone(&admission.net),
             admission,
-            service,
             lifecycle,
             logged: Throttle::default(),
         })
@@ -136,26 +135,25 @@ impl Acceptor {
 
     /// Admits the last of `waiting`. If cancelled, it leaves the connection there.
     async fn admit(self: &Arc<Self>, waiting: &mut Vec<(TcpStream, SocketAddr)>) {
-        let admission = &self.admission;
-        if waiting
-            .pop_if(|(_, peer)| !admission.lists_permit(peer.ip()))
-            .is_some()
-        {
-            return self.service.stats.accept.denied.increment();
+        let Some(ip) = waiting.last().map(|(_, peer)| peer.ip()) else {
+            return;
+        };
+        if self.admission.refuses(ip) {
+            waiting.pop();
+            return self.service.listener().denied.increment();
         }
         let permit = self.room().await;
-        let check_permit = admission.permit().await;
+        let check_permit = self.admission.permit(ip).await;
         let Some((stream, peer)) = waiting.pop() else {
             return;
         };
-        self.service.stats.accept.accepted.increment();
-        let connection = Admitted::plain(stream, peer);
+        self.service.listener().accepted.increment();
         let Some(check_permit) = check_permit else {
-            return (self.deliver)(connection, permit);
+            return (self.deliver)(Admitted::plain(stream, peer), permit);
         };
         let this = Arc::clone(self);
         tokio::spawn(async move {
-            if let Some(connection) = this.admission.check(connection, check_permit).await {
+            if let Some(connection) = this.admission.check(stream, peer, check_permit).await {
                 (this.deliver)(connection, permit);
             }
         });

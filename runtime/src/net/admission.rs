@@ -1,5 +1,5 @@
-//! What a connection must pass before a worker sees it: the CIDR lists, the user's hook, and the
-//! TLS handshake. All of it runs on the thread that accepted.
+//! What a connection must pass before a worker sees it: the PROXY header, the CIDR lists, the
+//! user's hook, and the TLS handshake. All of it runs on the thread that accepted.
 
 use std::future::poll_fn;
 use std::io;
@@ -14,7 +14,7 @@ use ipnet::IpNet;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::{Certificates, CloseSignal, Driver, NetContext, QUIET, Socket, Transport};
+use super::{CloseSignal, Driver, NetContext, QUIET, Socket, TlsServer, Transport, proxy};
 use crate::config::Settings;
 use crate::os::clock::Moment;
 use crate::os::timer::PeerTimer;
@@ -43,54 +43,78 @@ impl Admitted {
     }
 }
 
-pub(crate) struct Admission {
+/// Who may connect, on any listener.
+pub(crate) struct AdmissionRules {
     allow: Vec<IpNet>,
     deny: Vec<IpNet>,
+    proxies: Vec<IpNet>,
     hooks: Vec<Hook>,
-    tls: Option<Arc<Certificates>>,
     /// Bounds the hooks and handshakes at work.
     permits: Arc<Semaphore>,
-    service: Arc<NetContext>,
+}
+
+impl AdmissionRules {
+    pub(crate) fn new(settings: &Settings, hooks: Vec<Hook>) -> Arc<Self> {
+        Arc::new(Self {
+            allow: settings.allow.clone(),
+            deny: settings.deny.clone(),
+            proxies: settings.proxy_protocol.clone(),
+            hooks,
+            permits: Arc::new(Semaphore::new(settings.max_handshakes)),
+        })
+    }
+
+    fn is_proxy(&self, ip: IpAddr) -> bool {
+        contains(&self.proxies, ip)
+    }
+
+    fn lists_permit(&self, ip: IpAddr) -> bool {
+        !contains(&self.deny, ip) && (self.allow.is_empty() || contains(&self.allow, ip))
+    }
+}
+
+fn contains(networks: &[IpNet], ip: IpAddr) -> bool {
+    networks.iter().any(|network| network.contains(&ip))
+}
+
+/// One listener's admission.
+pub(crate) struct Admission {
+    pub(crate) rules: Arc<AdmissionRules>,
+    pub(crate) tls: Option<TlsServer>,
+    pub(crate) net: Arc<NetContext>,
+}
+
+/// How far a connection has come, which decides what its failure counts as.
+enum Stage {
+    ProxyHeader,
+    Rules,
+    Handshake,
 }
 
 impl Admission {
-    pub(crate) fn new(
-        settings: &Settings,
-        hooks: Vec<Hook>,
-        tls: Option<Arc<Certificates>>,
-        service: Arc<NetContext>,
-    ) -> Self {
-        Self {
-            allow: settings.allow.clone(),
-            deny: settings.deny.clone(),
-            hooks,
-            tls,
-            permits: Arc::new(Semaphore::new(settings.max_handshakes)),
-            service,
-        }
-    }
-
-    pub(super) fn lists_permit(&self, ip: IpAddr) -> bool {
-        let on = |list: &[IpNet]| list.iter().any(|net| net.contains(&ip));
-        !on(&self.deny) && (self.allow.is_empty() || on(&self.allow))
+    /// Whether the CIDR lists refuse this TCP peer. A load balancer is judged by its header.
+    pub(super) fn refuses(&self, ip: IpAddr) -> bool {
+        !self.rules.is_proxy(ip) && !self.rules.lists_permit(ip)
     }
 
     /// A permit for [`check`](Self::check), or `None` if that has nothing to do.
-    pub(super) async fn permit(&self) -> Option<OwnedSemaphorePermit> {
-        if self.tls.is_none() && self.hooks.is_empty() {
+    pub(super) async fn permit(&self, ip: IpAddr) -> Option<OwnedSemaphorePermit> {
+        let rules = &self.rules;
+        if self.tls.is_none() && rules.hooks.is_empty() && !rules.is_proxy(ip) {
             return None;
         }
-        Arc::clone(&self.permits).acquire_owned().await.ok()
+        Arc::clone(&rules.permits).acquire_owned().await.ok()
     }
 
-    /// Runs the hooks and the handshake, within the header timeout.
+    /// Runs every check, within the header timeout.
     pub(super) async fn check(
         &self,
-        connection: Admitted,
+        stream: TcpStream,
+        peer: SocketAddr,
         permit: OwnedSemaphorePermit,
     ) -> Option<Admitted> {
-        let (service, peer, accepted) = (&self.service, connection.peer, connection.accepted);
-        let registration = service.connections.register_handshake();
+        let (net, accepted) = (&self.net, Moment::now());
+        let registration = net.connections.register_handshake();
         let (mut timer, mut signalled) = (PeerTimer::default(), Moment::NEVER);
         let overdue = poll_fn(|cx| {
             let handle = &registration.handle;
@@ -102,61 +126,92 @@ impl Admission {
                 CloseSignal::Evict => return Poll::Ready(Some(Limit::MaxConnections)),
                 CloseSignal::Abort => return Poll::Ready(Some(Limit::DrainTimeout)),
             }
-            let due = accepted + service.timeouts.header;
+            let due = accepted + net.timeouts.header;
             let limit = (due < signalled + QUIET).then_some(Limit::HeaderTimeout);
             timer.poll(cx, due.min(signalled + QUIET)).map(|()| limit)
         });
 
-        let (counts, mut is_allowed) = (&service.stats.accept, false);
+        let mut stage = Stage::ProxyHeader;
         let work = async {
-            for hook in &self.hooks {
+            let (stream, peer, permit) = match self.rules.is_proxy(peer.ip()) {
+                false => (stream, peer, permit),
+                true => {
+                    drop(permit);
+                    let (stream, client) = self.unwrap_proxied(stream, peer).await?;
+                    let permits = Arc::clone(&self.rules.permits);
+                    (stream, client, permits.acquire_owned().await.ok()?)
+                }
+            };
+            stage = Stage::Rules;
+            self.rules.lists_permit(peer.ip()).then_some(())?;
+            for hook in &self.rules.hooks {
                 hook(peer).await.then_some(())?;
             }
-            is_allowed = true;
-            self.secure(connection, permit).await
+            stage = Stage::Handshake;
+            let transport = self.secure(stream, permit).await;
+            let log = |error: &_| tracing::debug!(%peer, %error, "TLS handshake failed");
+            Some(Admitted {
+                transport: transport.inspect_err(log).ok()?,
+                peer,
+                accepted,
+            })
         };
         let admitted = tokio::select! {
             biased;
             admitted = work => admitted,
             limit = overdue => {
-                limit.inspect(|&limit| service.report(limit, peer));
+                limit.inspect(|&limit| net.report(limit, peer));
                 None
             }
         };
-        match (&admitted, is_allowed, &self.tls) {
-            (_, false, _) => counts.denied.increment(),
-            (_, true, None) => {}
-            (Some(_), true, Some(_)) => counts.handshakes.increment(),
-            (None, true, Some(_)) => counts.handshakes_failed.increment(),
+        match (stage, &self.tls, &admitted) {
+            (Stage::Rules, ..) => net.listener().denied.increment(),
+            (Stage::ProxyHeader, ..) | (Stage::Handshake, None, _) => {}
+            (Stage::Handshake, _, Some(_)) => net.stats.accept.handshakes.increment(),
+            (Stage::Handshake, _, None) => net.stats.accept.handshakes_failed.increment(),
         }
         admitted
     }
 
+    /// Takes the PROXY header off `stream`, and returns the client that it names.
+    async fn unwrap_proxied(
+        &self,
+        stream: TcpStream,
+        proxy: SocketAddr,
+    ) -> Option<(TcpStream, SocketAddr)> {
+        let mut stream = tokio::net::TcpStream::from_std(stream).ok()?;
+        match proxy::read_client(&mut stream).await {
+            Ok(client) => Some((stream.into_std().ok()?, client.unwrap_or(proxy))),
+            Err(error) => {
+                // A TCP health check connects and leaves, which is no fault.
+                if error.kind() == io::ErrorKind::InvalidData {
+                    self.net.report(Limit::ProxyHeader, proxy);
+                }
+                None
+            }
+        }
+    }
+
     async fn secure(
         &self,
-        mut admitted: Admitted,
+        stream: TcpStream,
         permit: OwnedSemaphorePermit,
-    ) -> Option<Admitted> {
-        admitted.transport = match (&self.tls, admitted.transport) {
-            (Some(tls), Transport::Plain(socket)) => {
-                let mut handshake = pin!(handshake(tls, socket));
-                let prompt = timeout(HANDSHAKE_WORK, &mut handshake).await;
-                drop(permit);
-                let result = match prompt {
-                    Ok(result) => result,
-                    Err(_) => handshake.await,
-                };
-                let peer = admitted.peer;
-                let log = |error: &_| tracing::debug!(%peer, %error, "TLS handshake failed");
-                result.inspect_err(log).ok()?
-            }
-            (_, transport) => transport,
+    ) -> io::Result<Transport> {
+        let socket = Socket::Unregistered(stream);
+        let Some(tls) = &self.tls else {
+            return Ok(Transport::Plain(socket));
         };
-        Some(admitted)
+        let mut handshake = pin!(handshake(tls, socket));
+        let prompt = timeout(HANDSHAKE_WORK, &mut handshake).await;
+        drop(permit);
+        match prompt {
+            Ok(result) => result,
+            Err(_) => handshake.await,
+        }
     }
 }
 
-async fn handshake(tls: &Certificates, mut socket: Socket) -> io::Result<Transport> {
+async fn handshake(tls: &TlsServer, mut socket: Socket) -> io::Result<Transport> {
     socket.attach(&Driver::Epoll)?;
     let mut stream = tls.acceptor().accept(socket).await?;
     stream.get_mut().0.detach()?;

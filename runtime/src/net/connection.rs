@@ -1,7 +1,7 @@
 //! A connection as its protocol sees it: a byte stream, and what is known about it.
 //!
 //! The socket is shared between the [`Connection`], which a protocol library or a handler may own,
-//! and the [`Closer`], which outlives it. Their lock is contended only if a handler moves the
+//! and the [`Closer`](super::Closer), which outlives it. Their lock is contended only if a handler moves the
 //! connection to another thread.
 
 use std::io::{self, IoSlice};
@@ -18,13 +18,13 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::server::TlsStream;
 
-use super::{Admitted, Closer, ConnectionHandle, Driver, NetContext, Slot, Socket, Transport};
+use super::{Admitted, ConnectionHandle, Driver, NetContext, Slot, Socket, Transport};
 use crate::memory::Account;
 use crate::os::clock::{AtomicMoment, Moment};
 use crate::os::socket::{self, TcpStatus};
 use crate::stats::Limit;
 
-/// The byte stream. Dropping it lets the [`Closer`] finish.
+/// The byte stream. Dropping it lets the [`Closer`](super::Closer) finish.
 pub(crate) struct Connection(Arc<ConnectionState>);
 
 pub(crate) struct ConnectionState {
@@ -55,11 +55,10 @@ impl Connection {
     pub(crate) fn open(
         service: &Arc<NetContext>,
         mut admitted: Admitted,
-        slot: Slot,
+        slot: &Arc<Slot>,
         driver: &Driver,
-    ) -> io::Result<(Self, Closer)> {
-        let slot = Arc::new(slot);
-        admitted.transport.attach(driver, &slot)?;
+    ) -> io::Result<Self> {
+        admitted.transport.attach(driver, slot)?;
         let state = Arc::new(ConnectionState {
             service: Arc::clone(service),
             handle: Arc::clone(&slot.registration.handle),
@@ -77,8 +76,7 @@ impl Connection {
                 wakers: [None, None],
             }),
         });
-        let closer = Closer::new(Arc::clone(&state), slot, admitted.accepted);
-        Ok((Self(state), closer))
+        Ok(Self(state))
     }
 
     #[inline]
@@ -88,7 +86,7 @@ impl Connection {
 
     /// Waits, with no buffer, for more bytes. Returns all that later reads will begin with, or
     /// `None` at the end of the stream.
-    pub(crate) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
+    pub(super) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         let mut space = [MaybeUninit::uninit(); 2048];
         let mut buf = ReadBuf::uninit(&mut space);
         let mut io = self.0.io.lock();
@@ -97,6 +95,15 @@ impl Connection {
         }
         io.peeked = [&io.peeked, buf.filled()].concat().into();
         Poll::Ready(Some(io.peeked.clone()))
+    }
+
+    /// Ready once a read would not wait.
+    pub(crate) fn poll_readable(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if !self.0.io.lock().peeked.is_empty() || self.poll_peek(cx).is_ready() {
+            return Poll::Ready(());
+        }
+        remember(&mut self.0.io.lock().wakers[0], cx);
+        Poll::Pending
     }
 
     /// Puts back bytes that were read and not used. Returns all that later reads will begin with.
@@ -137,7 +144,13 @@ impl ConnectionState {
         self.service.report(limit, self.peer);
     }
 
-    pub(super) fn is_released(&self) -> bool {
+    pub(crate) fn wake_reader(&self) {
+        let reader = self.io.lock().wakers[0].take();
+        reader.into_iter().for_each(Waker::wake);
+    }
+
+    /// Whether the [`Connection`] has been dropped.
+    pub(crate) fn is_released(&self) -> bool {
         self.released.load(Acquire)
     }
 
@@ -268,7 +281,8 @@ impl AsyncWrite for Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.0.released.store(true, Release);
-        if self.0.handle.is_upgraded() {
+        // Only such a connection can have left its task.
+        if self.0.handle.is_pinned() {
             self.0.handle.wake();
         }
     }

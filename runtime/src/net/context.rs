@@ -1,24 +1,28 @@
-//! What all of a service's connections share, whatever their protocol.
+//! What a listener's connections share, whatever their protocol.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Connections, Timeouts};
 use crate::config::Settings;
 use crate::memory::Budget;
 use crate::os::clock::Throttle;
 use crate::plan::Plan;
-use crate::stats::{Limit, Stats};
+use crate::stats::{Limit, ListenerStats, Stats};
 
 pub(crate) struct NetContext {
     pub(crate) connections: Arc<Connections>,
     pub(crate) budget: Arc<Budget>,
     pub(crate) timeouts: Timeouts,
     pub(crate) stats: Arc<Stats>,
+    /// Its index in [`Stats::listeners`].
+    listener: usize,
     logged: [Throttle; Limit::ALL.len()],
 }
 
 impl NetContext {
+    /// The first listener's.
     pub(crate) fn new(settings: &Settings, plan: &Plan, stats: &Arc<Stats>) -> Arc<Self> {
         Arc::new(Self {
             connections: Connections::new(plan.max_connections, Arc::clone(stats)),
@@ -34,23 +38,43 @@ impl NetContext {
                 idle: settings.idle_timeout,
             },
             stats: Arc::clone(stats),
+            listener: 0,
             logged: Default::default(),
         })
+    }
+
+    /// Another listener's, under the same cap and budget.
+    pub(crate) fn for_listener(&self, listener: usize, idle: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            connections: Arc::clone(&self.connections),
+            budget: Arc::clone(&self.budget),
+            timeouts: Timeouts {
+                idle,
+                ..self.timeouts
+            },
+            stats: Arc::clone(&self.stats),
+            listener,
+            logged: Default::default(),
+        })
+    }
+
+    pub(crate) fn listener(&self) -> &ListenerStats {
+        &self.stats.listeners[self.listener]
     }
 
     /// Counts a connection as closed for `limit`, and logs that now and then.
     pub(super) fn report(&self, limit: Limit, peer: SocketAddr) {
         const MESSAGE: &str = "connection closed at a limit";
-        self.stats.closed(limit).increment();
+        self.listener().closed(limit).increment();
         let Some(count) = self.logged[limit as usize].allow() else {
             return;
         };
         let (is_routine, setting) = (limit.is_routine(), limit.setting());
-        let limit = limit.as_str();
+        let (limit, listener) = (limit.as_str(), &self.listener().name);
         if is_routine {
-            tracing::info!(limit, setting, %peer, count, "{MESSAGE}");
+            tracing::info!(limit, setting, listener, %peer, count, "{MESSAGE}");
         } else {
-            tracing::warn!(limit, setting, %peer, count, "{MESSAGE}");
+            tracing::warn!(limit, setting, listener, %peer, count, "{MESSAGE}");
         }
     }
 }

@@ -35,6 +35,7 @@ pub(crate) struct ConnectionHandle {
     /// When it last finished something, or was accepted.
     pub(crate) last_active: AtomicMoment,
     upgraded: AtomicBool,
+    pinned: AtomicBool,
 }
 
 impl ConnectionHandle {
@@ -47,6 +48,7 @@ impl ConnectionHandle {
             in_flight: AtomicU32::new(0),
             last_active: AtomicMoment::new(now),
             upgraded: AtomicBool::new(false),
+            pinned: AtomicBool::new(false),
         }
     }
 
@@ -98,6 +100,16 @@ impl ConnectionHandle {
     /// Marks it as handed over to a handler, as a WebSocket is.
     pub(crate) fn upgrade(&self) {
         self.upgraded.store(true, Relaxed);
+        self.pin_to_worker();
+    }
+
+    /// Marks it as one whose protocol cannot ask the client to reconnect.
+    pub(crate) fn pin_to_worker(&self) {
+        self.pinned.store(true, Relaxed);
+    }
+
+    pub(super) fn is_pinned(&self) -> bool {
+        self.pinned.load(Relaxed)
     }
 
     #[inline]

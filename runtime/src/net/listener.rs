@@ -8,14 +8,14 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{Domain, SockFilter, Socket, TcpKeepalive, Type};
 
-use crate::config::Settings;
+use crate::config::{ListenerSettings, Settings};
 
 const MAX_UNSENT: u32 = 256 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address} ({variable}): {cause}; {}", self.remedy())]
 pub(crate) struct BindError {
-    variable: &'static str,
+    variable: String,
     address: SocketAddr,
     cause: io::Error,
 }
@@ -36,14 +36,15 @@ impl BindError {
 pub(crate) struct Listener(Socket);
 
 impl Listener {
-    /// Binds `count` sockets to the service's address. The kernel spreads connections over them.
+    /// Binds `count` sockets to a listener's address. The kernel spreads connections over them.
     pub(crate) fn bind(
+        listener: &ListenerSettings,
         settings: &Settings,
         count: usize,
     ) -> Result<(Vec<Self>, SocketAddr), BindError> {
         let bind = || {
             // Alone first: with SO_REUSEPORT, a port that another copy has would bind silently.
-            let mut sockets = vec![bound(settings.listen, false)?];
+            let mut sockets = vec![bound(listener.address, false)?];
             let address = local_address(&sockets[0])?;
             if count > 1 {
                 sockets.clear();
@@ -58,8 +59,8 @@ impl Listener {
             Ok((sockets.into_iter().map(Self).collect(), address))
         };
         bind().map_err(|cause| BindError {
-            variable: "BOSUN_LISTEN",
-            address: settings.listen,
+            variable: listener.variable.clone(),
+            address: listener.address,
             cause,
         })
     }
@@ -113,7 +114,7 @@ pub(crate) fn bind_plain(
         Ok((socket.into(), address))
     };
     bind().map_err(|cause| BindError {
-        variable,
+        variable: variable.into(),
         address,
         cause,
     })

@@ -7,6 +7,8 @@ mod connection;
 mod context;
 mod handle;
 mod listener;
+mod protocol;
+mod proxy;
 mod receiver;
 mod registry;
 mod socket;
@@ -15,17 +17,18 @@ mod tls;
 mod uring;
 
 pub(crate) use self::acceptor::Acceptor;
-pub(crate) use self::admission::{Admission, Admitted, Hook};
+pub(crate) use self::admission::{Admission, AdmissionRules, Admitted, Hook};
 pub(crate) use self::close::{Action, Closer, QUIET, Timeouts};
 pub(crate) use self::connection::{Connection, ConnectionState};
 pub(crate) use self::context::NetContext;
 pub(crate) use self::handle::{CloseSignal, ConnectionHandle};
 pub(crate) use self::listener::{Listener, bind_plain};
+pub(crate) use self::protocol::{Executor, Protocol, ProtocolWorker};
 pub(crate) use self::receiver::{MessageReceiver, OutOfMemory};
 pub(crate) use self::registry::{Connections, Slot};
 pub(crate) use self::socket::{Driver, Socket, Transport};
-pub(crate) use self::tls::Certificates;
 pub use self::tls::PeerCertificates;
+pub(crate) use self::tls::{Certificates, TlsServer};
 
 /// Whether this process may use io_uring, and if not, why.
 pub(crate) fn probe_io_uring() -> Result<(), String> {

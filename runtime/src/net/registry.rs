@@ -146,12 +146,17 @@ impl Connections {
         }
     }
 
+    /// How many connections a worker has.
+    pub(crate) fn count(&self, worker: usize) -> usize {
+        self.shards[worker].lock().open.len()
+    }
+
     /// A worker's connections that have finished a request since `since` and could be moved.
     pub(crate) fn active(&self, worker: usize, since: Moment) -> Vec<Arc<ConnectionHandle>> {
         let shard = self.shards[worker].lock();
         let all = shard.open.iter().map(|(_, handle)| handle);
         all.filter(|handle| handle.last_active.get() >= since)
-            .filter(|handle| !handle.is_upgraded() && handle.signal() == CloseSignal::None)
+            .filter(|handle| !handle.is_pinned() && handle.signal() == CloseSignal::None)
             .cloned()
             .collect()
     }
@@ -208,7 +213,7 @@ mod tests {
 
     /// A registry with a connection for each of these idle times, in seconds.
     fn with_idle<const N: usize>(seconds: [u64; N]) -> (Arc<Connections>, [Slot; N]) {
-        let connections = Connections::new(N, Arc::new(Stats::new(2, [])));
+        let connections = Connections::new(N, Arc::new(Stats::new(2, [], [])));
         let slots = seconds.map(|idle| {
             let permit = connections.permits().try_acquire_owned().unwrap();
             let slot = connections.assign(idle as usize % 2, permit);

@@ -53,10 +53,6 @@ impl Certificates {
         })
     }
 
-    pub(super) fn acceptor(&self) -> TlsAcceptor {
-        Arc::clone(&self.config.read()).into()
-    }
-
     /// Takes up the files if they changed and are usable. Blocks.
     ///
     /// Contents are compared, not times or inodes, so it does not matter how they were replaced.
@@ -79,6 +75,37 @@ impl Certificates {
             }
             Err(error) => tracing::error!(error, "certificate not reloaded"),
         }
+    }
+}
+
+/// The certificates, as one listener offers them.
+pub(crate) struct TlsServer {
+    certificates: Arc<Certificates>,
+    /// With none, whatever a client proposes is ignored.
+    alpn: &'static [&'static str],
+    /// The certificates' configuration when last seen, and this listener's copy of it.
+    current: Mutex<Option<(Arc<ServerConfig>, TlsAcceptor)>>,
+}
+
+impl TlsServer {
+    pub(crate) fn new(certificates: Arc<Certificates>, alpn: &'static [&'static str]) -> Self {
+        Self {
+            certificates,
+            alpn,
+            current: Mutex::default(),
+        }
+    }
+
+    pub(super) fn acceptor(&self) -> TlsAcceptor {
+        let latest = Arc::clone(&self.certificates.config.read());
+        let mut current = self.current.lock();
+        current.take_if(|(seen, _)| !Arc::ptr_eq(seen, &latest));
+        let (_, acceptor) = current.get_or_insert_with(|| {
+            let mut config = ServerConfig::clone(&latest);
+            config.alpn_protocols = self.alpn.iter().map(|&name| name.into()).collect();
+            (latest, Arc::new(config).into())
+        });
+        acceptor.clone()
     }
 }
 
@@ -135,7 +162,7 @@ impl Files {
                 })?
             }
         };
-        let mut config = ServerConfig::builder_with_provider(provider)
+        let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .and_then(|config| {
                 config
@@ -143,7 +170,6 @@ impl Files {
                     .with_single_cert(chain, key)
             })
             .map_err(|error| unusable_pair(paths, &error))?;
-        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
         Ok(Arc::new(config))
     }
 }

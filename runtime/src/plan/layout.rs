@@ -1,6 +1,7 @@
 //! The plan itself, as data, as JSON and as text.
 
 use std::fmt::{self, Display};
+use std::net::SocketAddr;
 
 use serde::Serialize;
 
@@ -18,6 +19,8 @@ pub(crate) struct Plan {
     /// With none, each reactor accepts on a socket of its own.
     pub(crate) bosses: usize,
     pub(crate) workers: Workers,
+    /// HTTP's first.
+    pub(crate) listeners: Vec<ListenerPlan>,
     /// `business` first.
     pub(crate) pools: Vec<PoolPlan>,
     /// In bytes, as is the next.
@@ -57,6 +60,13 @@ pub(crate) struct PoolPlan {
     pub(crate) threads: usize,
     pub(crate) queue: usize,
     pub(crate) nice: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct ListenerPlan {
+    pub(crate) name: String,
+    pub(crate) address: SocketAddr,
+    pub(crate) tls: bool,
 }
 
 impl Workers {
@@ -153,6 +163,10 @@ impl Display for Plan {
             self.budget,
             counted(self.cpus.len(), "CPU")
         )?;
+        for ListenerPlan { name, address, tls } in &self.listeners {
+            let tls = if *tls { ", with TLS" } else { "" };
+            writeln!(f, "listener     {name}: {address}{tls}")?;
+        }
         writeln!(f, "accepts      {acceptors}")?;
         writeln!(f, "workers      {}", self.workers)?;
         for pool in &self.pools {

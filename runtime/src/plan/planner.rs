@@ -2,7 +2,7 @@
 
 use super::budget::budget;
 use super::host::Host;
-use super::layout::{Backend, Plan, PoolPlan, Workers};
+use super::layout::{Backend, ListenerPlan, Plan, PoolPlan, Workers};
 use super::memory::Memory;
 use super::pinning;
 use super::words::counted;
@@ -44,6 +44,11 @@ pub(crate) fn plan(settings: &Settings, host: &Host) -> Result<Plan, Vec<Problem
         budget: budget.cpus(),
         bosses,
         workers,
+        listeners: Vec::from_iter(settings.listeners.iter().map(|listener| ListenerPlan {
+            name: listener.name.clone(),
+            address: listener.address,
+            tls: listener.tls,
+        })),
         pools,
         memory_limit: memory.limit,
         memory_budget: memory.budget,

@@ -1,20 +1,21 @@
 //! One job: its closure, the request it serves, and the way back to its caller.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use opentelemetry::KeyValue;
 use tokio::sync::oneshot;
 
 use crate::context::trace::Span;
-use crate::context::{self, Activity, Carried, RequestContext};
+use crate::context::{self, Activity, RequestContext, RequestScope};
 use crate::error::JobError;
 use crate::os::clock::Moment;
 use crate::stats::{PoolStats, Refusal};
 
 pub(super) struct Job {
     pub(super) queued: Moment,
-    request: Carried,
+    request: RequestScope,
     span: Span,
     work: Box<dyn Work>,
 }
@@ -39,7 +40,7 @@ impl Job {
     }
 
     /// Why running the job would help nobody, if so.
-    pub(super) fn pointless(&self, now: Moment) -> Option<Refusal> {
+    pub(super) fn refusal(&self, now: Moment) -> Option<Refusal> {
         if self.request.get().is_some_and(|r| r.deadline() <= now) {
             Some(Refusal::Expired)
         } else {
@@ -69,13 +70,17 @@ impl Job {
     }
 }
 
-pub(super) fn run_inline<T>(stats: &PoolStats, closure: impl FnOnce() -> T) -> Result<T, JobError> {
+pub(super) fn run_inline<T>(
+    stats: &PoolStats,
+    count: &AtomicUsize,
+    closure: impl FnOnce() -> T,
+) -> Result<T, JobError> {
     let now = Moment::now();
     if context::with_current(RequestContext::deadline).is_some_and(|deadline| deadline <= now) {
         stats.refused(Refusal::Expired).increment();
         return Err(JobError::Expired);
     }
-    Activity::run_inline(|| Running::start(stats, now).call(closure, span(stats)))
+    Activity::run_inline(|| Running::start(stats, count, now).call(closure, span(stats)))
 }
 
 /// A job's span lasts from when it is queued until it has run or is refused.
@@ -90,13 +95,19 @@ fn seconds(name: &'static str, time: Duration) -> KeyValue {
 /// Counts a job as running, and times it.
 pub(super) struct Running<'a> {
     stats: &'a PoolStats,
+    count: &'a AtomicUsize,
     since: Moment,
 }
 
 impl<'a> Running<'a> {
-    pub(super) fn start(stats: &'a PoolStats, since: Moment) -> Self {
+    pub(super) fn start(stats: &'a PoolStats, count: &'a AtomicUsize, since: Moment) -> Self {
+        count.fetch_add(1, Relaxed);
         stats.running.increment();
-        Self { stats, since }
+        Self {
+            stats,
+            count,
+            since,
+        }
     }
 
     /// The count is released before the caller has the result, so its next job finds the room.
@@ -121,6 +132,7 @@ impl Drop for Running<'_> {
         let ran = Moment::now().since(self.since);
         self.stats.run.lock().record(ran);
         self.stats.running.decrement();
+        self.count.fetch_sub(1, Relaxed);
     }
 }
 

@@ -43,7 +43,7 @@ impl Pool {
         T: Send + 'static,
     {
         if self.inline {
-            return job::run_inline(self.stats(), job);
+            return job::run_inline(self.stats(), &self.queue.running, job);
         }
         let (job, result) = Job::new(self.stats(), job);
         self.queue.push(job);
@@ -61,6 +61,11 @@ impl Pool {
     /// Returns how many threads the caller must start. Surplus ones leave after their current job.
     pub(crate) fn resize(&self, threads: usize, capacity: usize) -> usize {
         self.queue.resize(threads, capacity)
+    }
+
+    /// The threads and the queue's capacity in force.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        self.queue.size()
     }
 
     /// Refuses the queued jobs and any later ones, and lets the threads go.

@@ -8,6 +8,7 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -18,6 +19,8 @@ use crate::stats::{PoolStats, Refusal};
 
 pub(super) struct Queue {
     pub(super) stats: Arc<PoolStats>,
+    /// Raised under the lock, and lowered without it.
+    pub(super) running: AtomicUsize,
     state: Mutex<State>,
     wake: Condvar,
 }
@@ -48,6 +51,7 @@ impl Queue {
         };
         Self {
             stats,
+            running: AtomicUsize::new(0),
             state: Mutex::new(state),
             wake: Condvar::new(),
         }
@@ -58,11 +62,11 @@ impl Queue {
         let now = job.queued;
         let mut state = self.state.lock();
         // Behind long jobs, the queue could fill with ones whose callers have left.
-        while let Some(reason) = state.jobs.front().and_then(|first| first.pointless(now)) {
+        while let Some(reason) = state.jobs.front().and_then(|first| first.refusal(now)) {
             self.refuse_first(&mut state, reason);
         }
         let threads = state.threads;
-        let admitted = state.jobs.len() + self.stats.running.get() as usize;
+        let admitted = state.jobs.len() + self.running.load(Relaxed);
         let waiting = admitted.checked_sub(threads);
         let has_time = state.overload.offer(now, threads, waiting);
         let refusal = match waiting {
@@ -96,14 +100,14 @@ impl Queue {
             };
             let now = Moment::now();
             let is_stale = state.overload.has_backlog(state.jobs.len());
-            let refusal = first.pointless(now);
+            let refusal = first.refusal(now);
             if let Some(reason) = refusal.or(is_stale.then_some(Refusal::Overloaded)) {
                 self.refuse_first(&mut state, reason);
                 continue;
             }
             let job = state.jobs.pop_front()?;
             state.overload.started();
-            let running = Running::start(&self.stats, now);
+            let running = Running::start(&self.stats, &self.running, now);
             self.release(state);
             return Some((job, running));
         }
@@ -141,6 +145,12 @@ impl Queue {
         threads.saturating_sub(alive)
     }
 
+    /// The threads and the capacity in force.
+    pub(super) fn size(&self) -> (usize, usize) {
+        let state = self.state.lock();
+        (state.threads, state.capacity)
+    }
+
     pub(super) fn stop(&self) {
         let mut state = self.state.lock();
         state.stopped = true;
@@ -153,7 +163,7 @@ impl Queue {
 
     pub(super) fn unfinished(&self) -> usize {
         let (state, now) = (self.state.lock(), Moment::now());
-        let wanted = state.jobs.iter().filter(|job| job.pointless(now).is_none());
-        wanted.count() + self.stats.running.get() as usize
+        let wanted = state.jobs.iter().filter(|job| job.refusal(now).is_none());
+        wanted.count() + self.running.load(Relaxed)
     }
 }

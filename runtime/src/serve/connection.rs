@@ -6,13 +6,13 @@ use std::sync::{Arc, OnceLock};
 
 use tonic::transport::server::{Connected, TcpConnectInfo, TlsConnectInfo};
 
-use super::{Server, Worker};
+use super::server::{HttpWorker, Server};
 use crate::net::{CloseSignal, ConnectionState, Socket};
 use crate::os::clock::{AtomicMoment, Moment};
 use crate::stats::Stats;
 
 pub(super) struct HttpConnection {
-    pub(super) worker: Arc<Worker>,
+    pub(super) worker: Arc<HttpWorker>,
     pub(super) net: Arc<ConnectionState>,
     /// Looked up for HTTP/2 alone, since only gRPC asks and it costs a system call.
     pub(super) local: OnceLock<SocketAddr>,
@@ -32,7 +32,7 @@ pub(super) struct HttpConnection {
 }
 
 impl HttpConnection {
-    pub(super) fn new(worker: Arc<Worker>, net: &Arc<ConnectionState>) -> Arc<Self> {
+    pub(super) fn new(worker: Arc<HttpWorker>, net: &Arc<ConnectionState>) -> Arc<Self> {
         // Within a tenth either way, so that connections opened together do not return together.
         let jitter = 0.9 + 0.2 * fastrand::f64();
         let age = worker.server.settings.max_connection_age;

@@ -8,7 +8,7 @@ use tonic::Code;
 
 use super::connection::HttpConnection;
 use super::request_log::{Ending, RequestLog};
-use crate::context::{Carried, RequestContext};
+use crate::context::{RequestContext, RequestScope};
 use crate::error;
 use crate::os::clock::Moment;
 use crate::stats::{KnownMethod, Outcome};
@@ -25,7 +25,7 @@ pub(super) struct RequestGuard {
     pub(super) connection: Arc<HttpConnection>,
     /// How the request will be recorded if it ends now.
     outcome: Outcome,
-    request: Carried,
+    request: RequestScope,
     /// Kept only for a span or the access log.
     log: Option<Box<RequestLog>>,
     has_permit: bool,
@@ -50,7 +50,7 @@ impl RequestGuard {
                 Protocol::Http(method) => Outcome::Http(method, error::client_left()),
                 Protocol::Grpc => Outcome::Grpc(Code::Cancelled),
             },
-            request: Carried::new(context),
+            request: RequestScope::new(context),
             log,
             has_permit: false,
             has_body: false,

@@ -11,12 +11,12 @@ use super::routes::Routes;
 use crate::config::Settings;
 use crate::error::Result;
 use crate::lifecycle::Lifecycle;
-use crate::load_shed::RunQueue;
+use crate::net::Executor;
 use crate::os::clock::Throttle;
 use crate::plan::Plan;
 
 pub(crate) struct Server {
-    http: Router,
+    pub(super) http: Router,
     pub(super) grpc: Grpc,
     pub(super) settings: Settings,
     pub(super) memory_limit: usize,
@@ -27,21 +27,10 @@ pub(crate) struct Server {
 }
 
 /// One worker's part of the server.
-pub(crate) struct Worker {
+pub(super) struct HttpWorker {
     pub(super) server: Arc<Server>,
     pub(super) routes: Routes,
     pub(super) executor: Executor,
-}
-
-/// Where a worker's requests run.
-#[derive(Clone)]
-pub(crate) enum Executor {
-    /// On one reactor, in turn.
-    Reactor(Arc<RunQueue>),
-    /// On the connection's own thread, which has a `LocalSet`.
-    Thread,
-    /// On any thread of a work-stealing runtime.
-    Runtime,
 }
 
 impl Server {
@@ -61,14 +50,6 @@ impl Server {
             roomy_extensions: roomy_extensions(),
             grpc_over_http1: Throttle::default(),
             settings,
-        })
-    }
-
-    pub(crate) fn worker(self: &Arc<Self>, executor: Executor) -> Arc<Worker> {
-        Arc::new(Worker {
-            server: Arc::clone(self),
-            routes: Routes::new(&self.http),
-            executor,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Counters that threads write and observers read.
+//! Counters that threads write and observers read. Nothing is decided by them.
 //!
 //! Invariant: a request writes only to its own reactor's [`WorkerStats`], so reactors share no lock
 //! and no cache line. Observers add them up.
@@ -9,7 +9,7 @@ mod requests;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use crossbeam_utils::CachePadded;
@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::histogram::Histogram;
 pub(crate) use self::reasons::{Limit, Refusal, Shed};
-pub(crate) use self::requests::{KnownMethod, Outcome, Requests};
+pub(crate) use self::requests::{KnownMethod, Outcome, RequestStats};
 
 /// Everything that one service counts.
 #[derive(Debug)]
@@ -26,9 +26,10 @@ pub(crate) struct Stats {
     pub(crate) workers: Box<[CachePadded<WorkerStats>]>,
     /// In the plan's order.
     pub(crate) pools: Box<[Arc<PoolStats>]>,
+    /// In the settings' order.
+    pub(crate) listeners: Box<[CachePadded<ListenerStats>]>,
     pub(crate) accept: CachePadded<AcceptStats>,
     requests_refused: [Counter; Shed::ALL.len()],
-    closed: [Counter; Limit::ALL.len()],
     /// Boss, reactor and pool loops started again after they died.
     pub(crate) restarts: Counter,
     /// Background tasks that returned an error or panicked.
@@ -41,7 +42,15 @@ pub(crate) struct Stats {
 impl Stats {
     const STALLS_KEPT: usize = 16;
 
-    pub(crate) fn new<'a>(workers: usize, pools: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn new<'a>(
+        workers: usize,
+        pools: impl IntoIterator<Item = &'a str>,
+        listeners: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let listener = |name: &str| ListenerStats {
+            name: name.to_owned(),
+            ..ListenerStats::default()
+        };
         let pool = |name: &str| PoolStats {
             name: name.to_owned(),
             ..PoolStats::default()
@@ -49,9 +58,13 @@ impl Stats {
         Self {
             workers: (0..workers).map(|_| CachePadded::default()).collect(),
             pools: pools.into_iter().map(pool).map(Arc::new).collect(),
+            listeners: listeners
+                .into_iter()
+                .map(listener)
+                .map(CachePadded::new)
+                .collect(),
             accept: CachePadded::default(),
             requests_refused: Default::default(),
-            closed: Default::default(),
             restarts: Counter::default(),
             task_failures: Counter::default(),
             stalled: Mutex::default(),
@@ -63,9 +76,9 @@ impl Stats {
         &self.requests_refused[reason as usize]
     }
 
-    /// Connections closed for a limit.
-    pub(crate) fn closed(&self, limit: Limit) -> &Counter {
-        &self.closed[limit as usize]
+    /// A counter's sum over the listeners.
+    pub(crate) fn total(&self, counter: impl Fn(&ListenerStats) -> &Counter) -> u64 {
+        self.listeners.iter().map(|one| counter(one).get()).sum()
     }
 
     pub(crate) fn record_stall(&self, stall: Stall) {
@@ -82,7 +95,7 @@ impl Stats {
 
 #[derive(Debug, Default)]
 pub(crate) struct WorkerStats {
-    pub(crate) requests: Mutex<Requests>,
+    pub(crate) requests: Mutex<RequestStats>,
     pub(crate) connections: Gauge,
     /// Nanoseconds spent running tasks. The watchdog keeps this and the fields below.
     pub(crate) busy_nanos: Gauge,
@@ -91,8 +104,6 @@ pub(crate) struct WorkerStats {
     /// How long a task that became ready waited for its turn, sampled on each watchdog tick.
     pub(crate) loop_delay: Mutex<Histogram>,
     pub(crate) stalls: Counter,
-    /// It has made no progress since the last tick, so the boss passes it over.
-    pub(crate) stuck: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -117,10 +128,27 @@ impl PoolStats {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct AcceptStats {
+pub(crate) struct ListenerStats {
+    pub(crate) name: String,
     pub(crate) accepted: Counter,
     /// Turned away by the CIDR lists or the admission hook.
     pub(crate) denied: Counter,
+    pub(crate) open: Gauge,
+    /// Connections whose handler returned an error of its own.
+    pub(crate) errors: Counter,
+    pub(crate) panics: Counter,
+    closed: [Counter; Limit::ALL.len()],
+}
+
+impl ListenerStats {
+    /// Connections closed for a limit.
+    pub(crate) fn closed(&self, limit: Limit) -> &Counter {
+        &self.closed[limit as usize]
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct AcceptStats {
     /// Times that accepting paused, at the connection cap or the file limit.
     pub(crate) pauses: Counter,
     /// Idle connections closed to make room.

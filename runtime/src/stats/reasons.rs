@@ -68,10 +68,12 @@ pub(crate) enum Limit {
     Memory,
     /// Too many HTTP/2 frames that carry nothing.
     FrameFlood,
+    /// A listed load balancer sent something else than a PROXY header.
+    ProxyHeader,
 }
 
 impl Limit {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self::HeaderTimeout,
         Self::IoTimeout,
         Self::PingTimeout,
@@ -83,6 +85,7 @@ impl Limit {
         Self::MaxBody,
         Self::Memory,
         Self::FrameFlood,
+        Self::ProxyHeader,
     ];
 
     pub(crate) fn as_str(self) -> &'static str {
@@ -112,6 +115,7 @@ impl Limit {
             Self::MaxBody => ("max_body", Some("BOSUN_MAX_BODY")),
             Self::Memory => ("memory", Some("BOSUN_MEMORY_LIMIT")),
             Self::FrameFlood => ("frame_flood", None),
+            Self::ProxyHeader => ("proxy_header", Some("BOSUN_PROXY_PROTOCOL")),
         }
     }
 }

@@ -49,15 +49,15 @@ impl From<&Method> for KnownMethod {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Requests {
+pub(crate) struct RequestStats {
     routes: HashMap<Box<str>, Series>,
-    /// Requests that matched no route or method.
+    /// RequestStats that matched no route or method.
     unmatched: Series,
 }
 
 type Series = Vec<(Outcome, Histogram)>;
 
-impl Requests {
+impl RequestStats {
     /// Routes past this many are counted as unmatched.
     const MAX_ROUTES: usize = 2048;
 

@@ -31,7 +31,7 @@ use tokio_util::sync::DropGuard;
 use tonic::transport::{Channel, Endpoint};
 
 pub use self::postgres::Postgres;
-use crate::app::{self, App, Launch, Requests, Service, Started};
+use crate::app::{self, App, Controls, Launch, Service, Started};
 use crate::config::Environment;
 use crate::engine::single_threaded;
 use crate::error::{Error, Result};
@@ -69,18 +69,19 @@ where
     let defaults = DEFAULTS.map(|(name, value)| (name.to_owned(), value.to_owned()));
     let own = variables.into_iter().map(|(k, v)| (k.into(), v.into()));
     let environment: Environment = defaults.into_iter().chain(own).collect();
-    let (launch, settings) = Launch::of::<S>(&service, &environment).map_err(|problems| {
-        Error::internal(Vec::from_iter(problems.iter().map(ToString::to_string)).join("\n"))
-    })?;
+    let (launch, settings) =
+        Launch::prepare::<S>(&service.identity, &environment).map_err(|problems| {
+            Error::internal(Vec::from_iter(problems.iter().map(ToString::to_string)).join("\n"))
+        })?;
 
-    let (setup, requests) = (app::erase(setup, settings), Requests::default());
-    let stop = requests.stop.clone().drop_guard();
+    let (setup, controls) = (app::erase(setup, settings), Controls::default());
+    let stop = controls.stop.clone().drop_guard();
     let (announce, started) = oneshot::channel();
     let (conclude, outcome) = oneshot::channel();
     let runtime = single_threaded().build()?;
     thread::Builder::new().name("main".into()).spawn(move || {
         let on_ready = |started| drop(announce.send(started));
-        let outcome = runtime.block_on(app::run(launch, setup, None, requests, on_ready));
+        let outcome = runtime.block_on(app::run(launch, setup, None, controls, on_ready));
         runtime.shutdown_background();
         let _ = conclude.send(outcome);
     })?;
@@ -109,7 +110,25 @@ pub struct TestService {
 impl TestService {
     /// Where it serves HTTP and gRPC.
     pub fn addr(&self) -> SocketAddr {
-        self.started.listen
+        self.started.listeners[0].1
+    }
+
+    /// Where a named listener listens.
+    ///
+    /// # Panics
+    ///
+    /// If the service declares none of that name.
+    #[track_caller]
+    pub fn listener_addr(&self, name: &str) -> SocketAddr {
+        match self
+            .started
+            .listeners
+            .iter()
+            .find(|(known, _)| known == name)
+        {
+            Some(&(_, address)) => address,
+            None => panic!("the service declares no listener called {name:?}"),
+        }
     }
 
     /// The URL of one of its routes. `path` starts with a slash.

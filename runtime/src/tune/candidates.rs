@@ -56,7 +56,7 @@ impl fmt::Display for Candidate {
 }
 
 /// Everything that will be measured.
-pub(crate) struct Lineup {
+pub(crate) struct Candidates {
     /// The default first.
     pub(super) candidates: Vec<Candidate>,
     /// What was left out, and why.
@@ -64,7 +64,7 @@ pub(crate) struct Lineup {
     pub(super) cpus: usize,
 }
 
-impl Lineup {
+impl Candidates {
     /// `survey` loads the service's settings from an environment and plans for this host.
     pub(crate) fn new(
         options: &super::Options,
@@ -116,22 +116,22 @@ impl Lineup {
 
         let default = candidate(Model::BossWorker, Backend::Epoll, None)?;
         let (budget, cpus) = (default.plan.workers.threads(), default.plan.cpus.len());
-        let mut lineup = Self {
+        let mut all = Self {
             candidates: vec![default],
             notes: Vec::new(),
             cpus,
         };
         for backend in [Backend::Epoll, Backend::IoUring] {
             for (model, workers) in sensible(backend, budget) {
-                if lineup.candidates.iter().any(|known| {
+                if all.candidates.iter().any(|known| {
                     (known.plan.model, known.plan.backend, known.workers)
                         == (model, backend, workers)
                 }) {
                     continue;
                 }
                 match candidate(model, backend, workers) {
-                    Ok(candidate) => lineup.candidates.push(candidate),
-                    Err(problems) => lineup.notes.extend(
+                    Ok(candidate) => all.candidates.push(candidate),
+                    Err(problems) => all.notes.extend(
                         problems
                             .iter()
                             .map(|problem| format!("Left out: {problem}")),
@@ -139,9 +139,9 @@ impl Lineup {
                 }
             }
         }
-        lineup.notes.sort();
-        lineup.notes.dedup();
-        Ok(lineup)
+        all.notes.sort();
+        all.notes.dedup();
+        Ok(all)
     }
 }
 

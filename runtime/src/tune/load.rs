@@ -17,9 +17,9 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tonic::{Code, Status};
 
-use super::options::{Payload, Requests};
+use super::counts::Counts;
+use super::options::{Payload, RequestOptions};
 use super::reflection;
-use super::tally::Tally;
 use crate::context::trace::conventions::code_name;
 use crate::error::{Error, Result};
 
@@ -31,19 +31,19 @@ pub(super) struct Workload {
     is_grpc: bool,
 }
 
-/// Load that runs until this is dropped.
-pub(super) struct Load {
+/// Sends requests until it is dropped.
+pub(super) struct LoadGenerator {
     /// One for each connection, so that they do not contend.
-    tallies: Vec<Arc<Mutex<Tally>>>,
+    all_counts: Vec<Arc<Mutex<Counts>>>,
     _callers: JoinSet<()>,
 }
 
-impl Load {
+impl LoadGenerator {
     /// What has ended since this was last called.
-    pub(super) fn take(&self) -> Tally {
-        let mut sum = Tally::default();
-        for tally in &self.tallies {
-            sum.add(&std::mem::take(&mut tally.lock()));
+    pub(super) fn take(&self) -> Counts {
+        let mut sum = Counts::default();
+        for counts in &self.all_counts {
+            sum.add(&std::mem::take(&mut counts.lock()));
         }
         sum
     }
@@ -51,7 +51,7 @@ impl Load {
 
 impl Workload {
     /// May ask the service at `address` for a gRPC method's message type.
-    pub(super) async fn prepare(named: &Requests, address: SocketAddr) -> Result<Self> {
+    pub(super) async fn prepare(named: &RequestOptions, address: SocketAddr) -> Result<Self> {
         let (body, is_grpc) = match &named.payload {
             Payload::Http(body) => (body.clone(), false),
             Payload::Protobuf(message) => (frame(message)?, true),
@@ -103,24 +103,33 @@ impl Workload {
         Ok(())
     }
 
-    pub(super) fn apply(self: &Arc<Self>, address: SocketAddr, connections: usize) -> Load {
-        let tallies: Vec<Arc<Mutex<Tally>>> = (0..connections).map(|_| Arc::default()).collect();
-        let callers = tallies.iter().cloned().enumerate().map(|(index, tally)| {
-            let workload = self.clone();
-            async move {
-                let mut connection = None;
-                for request in workload.requests.iter().cycle().skip(index) {
-                    let sent = Instant::now();
-                    match workload.call(&mut connection, address, request).await {
-                        Ok(()) => tally.lock().succeed(sent.elapsed()),
-                        Err(cause) => tally.lock().fail(cause.to_string()),
+    pub(super) fn apply(
+        self: &Arc<Self>,
+        address: SocketAddr,
+        connections: usize,
+    ) -> LoadGenerator {
+        let all_counts: Vec<Arc<Mutex<Counts>>> =
+            (0..connections).map(|_| Arc::default()).collect();
+        let callers = all_counts
+            .iter()
+            .cloned()
+            .enumerate()
+            .map(|(index, counts)| {
+                let workload = self.clone();
+                async move {
+                    let mut connection = None;
+                    for request in workload.requests.iter().cycle().skip(index) {
+                        let sent = Instant::now();
+                        match workload.call(&mut connection, address, request).await {
+                            Ok(()) => counts.lock().succeed(sent.elapsed()),
+                            Err(cause) => counts.lock().fail(cause.to_string()),
+                        }
                     }
                 }
-            }
-        });
-        Load {
+            });
+        LoadGenerator {
             _callers: callers.collect(),
-            tallies,
+            all_counts,
         }
     }
 

@@ -4,13 +4,13 @@
 //! processes that this one started on loopback.
 
 mod candidates;
+mod counts;
 mod load;
 mod options;
+mod process;
 mod ranking;
 mod reflection;
 mod report;
-mod subject;
-mod tally;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -19,17 +19,17 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::candidates::Candidate;
-pub(crate) use self::candidates::Lineup;
+pub(crate) use self::candidates::Candidates;
 use self::load::Workload;
 pub(crate) use self::options::{Options, grammar};
+use self::process::Process;
 use self::ranking::{Round, Trial};
-use self::subject::Subject;
 use crate::error::{Error, Result};
 
 /// Runs every round, with progress on standard error, and returns the report.
-pub(crate) fn run(options: &Options, lineup: &Lineup) -> Result<String> {
+pub(crate) fn run(options: &Options, all: &Candidates) -> Result<String> {
     // The service needs CPUs too.
-    let threads = (lineup.cpus / 2).max(1);
+    let threads = (all.cpus / 2).max(1);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .enable_all()
@@ -39,7 +39,7 @@ pub(crate) fn run(options: &Options, lineup: &Lineup) -> Result<String> {
         let mut interrupt = signal(SignalKind::interrupt())?;
         // Dropping the measurement kills the process under test.
         tokio::select! {
-            trials = measure(options, lineup, threads) => report::write(&ranking::rank(trials?), lineup),
+            trials = measure(options, all, threads) => report::write(&ranking::rank(trials?), all),
             _ = terminate.recv() => Err(Error::internal("interrupted")),
             _ = interrupt.recv() => Err(Error::internal("interrupted")),
         }
@@ -48,10 +48,10 @@ pub(crate) fn run(options: &Options, lineup: &Lineup) -> Result<String> {
 
 async fn measure<'a>(
     options: &Options,
-    lineup: &'a Lineup,
+    all: &'a Candidates,
     threads: usize,
 ) -> Result<Vec<Trial<'a>>> {
-    let (candidates, rounds) = (&lineup.candidates, options.rounds);
+    let (candidates, rounds) = (&all.candidates, options.rounds);
     let runs = candidates.len() * rounds;
     let warm_up = options.duration / 4;
     let time = Duration::from_secs(
@@ -69,12 +69,12 @@ async fn measure<'a>(
         candidates.len(),
         humantime::format_duration(time),
     ));
-    lineup.notes.iter().for_each(progress);
+    all.notes.iter().for_each(progress);
 
-    let subject = Subject::start(&candidates[0]).await?;
-    let workload = Arc::new(Workload::prepare(&options.requests, subject.address).await?);
-    workload.try_once(subject.address).await?;
-    subject.stop().await;
+    let process = Process::start(&candidates[0]).await?;
+    let workload = Arc::new(Workload::prepare(&options.requests, process.address).await?);
+    workload.try_once(process.address).await?;
+    process.stop().await;
 
     let mut trials: Vec<_> = candidates
         .iter()
@@ -90,7 +90,7 @@ async fn measure<'a>(
         for trial in &mut trials {
             let round = one_round(trial.candidate, &workload, options, warm_up, threads).await?;
             done += 1;
-            let (candidate, rate, errors) = (trial.candidate, round.rate, round.tally.errors);
+            let (candidate, rate, errors) = (trial.candidate, round.rate, round.counts.errors);
             progress(format!(
                 "[{done}/{runs}] {candidate}: {rate:.0} requests a second, {errors} errors"
             ));
@@ -107,24 +107,24 @@ async fn one_round(
     warm_up: Duration,
     threads: usize,
 ) -> Result<Round> {
-    let subject = Subject::start(candidate).await?;
-    let load = workload.apply(subject.address, options.connections);
+    let process = Process::start(candidate).await?;
+    let load = workload.apply(process.address, options.connections);
     tokio::time::sleep(warm_up).await;
 
     let cpu_times =
-        || Ok::<_, io::Error>((subject.cpu_time()?, subject::cpu_time(std::process::id())?));
+        || Ok::<_, io::Error>((process.cpu_time()?, process::cpu_time(std::process::id())?));
     load.take();
     let (start, before) = (std::time::Instant::now(), cpu_times()?);
     tokio::time::sleep(options.duration).await;
-    let (tally, elapsed, after) = (load.take(), start.elapsed(), cpu_times()?);
+    let (counts, elapsed, after) = (load.take(), start.elapsed(), cpu_times()?);
 
     drop(load);
-    subject.stop().await;
+    process.stop().await;
     Ok(Round {
-        rate: tally.successes() as f64 / elapsed.as_secs_f64(),
+        rate: counts.successes() as f64 / elapsed.as_secs_f64(),
         cpu: after.0.saturating_sub(before.0),
         generator_share: (after.1 - before.1).div_duration_f64(elapsed) / threads as f64,
-        tally,
+        counts,
     })
 }
 

@@ -14,7 +14,7 @@ const MAX_BODY: u64 = 64 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Options {
-    pub(super) requests: Requests,
+    pub(super) requests: RequestOptions,
     pub(super) connections: usize,
     pub(super) duration: Duration,
     pub(super) rounds: usize,
@@ -22,7 +22,7 @@ pub(crate) struct Options {
 
 /// What the user asked to be sent.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Requests {
+pub(super) struct RequestOptions {
     pub(super) method: Method,
     pub(super) paths: Vec<PathAndQuery>,
     pub(super) headers: HeaderMap,
@@ -137,7 +137,7 @@ impl Options {
             .map(|text| header(text));
         let number = |name| usize::from(*matches.get_one::<u16>(name).expect("it has a default"));
         Ok(Self {
-            requests: Requests {
+            requests: RequestOptions {
                 method: matches.get_one("method").cloned().unwrap_or(default_method),
                 paths: paths.unwrap_or_default().cloned().collect(),
                 headers: headers.collect::<Option<_>>().ok_or(
@@ -156,7 +156,7 @@ impl Options {
     }
 }
 
-impl fmt::Display for Requests {
+impl fmt::Display for RequestOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let paths: Vec<_> = self.paths.iter().map(PathAndQuery::path).collect();
         match self.payload {

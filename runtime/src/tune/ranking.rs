@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::candidates::Candidate;
-use super::tally::Tally;
+use super::counts::Counts;
 
 /// With a dozen candidates, one often leads every round by luck, but seldom by this much.
 const MARGIN: f64 = 1.05;
@@ -14,7 +14,7 @@ const MAX_ERROR_SHARE: f64 = 0.01;
 pub(super) struct Round {
     /// Successes a second.
     pub(super) rate: f64,
-    pub(super) tally: Tally,
+    pub(super) counts: Counts,
     /// The service's.
     pub(super) cpu: Duration,
     /// How busy the load generator's threads were, from 0 to 1.
@@ -30,7 +30,7 @@ pub(super) struct Trial<'a> {
 pub(super) struct Standing<'a> {
     pub(super) candidate: &'a Candidate,
     pub(super) score: Score,
-    pub(super) tally: Tally,
+    pub(super) counts: Counts,
     pub(super) cpu: Duration,
     pub(super) generator_share: f64,
 }
@@ -67,15 +67,15 @@ impl Score {
 /// The fastest first.
 pub(super) fn rank(trials: Vec<Trial<'_>>) -> Vec<Standing<'_>> {
     let mut standings = Vec::from_iter(trials.into_iter().map(|Trial { candidate, rounds }| {
-        let mut tally = Tally::default();
-        rounds.iter().for_each(|round| tally.add(&round.tally));
+        let mut counts = Counts::default();
+        rounds.iter().for_each(|round| counts.add(&round.counts));
         Standing {
             candidate,
             score: Score::new(
                 rounds.iter().map(|round| round.rate).collect(),
-                tally.error_share(),
+                counts.error_share(),
             ),
-            tally,
+            counts,
             cpu: rounds.iter().map(|round| round.cpu).sum(),
             generator_share: rounds
                 .iter()

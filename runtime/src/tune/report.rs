@@ -1,6 +1,6 @@
 //! The ranked table, the recommendation, and the settings to paste.
 
-use super::candidates::{Candidate, Lineup};
+use super::candidates::{Candidate, Candidates};
 use super::ranking::Standing;
 use crate::error::{Error, Result};
 use crate::plan::Backend;
@@ -8,13 +8,13 @@ use crate::plan::Backend;
 /// A generator this busy, rather than the service, probably set the pace.
 const SATURATED: f64 = 0.9;
 
-pub(super) fn write(standings: &[Standing<'_>], lineup: &Lineup) -> Result<String> {
+pub(super) fn write(standings: &[Standing<'_>], all: &Candidates) -> Result<String> {
     let first_error = standings
         .iter()
-        .find_map(|standing| standing.tally.first_error.as_ref());
+        .find_map(|standing| standing.counts.first_error.as_ref());
     if standings
         .iter()
-        .all(|standing| standing.tally.successes() == 0)
+        .all(|standing| standing.counts.successes() == 0)
     {
         return Err(Error::internal(match first_error {
             Some(error) => {
@@ -42,7 +42,7 @@ pub(super) fn write(standings: &[Standing<'_>], lineup: &Lineup) -> Result<Strin
         );
     }
     if standings[0].generator_share > SATURATED {
-        let cpus = lineup.cpus;
+        let cpus = all.cpus;
         lines.push(format!(
             "The load generator, which shares these {cpus} CPUs, was at its limit, so the leaders may be \
              faster than shown; compare their CPU a request."
@@ -83,7 +83,7 @@ fn table(standings: &[Standing<'_>]) -> Vec<String> {
     let mut lines = vec![line([
         "#",
         "Setting",
-        "Requests/s",
+        "Workload/s",
         "Worst to best",
         "p50 ms",
         "p99 ms",
@@ -95,18 +95,18 @@ fn table(standings: &[Standing<'_>]) -> Vec<String> {
         Standing {
             candidate,
             score,
-            tally,
+            counts,
             cpu,
             ..
         },
     ) in (1..).zip(standings)
     {
         let millis = |percent| {
-            tally.percentile(percent).map_or("-".into(), |time| {
+            counts.percentile(percent).map_or("-".into(), |time| {
                 format!("{:.2}", time.as_secs_f64() * 1e3)
             })
         };
-        let cpu = match tally.successes() {
+        let cpu = match counts.successes() {
             0 => "-".into(),
             successes => format!("{:.1}", cpu.as_secs_f64() * 1e6 / successes as f64),
         };
@@ -118,7 +118,7 @@ fn table(standings: &[Standing<'_>]) -> Vec<String> {
             &millis(50),
             &millis(99),
             &cpu,
-            &tally.errors.to_string(),
+            &counts.errors.to_string(),
         ]));
     }
     lines

@@ -56,6 +56,7 @@ pub(super) const ECHO_BYTES: usize = 1 << 20;
 
 pub(super) struct Kit {
     pub(super) lab: PathBuf,
+    pub(super) kv: PathBuf,
     /// The folder of the Rust peers' binaries.
     pub(super) peers: PathBuf,
     /// The CPUs that this process may use.
@@ -109,6 +110,12 @@ impl Kit {
             }
             None => PathBuf::new(),
         };
+        let mut kv = PathBuf::new();
+        if uses(|program| matches!(program, Program::Kv(_) | Program::Redis)) {
+            tools::redis("redis-benchmark")?;
+            tools::redis("redis-server")?;
+            kv = build("kv", root(), &["--package", "kv"])?.join("kv");
+        }
         let peers = match peers {
             Some(path) => path::absolute(path)?,
             None if uses(|program| matches!(program, Program::Rust(..))) => {
@@ -118,6 +125,7 @@ impl Kit {
         };
         let kit = Self {
             lab,
+            kv,
             peers,
             cpus,
             folder: TempDir::new()?,

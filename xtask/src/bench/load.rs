@@ -1,4 +1,4 @@
-//! Runs wrk and h2load against a server, and reads what they print.
+//! Runs wrk, h2load and redis-benchmark against a server, and reads what they print.
 
 use std::{
     fs,
@@ -103,6 +103,36 @@ pub(super) fn timed(
     );
     let latencies = percentiles(&fs::read_to_string(log)?).context("no request was answered")?;
     sample(&counts, after - before, latencies, kib)
+}
+
+/// Sends a number of `command`s that takes about `seconds`, over 10,000 keys of 64-byte values.
+pub(super) fn redis(server: &Server, command: &str, depth: usize, seconds: u32) -> Result<Sample> {
+    let run = |command: &str, requests: usize, depth: usize| {
+        let mut load = pinned(server.kit.load_cpus(server.setup.cores), "redis-benchmark");
+        // It exits with a failure at the first error reply.
+        load.args(["-p", &server.port.to_string(), "-t", command, "--csv"])
+            .args(["-r", "10000", "-d", "64", "-P", &depth.to_string()])
+            .args(["-n", &requests.to_string()])
+            .read()
+    };
+    // Every key is then there, all but surely, so that a `GET` returns a value.
+    run("set", 160_000, 16)?;
+    let requests = 100_000 * depth * seconds as usize;
+    let before = server.cpu()?;
+    let output = run(command, requests, depth)?;
+    let cpu = server.cpu()? - before;
+    let column = |index| {
+        let cell = output.lines().last()?.split(',').nth(index)?;
+        cell.trim_matches('"').parse::<f64>().ok()
+    };
+    let said = || format!("redis-benchmark said:\n{output}");
+    let counts = Counts {
+        requests: requests as f64,
+        errors: 0.0,
+        rate: column(1).with_context(said)?,
+    };
+    let (p50, p99) = column(4).zip(column(6)).with_context(said)?;
+    sample(&counts, cpu, [p50 * 1e3, p99 * 1e3], server.kib()?)
 }
 
 fn sample(counts: &Counts, cpu: Duration, [p50, p99]: [f64; 2], kib: f64) -> Result<Sample> {

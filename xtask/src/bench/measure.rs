@@ -100,6 +100,9 @@ impl<'a> Bench<'a> {
                 h2load.args(GRPC_HEADERS);
                 load::timed(server, &mut h2load, 16, seconds, GRPC_MESSAGE.len())
             }
+            Work::Redis(command, depth) => {
+                load::redis(self.server(subject, setup)?, command, depth, seconds)
+            }
             Work::Probe(beside) => probe(self.server(subject, setup)?, beside, seconds + 1),
         }
     }

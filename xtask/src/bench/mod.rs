@@ -7,7 +7,7 @@
 //! | `subject`, `workload` | who is measured, and under what |
 //! | `results` | samples, and their medians, spreads and ratios |
 //! | `kit` | the programs and files that a run needs |
-//! | `server`, `load` | a running subject; wrk and h2load |
+//! | `server`, `load` | a running subject; wrk, h2load and redis-benchmark |
 //! | `measure` | interleaved rounds |
 //! | `targets`, `chart`, `report` | the write-up |
 

@@ -37,6 +37,7 @@ pub(super) fn conditions(kit: &Kit, seconds: u32) -> String {
         ("Netty", "libnetty-java"),
         ("Tomcat", "libtomcat10-embed-java"),
         ("nginx", "nginx"),
+        ("Redis", "redis-server"),
     ] {
         let query = ["--show", "--showformat=${source:Upstream-Version}", package];
         let version = Command::new("dpkg-query").args(query).read();

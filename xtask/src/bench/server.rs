@@ -37,7 +37,7 @@ pub(super) struct Server<'a> {
     pub(super) kit: &'a Kit,
     pub(super) subject: Subject,
     pub(super) setup: Setup,
-    port: u16,
+    pub(super) port: u16,
     process: Background,
 }
 
@@ -204,6 +204,8 @@ fn command(kit: &Kit, program: Program, setup: Setup, port: u16) -> Command {
         Program::Rust(binary, _) => kit.peers.join(binary),
         Program::Java(_) => "java".into(),
         Program::Nginx => kit::NGINX.into(),
+        Program::Kv(_) => kit.kv.clone(),
+        Program::Redis => "redis-server".into(),
     };
     let mut command = kit::pinned(kit.server_cpus(setup.cores), path);
     command
@@ -225,6 +227,26 @@ fn command(kit: &Kit, program: Program, setup: Setup, port: u16) -> Command {
             if setup.threads != setup.cores {
                 command.env("BOSUN_WORKER_THREADS", setup.threads.to_string());
             }
+        }
+        Program::Kv(io) => {
+            command.envs([
+                ("BOSUN_IO", io),
+                ("BOSUN_LISTEN_REDIS", &format!("127.0.0.1:{port}")),
+                ("BOSUN_LISTEN", "127.0.0.1:0"),
+                ("BOSUN_ADMIN_LISTEN", "127.0.0.1:0"),
+                ("BOSUN_DEBUG_LISTEN", "127.0.0.1:0"),
+            ]);
+        }
+        Program::Redis => {
+            // Like `kv`, it saves nothing.
+            command.args([
+                "--bind",
+                "127.0.0.1",
+                "--save",
+                "",
+                "--port",
+                &port.to_string(),
+            ]);
         }
         Program::Rust(_, variables) => {
             command.envs(variables.iter().copied());

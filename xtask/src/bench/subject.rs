@@ -18,9 +18,12 @@ pub(super) enum Program {
     /// A class in `bench/java`.
     Java(&'static str),
     Nginx,
+    /// `kv`, with its back end.
+    Kv(&'static str),
+    Redis,
 }
 
-use Program::{Java, Lab, Nginx, Rust};
+use Program::{Java, Kv, Lab, Nginx, Redis, Rust};
 
 macro_rules! subjects {
     ($($constant:ident: $name:literal, $label:literal, $program:expr;)*) => {
@@ -49,4 +52,7 @@ subjects! {
     NETTY: "netty", "Netty", Java("NettyPeer");
     TOMCAT: "tomcat", "Tomcat", Java("TomcatPeer");
     NGINX: "nginx", "nginx", Nginx;
+    KV: "kv", "Bosun kv, epoll", Kv("epoll");
+    KV_URING: "kv-uring", "Bosun kv, io_uring", Kv("io-uring");
+    REDIS: "redis", "redis-server", Redis;
 }

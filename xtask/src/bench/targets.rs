@@ -2,7 +2,7 @@
 
 use super::{
     results::{Metric, Results, Series, figure},
-    subject::{ACTIX, AXUM, EPOLL, LAYERED, NETTY, Subject, TONIC, URING},
+    subject::{ACTIX, AXUM, EPOLL, KV, KV_URING, LAYERED, NETTY, REDIS, Subject, TONIC, URING},
 };
 
 use Bound::{AtLeast, AtMost};
@@ -89,6 +89,23 @@ fn targets(results: &Results) -> Vec<Target<'_>> {
     ];
     for (count, workload) in [("1,000", "active-1000"), ("10,000", "active-10000")] {
         targets.extend([AXUM, ACTIX, NETTY].map(|peer| growth(count, workload, peer)));
+    }
+    for (what, workload) in [
+        ("`GET`", "get"),
+        ("`SET`", "set"),
+        ("`GET` of 16 pipelined", "get-16"),
+        ("`SET` of 16 pipelined", "set-16"),
+    ] {
+        targets.push(Target {
+            what: format!("`kv`: CPU a {what}, against redis-server"),
+            bounds: both(AtMost(1.0)),
+            unit: "×",
+            series: Box::new(move |bosun| {
+                let kv = if bosun == URING { KV_URING } else { KV };
+                let ours = results.series(workload, kv, Cpu);
+                ours.over(&results.series(workload, REDIS, Cpu))
+            }),
+        });
     }
     targets
 }

@@ -2,6 +2,9 @@
 
 use super::subject::*;
 
+/// The subjects that speak RESP, and not HTTP.
+const STORES: [Subject; 3] = [KV, KV_URING, REDIS];
+
 pub(super) struct Workload {
     /// What `--workloads` calls it.
     pub(super) name: &'static str,
@@ -30,6 +33,8 @@ pub(super) enum Work {
     Crowd(usize),
     Echo,
     Grpc,
+    /// redis-benchmark, with this command and this many of them in flight on each connection.
+    Redis(&'static str, usize),
     /// A light, steady load, whose latency is measured beside something else.
     Probe(Beside),
     /// What each of many connections costs once its one request is answered.
@@ -63,7 +68,9 @@ pub(super) fn all() -> Vec<Workload> {
     };
     let (one, two) = (setup(1, 1, false), setup(2, 2, false));
     let except = |left_out: &[Subject]| {
-        let subjects = ALL.into_iter().filter(|each| !left_out.contains(each));
+        let subjects = ALL
+            .into_iter()
+            .filter(|each| !left_out.contains(each) && !STORES.contains(each));
         subjects.collect::<Vec<_>>()
     };
     let with_axum = || vec![EPOLL, URING, AXUM];
@@ -108,6 +115,14 @@ pub(super) fn all() -> Vec<Workload> {
             [scaling(), vec![NGINX]].concat(), one, Work::Idle),
         ("start", "Starting, and memory at rest",
             with_axum(), one, Work::Start),
+        ("get", "Redis `GET`, 50 connections",
+            STORES.to_vec(), one, Work::Redis("get", 1)),
+        ("set", "Redis `SET`, 50 connections",
+            STORES.to_vec(), one, Work::Redis("set", 1)),
+        ("get-16", "Redis `GET`, 50 connections × 16 pipelined",
+            STORES.to_vec(), one, Work::Redis("get", 16)),
+        ("set-16", "Redis `SET`, 50 connections × 16 pipelined",
+            STORES.to_vec(), one, Work::Redis("set", 16)),
     ];
     let workload = |(name, title, subjects, setup, work)| Workload {
         name,

@@ -243,3 +243,25 @@ fn selects(selector: &Value, object: &Value) -> bool {
     let mut wanted = selector.as_object().expect("a selector").iter();
     wanted.all(|(key, value)| object["metadata"]["labels"][key] == *value)
 }
+
+#[test]
+fn a_named_listener_is_bound_published_and_admitted() {
+    let release = render(
+        "{listeners: {my-cache: {port: 6379, servicePort: 7000}}, service: {headless: true}, \
+         networkPolicy: {enabled: true}}",
+    );
+    let container = release.container();
+    let bound = crate::render::variables(container)["BOSUN_LISTEN_MY_CACHE"];
+    assert_eq!(bound, "[::]:6379");
+    let port = json!({"name": "my-cache", "containerPort": 6379});
+    assert_eq!(container["ports"][2], port);
+    for (service, index, port) in [
+        ("Service/orders", 2, 7000),
+        ("Service/orders-headless", 1, 6379),
+    ] {
+        let want = json!({"name": "my-cache", "port": port, "targetPort": "my-cache", "appProtocol": "tcp"});
+        assert_eq!(release.get(service)["spec"]["ports"][index], want);
+    }
+    let admitted = &release.get("NetworkPolicy/orders")["spec"]["ingress"][0]["ports"];
+    assert_eq!(*admitted, json!([{"port": "http"}, {"port": "my-cache"}]));
+}

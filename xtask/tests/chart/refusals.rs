@@ -44,6 +44,14 @@ fn wrong_values_are_refused_by_name() {
         ),
         ("tls: {clientAuth: required}", "tls.secretName"),
         ("ports: {http: 9090}", "ports.admin"),
+        ("listeners: {redis: {port: 8080}}", "ports.http"),
+        (
+            "listeners: {a: {port: 1}, b: {port: 1, servicePort: 2}}",
+            "listeners.a.port",
+        ),
+        ("listeners: {web: {port: 80}}", "listeners.web.servicePort"),
+        ("listeners: {my_cache: {port: 6379}}", "my_cache"),
+        ("listeners: {admin: {port: 6379}}", "admin"),
         ("service: {port: 50051}", "service.grpcPort"),
         (
             "autoscaling: {enabled: true, maxReplicas: 1}",

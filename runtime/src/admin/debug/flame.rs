@@ -1,10 +1,12 @@
 //! Draws a profile as a flame graph: one SVG file, with callers above the functions they call.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use super::profile::Profile;
+/// Sample counts by call path: the thread's group, then functions from the outermost in.
+pub(super) type Profile = BTreeMap<Vec<Arc<str>>, u64>;
 
 const TOP: usize = 52;
 const ROW: usize = 18;

@@ -4,6 +4,7 @@
 //! peer's address could not guard them: a mesh sidecar delivers remote traffic from loopback too.
 
 mod flame;
+mod measurements;
 mod profile;
 mod report;
 mod snapshot;

@@ -2,7 +2,7 @@
 //!
 //! Sampling and naming happen on a thread of their own, one profile at a time, in bounded memory.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -14,7 +14,7 @@ use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 use tokio::sync::oneshot;
 
-use super::flame;
+use super::flame::{self, Profile};
 use crate::os;
 use crate::os::stack::{self, Sampler, Stack};
 
@@ -23,9 +23,6 @@ const PERIOD: Duration = Duration::from_micros(10_101);
 const DRAIN_EVERY: Duration = Duration::from_millis(20);
 const MAX_SECONDS: u64 = 120;
 const MAX_STACKS: usize = 10_000;
-
-/// Sample counts by call path: the thread's group, then functions from the outermost in.
-pub(super) type Profile = BTreeMap<Vec<Arc<str>>, u64>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

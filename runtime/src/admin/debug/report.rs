@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::measurements::{Accept, Cpu, ListenerRow, Measurements, Pool, Reactor, StallRow};
 use super::snapshot::Snapshot;
 use super::verdict::{self, Verdict};
 use crate::plan::{Plan, Workers};
@@ -19,82 +20,8 @@ pub(super) struct Report {
     unready: Option<String>,
     bottleneck: Verdict,
     #[serde(flatten)]
-    load: Load,
+    load: Measurements,
     plan: Plan,
-}
-
-/// Shares are from 0 to 1.
-#[derive(Default, Serialize)]
-pub(super) struct Load {
-    pub(super) cpu: Cpu,
-    pub(super) accept: Accept,
-    pub(super) requests_refused_per_second: f64,
-    pub(super) refused_for_memory_per_second: f64,
-    pub(super) reactors: Vec<Reactor>,
-    pub(super) pools: Vec<Pool>,
-    /// Newest first.
-    pub(super) stalls: Vec<Stall>,
-    /// Tasks move between threads already, so that is no remedy.
-    #[serde(skip)]
-    pub(super) steals: bool,
-}
-
-#[derive(Default, Serialize)]
-pub(super) struct Cpu {
-    pub(super) budget: f64,
-    pub(super) used: f64,
-    /// The share of the quota's periods that ended in throttling. `None` without a quota.
-    pub(super) throttled: Option<f64>,
-}
-
-#[derive(Default, Serialize)]
-pub(super) struct Accept {
-    pub(super) per_second: f64,
-    pub(super) open: u64,
-    pub(super) limit: u64,
-    pub(super) paused: bool,
-}
-
-#[derive(Default, Serialize)]
-pub(super) struct Reactor {
-    pub(super) name: String,
-    /// The CPU that it is pinned to.
-    pub(super) cpu: Option<usize>,
-    pub(super) busy: f64,
-    /// The share of the time in which it wanted a CPU. The rest of `busy` is blocking calls.
-    pub(super) computing: f64,
-    pub(super) stuck: bool,
-    pub(super) connections: u64,
-    pub(super) requests_per_second: f64,
-    pub(super) loop_delay_ms: Option<f64>,
-    pub(super) stalls: u64,
-}
-
-#[derive(Default, Serialize)]
-pub(super) struct Pool {
-    pub(super) name: String,
-    pub(super) threads: u64,
-    pub(super) running: u64,
-    pub(super) queued: u64,
-    pub(super) capacity: u64,
-    pub(super) jobs_per_second: f64,
-    pub(super) refused_per_second: f64,
-    pub(super) wait_ms: Option<f64>,
-    pub(super) run_ms: Option<f64>,
-    /// The share of its threads' time in which they wanted a CPU, and were not asleep.
-    pub(super) computing: f64,
-}
-
-#[derive(Default, Serialize)]
-pub(super) struct Stall {
-    pub(super) at: String,
-    pub(super) seconds_ago: u64,
-    pub(super) thread: String,
-    pub(super) route: Option<String>,
-    pub(super) request_id: Option<String>,
-    pub(super) duration_ms: u128,
-    pub(super) cause: &'static str,
-    pub(super) stack: Vec<String>,
 }
 
 impl Report {
@@ -121,14 +48,14 @@ struct Window<'a> {
 }
 
 impl Window<'_> {
-    fn load(&self) -> Load {
+    fn load(&self) -> Measurements {
         let Self { service, then, now } = self;
         let reactors = Vec::from_iter((0..now.reactors.len()).map(|index| self.reactor(index)));
         let throttled = then.throttling.zip(now.throttling).map(|(then, now)| {
             let throttled = now.throttled_periods.saturating_sub(then.throttled_periods);
             throttled as f64 / now.periods.saturating_sub(then.periods).max(1) as f64
         });
-        Load {
+        Measurements {
             steals: !matches!(service.plan.workers, Workers::Reactors { .. }),
             cpu: Cpu {
                 budget: service.plan.budget,
@@ -136,7 +63,7 @@ impl Window<'_> {
                 throttled,
             },
             accept: Accept {
-                per_second: self.rate(then.accepted, now.accepted),
+                per_second: self.rate(then.accepted.iter().sum(), now.accepted.iter().sum()),
                 open: reactors.iter().map(|reactor| reactor.connections).sum(),
                 limit: service.plan.max_connections as u64,
                 paused: now.pauses > then.pauses,
@@ -144,9 +71,21 @@ impl Window<'_> {
             requests_refused_per_second: self.rate(then.requests_refused, now.requests_refused),
             refused_for_memory_per_second: self
                 .rate(then.refused_for_memory, now.refused_for_memory),
+            listeners: (0..now.accepted.len())
+                .map(|index| self.listener(index))
+                .collect(),
             reactors,
             pools: (0..now.pools.len()).map(|index| self.pool(index)).collect(),
             stalls: service.stats.stalls().into_iter().map(stall).collect(),
+        }
+    }
+
+    fn listener(&self, index: usize) -> ListenerRow {
+        let stats = &self.service.stats.listeners[index];
+        ListenerRow {
+            name: stats.name.clone(),
+            open: stats.open.get(),
+            accepts_per_second: self.rate(self.then.accepted[index], self.now.accepted[index]),
         }
     }
 
@@ -202,8 +141,8 @@ fn mean_ms(then: &Histogram, now: &Histogram) -> Option<f64> {
     (count > 0).then(|| (now.sum - then.sum).as_secs_f64() * 1e3 / count as f64)
 }
 
-fn stall(stall: stats::Stall) -> Stall {
-    Stall {
+fn stall(stall: stats::Stall) -> StallRow {
+    StallRow {
         at: humantime::format_rfc3339_nanos(stall.at).to_string(),
         seconds_ago: stall.at.elapsed().unwrap_or_default().as_secs(),
         thread: stall.thread,

@@ -11,7 +11,8 @@ pub(super) struct Snapshot {
     pub(super) at: Instant,
     pub(super) cpu: Duration,
     pub(super) throttling: Option<Throttling>,
-    pub(super) accepted: u64,
+    /// By listener.
+    pub(super) accepted: Vec<u64>,
     pub(super) pauses: u64,
     pub(super) requests_refused: u64,
     pub(super) refused_for_memory: u64,
@@ -44,7 +45,7 @@ impl Snapshot {
             at: Instant::now(),
             cpu: crate::os::clock::process_cpu(),
             throttling: service.host.throttling(),
-            accepted: stats.accept.accepted.get(),
+            accepted: stats.listeners.iter().map(|l| l.accepted.get()).collect(),
             pauses: stats.accept.pauses.get(),
             requests_refused: stats.requests_refused(Shed::MaxRequests).get(),
             refused_for_memory: stats.requests_refused(Shed::Memory).get(),

@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 
-use super::report::{Load, Pool};
+use super::measurements::{Measurements, Pool};
 use crate::stats::StallCause;
 
 /// A reactor, or the CPU budget, that is used this much has no room for a burst.
@@ -30,7 +30,7 @@ pub(super) struct Verdict {
     sentence: String,
 }
 
-pub(super) fn of(load: &Load) -> Verdict {
+pub(super) fn of(load: &Measurements) -> Verdict {
     let checks = [
         stall,
         quota,
@@ -60,7 +60,7 @@ fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
-fn stall(load: &Load) -> Option<Verdict> {
+fn stall(load: &Measurements) -> Option<Verdict> {
     let is_stuck = |name: &str| load.reactors.iter().any(|r| r.stuck && r.name == name);
     let stall = load.stalls.iter().find(|stall| {
         let current = stall.seconds_ago <= RECENT_SECONDS || is_stuck(&stall.thread);
@@ -78,7 +78,7 @@ fn stall(load: &Load) -> Option<Verdict> {
     Some(verdict("stall", Some(thread), sentence))
 }
 
-fn quota(load: &Load) -> Option<Verdict> {
+fn quota(load: &Measurements) -> Option<Verdict> {
     let share = percent(load.cpu.throttled.filter(|share| *share >= THROTTLED)?);
     let sentence = format!(
         "The CPU quota is the bottleneck, freezing all threads in {share} of its periods: \
@@ -87,7 +87,7 @@ fn quota(load: &Load) -> Option<Verdict> {
     Some(verdict("quota", None, sentence))
 }
 
-fn pools(load: &Load) -> Option<Verdict> {
+fn pools(load: &Measurements) -> Option<Verdict> {
     let is_behind = |pool: &&Pool| {
         let backlog = pool.queued > 0 && pool.running >= pool.threads;
         let slow = pool.wait_ms.is_none_or(|wait| wait >= LONG_WAIT_MS);
@@ -116,7 +116,7 @@ fn pools(load: &Load) -> Option<Verdict> {
     Some(verdict("pool", Some(name), sentence))
 }
 
-fn reactors(load: &Load) -> Option<Verdict> {
+fn reactors(load: &Measurements) -> Option<Verdict> {
     let all = &load.reactors;
     let busiest = all.iter().max_by(|a, b| a.busy.total_cmp(&b.busy));
     let busiest = busiest.filter(|reactor| reactor.busy >= SATURATED)?;
@@ -154,14 +154,14 @@ fn reactors(load: &Load) -> Option<Verdict> {
     Some(verdict("reactors", None, sentence))
 }
 
-fn cpu(load: &Load) -> Option<Verdict> {
+fn cpu(load: &Measurements) -> Option<Verdict> {
     let share = Some(load.cpu.used / load.cpu.budget).filter(|share| *share >= SATURATED)?;
     let used = percent(share);
     let sentence = format!("The CPU is the bottleneck, at {used} of the budget: {MORE_CPU}.");
     Some(verdict("cpu", None, sentence))
 }
 
-fn connections(load: &Load) -> Option<Verdict> {
+fn connections(load: &Measurements) -> Option<Verdict> {
     let (open, limit) = (load.accept.open, load.accept.limit);
     (load.accept.paused || open >= limit).then(|| {
         let sentence = format!(
@@ -172,7 +172,7 @@ fn connections(load: &Load) -> Option<Verdict> {
     })
 }
 
-fn memory(load: &Load) -> Option<Verdict> {
+fn memory(load: &Measurements) -> Option<Verdict> {
     (load.refused_for_memory_per_second > 0.0).then(|| {
         let sentence = "Memory is the bottleneck, and requests are refused for want of it: raise \
                         the limit (BOSUN_MEMORY_LIMIT, from resources.limits.memory) or add replicas.";
@@ -180,7 +180,7 @@ fn memory(load: &Load) -> Option<Verdict> {
     })
 }
 
-fn requests(load: &Load) -> Option<Verdict> {
+fn requests(load: &Measurements) -> Option<Verdict> {
     (load.requests_refused_per_second > 0.0).then(|| {
         let sentence = "The limit on requests in flight is the bottleneck, while the threads have \
                         room: find what handlers are waiting for, or raise BOSUN_MAX_REQUESTS.";
@@ -190,12 +190,12 @@ fn requests(load: &Load) -> Option<Verdict> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::report::{Reactor, Stall};
+    use super::super::measurements::{Reactor, StallRow};
     use super::*;
 
     /// Two idle reactors and two idle pools, on two CPUs.
-    fn idle() -> Load {
-        let mut load = Load::default();
+    fn idle() -> Measurements {
+        let mut load = Measurements::default();
         (load.cpu.budget, load.accept.limit) = (2.0, 100);
         load.reactors.extend((0..2).map(|index| Reactor {
             name: format!("worker-{index}"),
@@ -213,23 +213,23 @@ mod tests {
         (pool.running, pool.queued, pool.wait_ms) = (4, 9, Some(wait_ms));
     }
 
-    fn stalled(load: &mut Load, cause: &'static str, seconds_ago: u64) {
-        load.stalls.push(Stall {
+    fn stalled(load: &mut Measurements, cause: &'static str, seconds_ago: u64) {
+        load.stalls.push(StallRow {
             thread: "worker-1".into(),
             route: Some("/slow".into()),
             cause,
             seconds_ago,
-            ..Stall::default()
+            ..StallRow::default()
         });
     }
 
-    fn busy(load: &mut Load, shares: [f64; 2]) {
+    fn busy(load: &mut Measurements, shares: [f64; 2]) {
         [load.reactors[0].busy, load.reactors[1].busy] = shares;
         load.cpu.used = shares.iter().sum();
     }
 
     #[track_caller]
-    fn check(kind: &str, advice: &str, change: impl FnOnce(&mut Load)) {
+    fn check(kind: &str, advice: &str, change: impl FnOnce(&mut Measurements)) {
         let mut load = idle();
         change(&mut load);
         let verdict = of(&load);

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
-use super::connect::{Connection, Connector};
+use super::connect::{Connector, Sender};
 use crate::client::target::Target;
 
 /// How long a lookup is good for while every address is connected.
@@ -52,7 +52,7 @@ struct State {
 
 struct Backend {
     address: SocketAddr,
-    connection: Option<Connection>,
+    connection: Option<Sender>,
     connect: Step,
 }
 
@@ -100,7 +100,7 @@ impl Balancer {
     }
 
     /// The next connection in turn, or why there is none.
-    pub(super) async fn pick(self: &Arc<Self>) -> Result<Connection, String> {
+    pub(super) async fn pick(self: &Arc<Self>) -> Result<Sender, String> {
         // Judging what is due by this one instant, a call tries each thing once and then fails.
         let asked = Instant::now();
         loop {
@@ -112,7 +112,7 @@ impl Balancer {
         }
     }
 
-    fn try_pick(self: &Arc<Self>, asked: Instant) -> Option<Result<Connection, String>> {
+    fn try_pick(self: &Arc<Self>, asked: Instant) -> Option<Result<Sender, String>> {
         let mut state = self.state.lock();
         let State {
             lookup,

@@ -15,8 +15,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tonic::body::Body;
 
+use crate::client::limits::{CONNECT_TIMEOUT, CONNECTION_WINDOW, STREAM_WINDOW};
 use crate::client::target::Target;
-use crate::client::upstream::{CONNECT_TIMEOUT, CONNECTION_WINDOW, STREAM_WINDOW};
 
 /// Pings find a peer that vanished under a call. gRPC's Go and Java servers hang up on a client
 /// that pings a silent connection more often than this.
@@ -24,7 +24,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(300);
 /// The kernel finds a vanished peer sooner, and troubles no server by it.
 const DEAD_PEER: Duration = Duration::from_secs(20);
 
-pub(super) type Connection = http2::SendRequest<Body>;
+pub(super) type Sender = http2::SendRequest<Body>;
 
 pub(super) struct Connector {
     tls: Option<(TlsConnector, ServerName<'static>)>,
@@ -40,7 +40,7 @@ impl Connector {
         })
     }
 
-    pub(super) async fn connect(&self, address: SocketAddr) -> Result<Connection, BoxError> {
+    pub(super) async fn connect(&self, address: SocketAddr) -> Result<Sender, BoxError> {
         let connect = async {
             let socket = TcpStream::connect(address).await?;
             socket.set_nodelay(true)?;
@@ -64,7 +64,7 @@ impl Connector {
 
 async fn handshake(
     io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-) -> Result<Connection, BoxError> {
+) -> Result<Sender, BoxError> {
     let (connection, driver) = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(PING_INTERVAL)

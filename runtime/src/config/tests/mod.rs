@@ -2,6 +2,7 @@
 
 mod own;
 mod properties;
+mod providers;
 mod typed;
 
 use std::io::Write;
@@ -17,6 +18,7 @@ pub(crate) fn load<S: DeserializeOwned>(variables: &[(&str, &str)]) -> Loaded<S>
     let declared = Declared {
         pools: vec![PoolSpec::cpu("hash").queue(64)],
         aliases: vec![("database_url".into(), "DATABASE_URL".into())],
+        ..Declared::default()
     };
     let env = variables
         .iter()

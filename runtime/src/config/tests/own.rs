@@ -85,7 +85,7 @@ fn the_port_comes_from_the_address_then_from_port() {
     ] {
         let settings = settings(&[("BOSUN_LISTEN", listen), ("PORT", port)]);
         assert_eq!(
-            settings.listen.to_string(),
+            settings.listeners[0].address.to_string(),
             want,
             "{listen:?} with PORT={port:?}"
         );
@@ -290,7 +290,7 @@ fn bad_pool_declarations_are_refused() {
         &Environment::default(),
         &Declared {
             pools,
-            aliases: Vec::new(),
+            ..Declared::default()
         },
     );
     assert_problems(

@@ -138,7 +138,7 @@ fn every_bad_value_is_reported_at_once() {
 }
 
 #[test]
-fn every_missing_value_is_reported_at_once() {
+fn each_missing_value_is_reported_once_those_before_it_are_set() {
     #[derive(Deserialize)]
     #[expect(dead_code)]
     struct Required {
@@ -153,19 +153,57 @@ fn every_missing_value_is_reported_at_once() {
         note: Option<String>,
         database_url: Secret,
     }
+    let mut given = vec![("APP_BAD", "nowhere")];
+    let problems = ["APP_PEER: is missing", "APP_BAD=\"nowhere\": is not valid"];
+    assert_problems(&load::<Required>(&given).problems, &problems);
+
+    given = vec![("APP_BAD", "[::1]:1")];
+    for (variable, value) in [
+        ("APP_PEER", "[::1]:2"),
+        ("APP_PORT", "3"),
+        ("APP_PAIR", "4,5"),
+        ("APP_MODE", "normal"),
+        ("APP_WAIT", "6s"),
+    ] {
+        let missing = format!("{variable}: is missing");
+        assert_problems(&load::<Required>(&given).problems, &[&missing]);
+        given.push((variable, value));
+    }
     assert_problems(
-        &load::<Required>(&[("APP_BAD", "nowhere")]).problems,
+        &load::<Required>(&given).problems,
+        &["APP_LOGIN__DATABASE_URL: is missing"],
+    );
+    given.push(("APP_LOGIN__DATABASE_URL", "db"));
+    assert_problems(
+        &load::<Required>(&given).problems,
         &[
-            "APP_PEER: is missing",
-            "APP_PORT: is missing",
-            "APP_BAD=\"nowhere\": is not valid",
-            "APP_PAIR: is missing",
-            "APP_MODE: is missing",
-            "APP_WAIT: is missing",
-            "APP_LOGIN__DATABASE_URL: is missing",
             "APP_DATABASE_URL: is missing; set it or DATABASE_URL, name a file in APP_DATABASE_URL_FILE",
         ],
     );
+}
+
+#[test]
+fn a_type_sees_only_values_that_were_given() {
+    thread_local!(static SEEN: std::cell::RefCell<Vec<String>> = Default::default());
+    #[derive(Deserialize)]
+    #[serde(try_from = "String")]
+    struct Spy;
+    impl TryFrom<String> for Spy {
+        type Error = &'static str;
+        fn try_from(text: String) -> Result<Self, Self::Error> {
+            SEEN.with_borrow_mut(|seen| seen.push(text));
+            Err("no")
+        }
+    }
+    #[derive(Deserialize)]
+    #[expect(dead_code)]
+    struct Spies {
+        absent: Spy,
+        bad: Spy,
+    }
+    let problems = load::<Spies>(&[("APP_BAD", "given")]).problems;
+    assert_problems(&problems, &["APP_ABSENT: is missing", "APP_BAD=\"given\""]);
+    assert_eq!(SEEN.take(), ["given"]);
 }
 
 #[test]

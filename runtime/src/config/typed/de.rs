@@ -4,17 +4,13 @@ use serde::de::value::{MapAccessDeserializer, SeqDeserializer};
 use serde::de::{DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 
 use super::error::Error;
-use super::node::{Node, Privacy, Shape};
 use crate::config::parse::{self, Parsed};
 use crate::config::secret;
-use crate::config::tree::{Origin, Scalar};
+use crate::config::tree::{Node, Origin, Privacy, Scalar, Shape, Table};
 
 impl Node {
     /// The text of a single value, whose type has turned out not to be a secret's.
     fn scalar(&mut self) -> Result<String, Error> {
-        if let Some(stand_in) = self.stand_in() {
-            return Ok(stand_in.to_owned());
-        }
         self.privacy = self.privacy.max(Privacy::Plain);
         match &self.shape {
             Shape::Scalar(Scalar::Text(text)) if text.contains(char::REPLACEMENT_CHARACTER) => Err(
@@ -86,12 +82,12 @@ impl<'de> Deserializer<'de> for &mut Node {
     /// The type is not known here (`flatten` and `untagged` look later), so the value stays as
     /// it was given, and hidden.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if let Some(stand_in) = self.stand_in() {
-            return visitor.visit_str(stand_in);
-        }
         match &self.shape {
             Shape::Scalar(Scalar::Text(text)) => visitor.visit_str(text),
-            Shape::Scalar(Scalar::Integer(number)) => visitor.visit_i64(*number),
+            Shape::Scalar(Scalar::Integer(number)) => match i64::try_from(*number) {
+                Ok(number) => visitor.visit_i64(number),
+                Err(_) => visitor.visit_i128(*number),
+            },
             Shape::Scalar(Scalar::Float(number)) => visitor.visit_f64(*number),
             Shape::Scalar(Scalar::Bool(switch)) => visitor.visit_bool(*switch),
             Shape::List(_) => self.deserialize_seq(visitor),
@@ -117,7 +113,7 @@ impl<'de> Deserializer<'de> for &mut Node {
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let text = self.scalar()?;
         // TOML has already read `1.10` as 1.1.
-        if self.fault.is_none() && matches!(self.shape, Shape::Scalar(Scalar::Float(_))) {
+        if matches!(self.shape, Shape::Scalar(Scalar::Float(_))) {
             return Err(Error::Invalid(
                 "is a number where text is wanted; put it in quotes".into(),
             ));
@@ -126,7 +122,7 @@ impl<'de> Deserializer<'de> for &mut Node {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.fault.is_some() || self.is_blank() {
+        if self.is_blank() {
             visitor.visit_none()
         } else {
             visitor.visit_some(self)
@@ -145,7 +141,7 @@ impl<'de> Deserializer<'de> for &mut Node {
     ) -> Result<V::Value, Error> {
         if name == secret::MARKER {
             self.privacy = Privacy::Secret;
-            if self.fault.is_none() && self.is_blank() {
+            if self.is_blank() {
                 return Err(Error::Invalid("is empty; give it a value".into()));
             }
         }
@@ -153,12 +149,9 @@ impl<'de> Deserializer<'de> for &mut Node {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.fault.is_some() {
-            return visitor.visit_seq(Items([].iter_mut()));
-        }
         if let Shape::Scalar(scalar) = &self.shape {
             let item = |text| {
-                let mut item = Node::text(self.origin.clone(), text);
+                let mut item = Node::from_text(self.origin.clone(), text);
                 item.privacy = self.privacy;
                 item
             };
@@ -182,13 +175,6 @@ impl<'de> Deserializer<'de> for &mut Node {
         length: usize,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        if let Some(stand_in) = self.stand_in() {
-            let mut items: Vec<_> = (0..length)
-                .map(|_| Node::text(Origin::Default, stand_in))
-                .collect();
-            let wrong = |_| Error::Invalid("needs another stand-in".into());
-            return visitor.visit_seq(Items(items.iter_mut())).map_err(wrong);
-        }
         let value = (&mut *self).deserialize_seq(visitor)?;
         if self.children().len() > length {
             return Err(Error::Invalid(format!("has too many items; give {length}")));
@@ -207,7 +193,6 @@ impl<'de> Deserializer<'de> for &mut Node {
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match &mut self.shape {
-            _ if self.fault.is_some() => visitor.visit_map(Entries::new(&mut Default::default())),
             Shape::Table(known) | Shape::Struct { known, .. } => {
                 visitor.visit_map(Entries::new(known))
             }
@@ -238,10 +223,9 @@ impl<'de> Deserializer<'de> for &mut Node {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        if let (Some(_), Some(first)) = (&self.fault, variants.first()) {
-            return visitor.visit_enum(first.into_deserializer());
+        if !matches!(self.shape, Shape::Absent) {
+            self.bind(variants);
         }
-        self.bind(variants);
         if let Shape::Struct { known, .. } = &mut self.shape {
             if known.len() != 1 {
                 return Err(Error::Invalid(format!(
@@ -271,7 +255,7 @@ impl<'de> SeqAccess<'de> for Items<'_> {
         &mut self,
         seed: T,
     ) -> Result<Option<T::Value>, Error> {
-        let item = self.0.find(|item| !item.is_left_out());
+        let item = self.0.find(|item| !item.is_left_out);
         item.map(|item| item.attempt(|item| seed.deserialize(item)))
             .transpose()
     }
@@ -283,7 +267,7 @@ struct Entries<'a> {
 }
 
 impl<'a> Entries<'a> {
-    fn new(table: &'a mut std::collections::BTreeMap<String, Node>) -> Self {
+    fn new(table: &'a mut Table) -> Self {
         Self {
             rest: table.iter_mut(),
             value: None,
@@ -298,10 +282,11 @@ impl<'de> MapAccess<'de> for Entries<'_> {
         &mut self,
         seed: K,
     ) -> Result<Option<K::Value>, Error> {
-        let Some((key, value)) = self.rest.find(|(_, value)| !value.is_left_out()) else {
+        let Some((key, value)) = self.rest.find(|(_, value)| !value.is_left_out) else {
             return Ok(None);
         };
-        let key = value.attempt(|_| seed.deserialize(&mut Node::text(Origin::Default, key)))?;
+        let key =
+            value.attempt(|_| seed.deserialize(&mut Node::from_text(Origin::Default, key)))?;
         self.value = Some(value);
         Ok(Some(key))
     }

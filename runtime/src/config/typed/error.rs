@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::de::{Expected, Unexpected};
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Error {
+pub(in crate::config) enum Error {
     #[error("{0} is missing")]
     Missing(&'static str),
     /// In Bosun's words, which never hold the value.
@@ -17,9 +17,6 @@ pub(super) enum Error {
     /// The fault is marked in the tree, and another attempt will get further.
     #[error("a setting is not valid")]
     Retry,
-    /// The fault is marked in the tree, and no stand-in gets past it.
-    #[error("a setting is not valid")]
-    Stuck,
 }
 
 impl serde::de::Error for Error {

@@ -1,10 +1,10 @@
 //! Reads the marks on the tree: a row for each value, and a problem for each fault.
 
 use super::Scope;
-use super::node::{Fault, Node, Privacy, Shape, misspelt};
+use super::marks::misspelt;
 use crate::config::problem::{Problem, closest};
 use crate::config::secret::{HIDDEN, holds_credentials, sounds_secret};
-use crate::config::tree::{Origin, Row, fingerprint};
+use crate::config::tree::{Fault, Node, Origin, Privacy, Row, Shape, fingerprint};
 
 pub(super) fn collect(
     root: &Node,
@@ -128,7 +128,7 @@ impl Findings<'_> {
             return;
         };
         let advice = match (&node.origin, meant) {
-            (Origin::File { .. }, _) => match closest(key, fields.iter().copied()) {
+            (origin, _) if origin.is_document() => match closest(key, fields.iter().copied()) {
                 Some(field) => format!("did you mean {field}?"),
                 None if fields.is_empty() => "it has none, so remove this".into(),
                 None => format!("use one of {}", fields.join(", ")),

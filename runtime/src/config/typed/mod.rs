@@ -1,20 +1,19 @@
 //! The service's own settings: `APP_*` and the file's `[app]` table, read into its own type.
 //!
-//! serde stops at its first error, and an operator wants them all. So a value that is bad or
-//! missing is marked in the tree and given a stand-in, and deserializing starts again, until it
-//! gets through. What it builds from stand-ins is thrown away; the marks become the problems.
+//! serde stops at its first error, and an operator wants them all. So a bad value is marked in the
+//! tree and left out, and deserializing starts again. That finds every bad value, and the first
+//! missing one of each struct. The type never sees a value that the user did not give.
 
 mod de;
 mod error;
 mod findings;
-mod node;
+mod marks;
 
 use serde::de::DeserializeOwned;
 
 use self::error::Error;
-use self::node::Node;
 use super::problem::Problem;
-use super::tree::{Content, Given, Origin, Row, Table};
+use super::tree::{Node, Origin, Row, Shape, Table};
 
 /// How much of the service's settings a type stands for.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,14 +34,11 @@ pub(super) fn read<S: DeserializeOwned>(
     aliases: &[(String, String)],
     scope: Scope,
 ) -> Typed<S> {
-    let mut root = Node::from(Given {
-        origin: Origin::Default,
-        content: Content::Table(given),
-    });
-    // Each retry marks one more value or uses up one of its stand-ins, so this ends.
+    let mut root = Node::new(Origin::Default, Shape::Table(given));
+    // Each retry marks one more value, so this ends.
     let value = loop {
         match root.attempt(|root| S::deserialize(root)) {
-            Err(Error::Retry) if !root.is_left_out() => {}
+            Err(Error::Retry) if !root.is_left_out => {}
             outcome => break outcome.ok(),
         }
     };

@@ -57,6 +57,15 @@ pub(crate) struct Ids {
 }
 
 impl Ids {
+    #[inline]
+    fn random() -> Self {
+        Self {
+            trace: sampler::new_trace_id(),
+            span: sampler::new_span_id(),
+            flags: TraceFlags::NOT_SAMPLED,
+        }
+    }
+
     /// Those of the innermost span, or else of the current request.
     pub(crate) fn current() -> Option<Self> {
         let innermost = policy()
@@ -98,6 +107,15 @@ enum Scope {
 }
 
 impl Trace {
+    /// A new trace with no span.
+    pub(super) fn unsampled() -> Self {
+        Self {
+            ids: Ids::random(),
+            state: None,
+            scope: None,
+        }
+    }
+
     /// Continues the caller's trace or starts one, with a server span if it is sampled.
     #[inline]
     pub(crate) fn begin(headers: &HeaderMap) -> Self {
@@ -114,11 +132,7 @@ impl Trace {
         let caller = (has_parent && policy.trace_context).then(|| w3c::parent(headers));
         let caller = caller.flatten();
         let mut trace = Self {
-            ids: caller.unwrap_or_else(|| Ids {
-                trace: sampler::new_trace_id(),
-                span: sampler::new_span_id(),
-                flags: TraceFlags::NOT_SAMPLED,
-            }),
+            ids: caller.unwrap_or_else(Ids::random),
             state: caller.and_then(|_| w3c::list(headers, w3c::TRACESTATE)),
             scope: None,
         };

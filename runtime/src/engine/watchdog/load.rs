@@ -1,17 +1,19 @@
 //! Samples one runtime's busy share and loop delay.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use crate::engine::pulse::Pulses;
+use crate::engine::balance::Balancer;
+use crate::engine::heartbeat::Heartbeats;
 use crate::os::clock::{Moment, nanos};
 use crate::stats::Stats;
 
 pub(in crate::engine) struct Watched {
-    pub(super) pulses: Arc<Pulses>,
+    pub(super) heartbeats: Arc<Heartbeats>,
     handle: Handle,
     /// Where its workers start in [`Stats::workers`].
     first: usize,
@@ -29,10 +31,14 @@ struct Sample {
 }
 
 impl Watched {
-    pub(in crate::engine) fn new(first: usize, handle: Handle, pulses: Arc<Pulses>) -> Self {
+    pub(in crate::engine) fn new(
+        first: usize,
+        handle: Handle,
+        heartbeats: Arc<Heartbeats>,
+    ) -> Self {
         Self {
             workers: vec![Sample::default(); handle.metrics().num_workers()],
-            pulses,
+            heartbeats,
             handle,
             first,
             probe: None,
@@ -40,7 +46,12 @@ impl Watched {
     }
 
     /// Updates the figures, and names a worker that is awake and has not moved since the last time.
-    pub(super) fn sample(&mut self, stats: &Arc<Stats>, elapsed: Duration) -> Option<usize> {
+    pub(super) fn sample(
+        &mut self,
+        stats: &Arc<Stats>,
+        balancer: &Balancer,
+        elapsed: Duration,
+    ) -> Option<usize> {
         let metrics = self.handle.metrics();
         let (mut frozen, mut any_awake) = (None, false);
         for (i, sample) in self.workers.iter_mut().enumerate() {
@@ -63,7 +74,10 @@ impl Watched {
             sample.window.0 += elapsed;
             if sample.window.0 >= Duration::from_secs(1) {
                 let share = (sample.busy - sample.window.1).div_duration_f64(sample.window.0);
-                figures.busy_permille.set((share.min(1.0) * 1000.0) as u64);
+                let permille = (share.min(1.0) * 1000.0) as u64;
+                figures.busy_permille.set(permille);
+                let health = balancer.health(self.first + i);
+                health.busy_permille.store(permille, Relaxed);
                 sample.window = (Duration::ZERO, sample.busy);
             }
         }

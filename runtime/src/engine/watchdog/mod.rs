@@ -4,7 +4,7 @@
 //! has begun no new turn of a request, and its runtime reports a worker that has not come round its
 //! loop. An overloaded reactor is late, but it keeps turning, so it is not stalled.
 
-mod episode;
+mod cause;
 mod load;
 mod report;
 
@@ -13,16 +13,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use self::episode::Episode;
+use self::cause::StallSamples;
 pub(super) use self::load::Watched;
 use self::report::Reporter;
-use super::Crew;
-use super::pulse::Pulse;
+use super::EngineContext;
+use super::balance::Balancer;
+use super::heartbeat::Heartbeat;
 use crate::os::clock::Moment;
 use crate::os::thread::{self, Tid};
 
 pub(super) struct Watchdog {
-    crew: Arc<Crew>,
+    context: Arc<EngineContext>,
+    balancer: Arc<Balancer>,
     runtimes: Vec<Watched>,
     threads: HashMap<Tid, Record>,
     reporter: Reporter,
@@ -31,24 +33,29 @@ pub(super) struct Watchdog {
 
 /// What the last tick saw of a thread.
 struct Record {
-    pulse: Arc<Pulse>,
+    heartbeat: Arc<Heartbeat>,
     turns: u64,
-    stall: Option<Stall>,
+    stall: Option<OngoingStall>,
 }
 
-struct Stall {
-    episode: Episode,
+struct OngoingStall {
+    samples: StallSamples,
     reported: bool,
 }
 
 impl Watchdog {
-    pub(super) fn new(crew: &Arc<Crew>, runtimes: Vec<Watched>) -> Self {
-        let period = crew.settings.stall_warn / 5;
+    pub(super) fn new(
+        context: &Arc<EngineContext>,
+        runtimes: Vec<Watched>,
+        balancer: &Arc<Balancer>,
+    ) -> Self {
+        let period = context.settings.stall_warn / 5;
         Self {
-            crew: Arc::clone(crew),
+            context: Arc::clone(context),
+            balancer: Arc::clone(balancer),
             runtimes,
             threads: HashMap::new(),
-            reporter: Reporter::new(Arc::clone(&crew.stats)),
+            reporter: Reporter::new(Arc::clone(&context.stats)),
             period: period.clamp(Duration::from_millis(2), Duration::from_millis(100)),
         }
     }
@@ -67,68 +74,80 @@ impl Watchdog {
         let mut before = std::mem::take(&mut self.threads);
         for index in 0..self.runtimes.len() {
             let runtime = &mut self.runtimes[index];
-            let frozen = runtime.sample(&self.crew.stats, elapsed);
+            let frozen = runtime.sample(&self.context.stats, &self.balancer, elapsed);
             let mut any_still = false;
-            for pulse in runtime.pulses.alive() {
-                let turns = pulse.activity.turns();
-                let is_still = before.get(&pulse.tid).is_some_and(|r| r.turns == turns);
+            for heartbeat in runtime.heartbeats.alive() {
+                let turns = heartbeat.activity.turns();
+                let is_still = before.get(&heartbeat.tid).is_some_and(|r| r.turns == turns);
                 let mut stall = None;
                 any_still |= is_still;
-                if let Some(worker) = frozen.filter(|_| is_still && pulse.is_on_duty()) {
-                    let ongoing = before.remove(&pulse.tid).and_then(|record| record.stall);
-                    stall = Some(self.prolong(ongoing, &pulse, worker, elapsed));
+                if let Some(worker) = frozen.filter(|_| is_still && heartbeat.is_running_tasks()) {
+                    let ongoing = before
+                        .remove(&heartbeat.tid)
+                        .and_then(|record| record.stall);
+                    stall = Some(self.prolong(ongoing, &heartbeat, worker, elapsed));
                 }
                 let record = Record {
-                    pulse,
+                    heartbeat,
                     turns,
                     stall,
                 };
-                self.threads.insert(record.pulse.tid, record);
+                self.threads.insert(record.heartbeat.tid, record);
             }
             if self.runtimes.len() > 1 {
-                let stuck = &self.crew.stats.workers[index].stuck;
+                let stuck = &self.balancer.health(index).is_stuck;
                 stuck.store(frozen.is_some() && any_still, Relaxed);
             }
         }
-        for Record { pulse, stall, .. } in before.into_values() {
+        for Record {
+            heartbeat, stall, ..
+        } in before.into_values()
+        {
             if let Some(stall) = stall.filter(|stall| stall.reported) {
-                self.crew.lifecycle.set_fatal(&fault(&pulse), false);
-                self.crew.stats.stalled.lock().remove(&pulse.name);
-                self.reporter.recovered(&pulse, stall.episode.length());
+                self.context.lifecycle.set_fatal(&fault(&heartbeat), false);
+                self.context.stats.stalled.lock().remove(&heartbeat.name);
+                self.reporter.recovered(&heartbeat, stall.samples.length());
             }
         }
     }
 
     fn prolong(
         &mut self,
-        ongoing: Option<Stall>,
-        pulse: &Pulse,
+        ongoing: Option<OngoingStall>,
+        heartbeat: &Heartbeat,
         worker: usize,
         elapsed: Duration,
-    ) -> Stall {
-        let Crew {
+    ) -> OngoingStall {
+        let EngineContext {
             settings,
             host,
             stats,
             lifecycle,
             ..
-        } = &*self.crew;
-        let mut stall = ongoing.unwrap_or(Stall {
-            episode: Episode::default(),
+        } = &*self.context;
+        let mut stall = ongoing.unwrap_or(OngoingStall {
+            samples: StallSamples::default(),
             reported: false,
         });
         let throttled = host.throttling().map(|so_far| so_far.throttled_periods);
-        let episode = &mut stall.episode;
-        episode.extend(elapsed, self.period, thread::schedule(pulse.tid), throttled);
-        if !stall.reported && episode.length() >= settings.stall_warn {
+        let samples = &mut stall.samples;
+        samples.extend(
+            elapsed,
+            self.period,
+            thread::schedule(heartbeat.tid),
+            throttled,
+        );
+        if !stall.reported && samples.length() >= settings.stall_warn {
             stall.reported = true;
             stats.workers[worker].stalls.increment();
-            stats.stalled.lock().insert(pulse.name.clone());
-            self.reporter.stalled(pulse, episode);
+            stats.stalled.lock().insert(heartbeat.name.clone());
+            self.reporter.stalled(heartbeat, samples);
         }
-        if episode.own_doing() >= settings.stall_fatal && lifecycle.set_fatal(&fault(pulse), true) {
+        if samples.unthrottled() >= settings.stall_fatal
+            && lifecycle.set_fatal(&fault(heartbeat), true)
+        {
             tracing::error!(
-                reactor = pulse.name,
+                reactor = heartbeat.name,
                 "stalled past BOSUN_STALL_FATAL; failing liveness"
             );
         }
@@ -136,6 +155,6 @@ impl Watchdog {
     }
 }
 
-fn fault(pulse: &Pulse) -> String {
-    format!("{} is stalled", pulse.name)
+fn fault(heartbeat: &Heartbeat) -> String {
+    format!("{} is stalled", heartbeat.name)
 }

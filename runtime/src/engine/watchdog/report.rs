@@ -8,43 +8,44 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use super::episode::Episode;
-use crate::engine::pulse::Pulse;
+use super::cause::StallSamples;
+use crate::engine::heartbeat::Heartbeat;
 use crate::os::stack;
 use crate::stats::{Stall, StallCause, Stats};
 
 const BACKLOG: usize = 256;
 
-type Errand = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() + Send>;
 
 pub(super) struct Reporter {
     stats: Arc<Stats>,
     /// Started at the first stall.
-    errands: Option<SyncSender<Errand>>,
+    tasks: Option<SyncSender<Task>>,
 }
 
 impl Reporter {
     pub(super) fn new(stats: Arc<Stats>) -> Self {
-        Self {
-            stats,
-            errands: None,
-        }
+        Self { stats, tasks: None }
     }
 
     /// A thread is reported at most once for each `BOSUN_STALL_WARN`, which is the cool-down for
     /// taking its stack.
-    pub(super) fn stalled(&mut self, pulse: &Pulse, episode: &Episode) {
-        let request = pulse.activity.request();
+    pub(super) fn stalled(&mut self, heartbeat: &Heartbeat, samples: &StallSamples) {
+        let request = heartbeat.activity.request();
         let mut stall = Stall {
             at: SystemTime::now(),
-            thread: pulse.name.clone(),
+            thread: heartbeat.name.clone(),
             route: request.as_ref().and_then(|r| r.route()).map(str::to_owned),
             request_id: request.map(|request| request.id.to_string()),
-            duration: episode.length(),
-            cause: episode.cause(),
+            duration: samples.length(),
+            cause: samples.cause(),
             stack: Vec::new(),
         };
-        let (stats, tid, activity) = (self.stats.clone(), pulse.tid, pulse.activity.clone());
+        let (stats, tid, activity) = (
+            self.stats.clone(),
+            heartbeat.tid,
+            heartbeat.activity.clone(),
+        );
         let turns = activity.turns();
         self.send(Box::new(move || {
             // If the thread has moved on, its stack would blame the wrong code.
@@ -58,25 +59,25 @@ impl Reporter {
         }));
     }
 
-    pub(super) fn recovered(&mut self, pulse: &Pulse, after: Duration) {
-        let (reactor, duration_ms) = (pulse.name.clone(), after.as_millis() as u64);
+    pub(super) fn recovered(&mut self, heartbeat: &Heartbeat, after: Duration) {
+        let (reactor, duration_ms) = (heartbeat.name.clone(), after.as_millis() as u64);
         self.send(Box::new(move || {
             tracing::info!(reactor, duration_ms, "reactor recovered");
         }));
     }
 
     /// If this fails, the stall is still counted.
-    fn send(&mut self, errand: Errand) {
-        if self.errands.is_none() {
-            let (errands, queue) = sync_channel::<Errand>(BACKLOG);
-            let run = move || queue.into_iter().for_each(|errand| errand());
+    fn send(&mut self, task: Task) {
+        if self.tasks.is_none() {
+            let (tasks, queue) = sync_channel::<Task>(BACKLOG);
+            let run = move || queue.into_iter().for_each(|task| task());
             let started = thread::Builder::new()
                 .name("stall-report".into())
                 .spawn(run);
-            self.errands = started.ok().map(|_| errands);
+            self.tasks = started.ok().map(|_| tasks);
         }
-        if let Some(errands) = &self.errands {
-            let _ = errands.try_send(errand);
+        if let Some(tasks) = &self.tasks {
+            let _ = tasks.try_send(task);
         }
     }
 }

@@ -9,9 +9,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use bytes::Bytes;
+
 pub(crate) use self::machine::{Action, QUIET, Timeouts};
 use self::machine::{Facts, KERNEL_TICK, Machine, State};
-use super::{CloseSignal, ConnectionState, Slot};
+use super::{CloseSignal, Connection, ConnectionState, Slot};
 use crate::os::clock::Moment;
 use crate::os::timer::Timer;
 use crate::stats::Limit;
@@ -40,7 +42,9 @@ struct Delivery {
 }
 
 impl Closer {
-    pub(super) fn new(state: Arc<ConnectionState>, slot: Arc<Slot>, accepted: Moment) -> Self {
+    pub(crate) fn new(connection: &Connection, slot: Arc<Slot>) -> Self {
+        let (state, accepted) = (Arc::clone(connection.state()), connection.state().accepted);
+        state.service.listener().open.increment();
         Self {
             state,
             machine: Machine::new(State::New(accepted)),
@@ -107,6 +111,17 @@ impl Closer {
                 return Poll::Ready(action);
             }
         }
+    }
+
+    /// Waits, with no buffer, for the peer to send more. `None` if the connection is to close.
+    pub(crate) fn peek(
+        &mut self,
+        connection: &mut Connection,
+    ) -> impl Future<Output = Option<Bytes>> {
+        poll_fn(|cx| match connection.poll_peek(cx) {
+            Poll::Pending => self.poll(cx).map(|_| None),
+            peeked => peeked,
+        })
     }
 
     /// Waits until the protocol has let go of the socket, and then until it is safe to close.
@@ -233,5 +248,6 @@ impl Closer {
 impl Drop for Closer {
     fn drop(&mut self) {
         self.state.close(false);
+        self.state.service.listener().open.decrement();
     }
 }

@@ -55,7 +55,7 @@ impl Spares {
     }
 }
 
-pub(super) struct Connection {
+pub(super) struct SocketState {
     socket: Arc<TcpStream>,
     /// Whether the proactor has this connection in its queue for the next turn.
     pub(super) queued: bool,
@@ -95,7 +95,7 @@ enum Input {
     Failed(i32),
 }
 
-impl Connection {
+impl SocketState {
     pub(super) fn new(socket: Arc<TcpStream>) -> Self {
         Self {
             socket,

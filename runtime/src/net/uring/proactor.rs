@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use super::connection::{Connection, Shared, Spares};
+use super::connection::{Shared, SocketState, Spares};
 use super::kernel::Kernel;
 
 /// A turn comes early once this many connections wait for it. More would save little, while the
@@ -27,7 +27,7 @@ pub(super) const MOST_LINGERING: usize = 64;
 
 pub(super) struct Proactor {
     pub(super) shared: Shared,
-    pub(super) connections: Slab<Connection>,
+    pub(super) connections: Slab<SocketState>,
     /// The connections that need a turn, each once.
     queue: VecDeque<usize>,
     /// Dropped streams with unsent bytes, and when each is given up on; oldest first.
@@ -57,14 +57,14 @@ impl Proactor {
     }
 
     pub(super) fn open(&mut self, socket: Arc<TcpStream>) -> usize {
-        self.connections.insert(Connection::new(socket))
+        self.connections.insert(SocketState::new(socket))
     }
 
     /// Runs `action` on a connection, and arranges the turn that this calls for.
     pub(super) fn update<T>(
         &mut self,
         key: usize,
-        action: impl FnOnce(&mut Connection, &mut Shared) -> T,
+        action: impl FnOnce(&mut SocketState, &mut Shared) -> T,
     ) -> T {
         let result = action(&mut self.connections[key], &mut self.shared);
         self.enqueue(key);

@@ -57,7 +57,7 @@ pub(super) async fn serve(
         (connection, has_whole_head) = (idle, !unused.is_empty());
         let next = match has_whole_head {
             true => Box::pin(read_head(&mut connection, closer, &http, unused)).await,
-            false => super::peek(&mut connection, closer).await,
+            false => closer.peek(&mut connection).await,
         };
         if next.is_none() {
             return;
@@ -87,7 +87,7 @@ async fn read_head(
             ready => ready.map(Some),
         });
         room.await?;
-        bytes = super::peek(connection, closer).await?;
+        bytes = closer.peek(connection).await?;
     }
     Some(bytes)
 }

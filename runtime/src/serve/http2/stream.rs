@@ -21,10 +21,6 @@ use crate::serve::response_future::ResponseFuture;
 /// How long after its deadline a call's status may still go out behind its last message.
 const STATUS_WAIT: Duration = Duration::from_millis(100);
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "boxing would cost each call an allocation"
-)]
 pub(super) enum Stream {
     Handling {
         future: ResponseFuture,

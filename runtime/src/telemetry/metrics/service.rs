@@ -10,7 +10,9 @@ use crate::context::trace::conventions;
 use crate::lifecycle::Lifecycle;
 use crate::memory::Budget;
 use crate::plan::{Host, Plan, Workers};
-use crate::stats::{Histogram, Limit, Outcome, PoolStats, Refusal, Shed, Stats, WorkerStats};
+use crate::stats::{
+    Histogram, Limit, ListenerStats, Outcome, PoolStats, Refusal, Shed, Stats, WorkerStats,
+};
 
 /// What an observer can see of a running service.
 pub(crate) struct Observed {
@@ -59,6 +61,12 @@ metrics! {
     PAUSES "bosun.accept.pauses" "" "Times accepting paused, at the connection or file limit."
     HANDSHAKES "bosun.tls.handshakes" "" "TLS handshakes."
 
+    LISTENER_OPEN "bosun.listener.connections" "" "A listener's open connections."
+    LISTENER_ACCEPTED "bosun.listener.accepted" "" "Connections that a listener accepted."
+    LISTENER_DENIED "bosun.listener.denied" "" "Connections that a listener turned away."
+    LISTENER_CLOSED "bosun.listener.closed" "" "A listener's connections closed at a limit."
+    LISTENER_FAILURES "bosun.listener.failures" "" "Connection handlers that failed or panicked."
+
     BUDGET "bosun.cpu.budget" "" "The CPUs that the plan was made for."
     PERIODS "bosun.cpu.periods" "" "Periods of the CPU quota in which the cgroup ran."
     THROTTLED_PERIODS "bosun.cpu.throttled_periods" "" "Periods in which it used up its quota."
@@ -81,6 +89,9 @@ impl Observed {
         }
         for pool in &self.stats.pools {
             read_pool(pool, out);
+        }
+        for listener in &self.stats.listeners {
+            read_listener(listener, out);
         }
         self.read_accepts(out);
         self.read_plan(out);
@@ -122,14 +133,14 @@ impl Observed {
 
     fn read_accepts(&self, out: &mut Reading) {
         let accept = &self.stats.accept;
-        out.counter(ACCEPTED, &[], accept.accepted.get());
-        out.counter(DENIED, &[], accept.denied.get());
+        out.counter(ACCEPTED, &[], self.stats.total(|one| &one.accepted));
+        out.counter(DENIED, &[], self.stats.total(|one| &one.denied));
         out.counter(EVICTED, &[], accept.evicted.get());
         out.counter(REBALANCED, &[], accept.rebalanced.get());
         out.counter(PAUSES, &[], accept.pauses.get());
         for limit in Limit::ALL {
             let labels = [KeyValue::new("limit", limit.as_str())];
-            out.counter(CLOSED, &labels, self.stats.closed(limit).get());
+            out.counter(CLOSED, &labels, self.stats.total(|one| one.closed(limit)));
         }
         out.gauge(LIMIT, &[], self.plan.max_connections as u64);
         let outcome = |outcome: &'static str| [KeyValue::new("outcome", outcome)];
@@ -165,6 +176,22 @@ fn read_reactor(index: usize, worker: &WorkerStats, out: &mut Reading) {
     out.histogram(LOOP_DELAY, labels, &loop_delay);
     out.gauge(CONNECTIONS, labels, worker.connections.get());
     out.counter(STALLS, labels, worker.stalls.get());
+}
+
+fn read_listener(listener: &ListenerStats, out: &mut Reading) {
+    let name = KeyValue::new("listener", listener.name.clone());
+    let labels = std::slice::from_ref(&name);
+    out.gauge(LISTENER_OPEN, labels, listener.open.get());
+    out.counter(LISTENER_ACCEPTED, labels, listener.accepted.get());
+    out.counter(LISTENER_DENIED, labels, listener.denied.get());
+    for limit in Limit::ALL {
+        let labels = [name.clone(), KeyValue::new("limit", limit.as_str())];
+        out.counter(LISTENER_CLOSED, &labels, listener.closed(limit).get());
+    }
+    for (reason, count) in [("error", &listener.errors), ("panic", &listener.panics)] {
+        let labels = [name.clone(), KeyValue::new("reason", reason)];
+        out.counter(LISTENER_FAILURES, &labels, count.get());
+    }
 }
 
 fn read_pool(pool: &PoolStats, out: &mut Reading) {

@@ -6,13 +6,13 @@ use std::time::Duration;
 const GROWTH: f64 = 1.02;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Tally {
+pub(super) struct Counts {
     buckets: Vec<u64>,
     pub(super) errors: u64,
     pub(super) first_error: Option<String>,
 }
 
-impl Tally {
+impl Counts {
     pub(super) fn succeed(&mut self, latency: Duration) {
         let bucket = (latency.as_micros().max(1) as f64).log(GROWTH).ceil() as usize;
         self.grow(bucket + 1);
@@ -66,16 +66,16 @@ mod tests {
 
     #[test]
     fn percentiles_are_of_successes_and_within_two_percent() {
-        let mut tally = Tally::default();
-        assert_eq!(tally.percentile(99), None);
+        let mut counts = Counts::default();
+        assert_eq!(counts.percentile(99), None);
         for millis in 1..=1000 {
-            let mut one = Tally::default();
+            let mut one = Counts::default();
             one.succeed(Duration::from_millis(millis));
             one.fail("503".into());
-            tally.add(&one);
+            counts.add(&one);
         }
-        assert_eq!((tally.successes(), tally.error_share()), (1000, 0.5));
-        assert!((500..=510).contains(&tally.percentile(50).unwrap().as_millis()));
-        assert!((990..=1010).contains(&tally.percentile(99).unwrap().as_millis()));
+        assert_eq!((counts.successes(), counts.error_share()), (1000, 0.5));
+        assert!((500..=510).contains(&counts.percentile(50).unwrap().as_millis()));
+        assert!((990..=1010).contains(&counts.percentile(99).unwrap().as_millis()));
     }
 }

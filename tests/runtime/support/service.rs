@@ -17,7 +17,7 @@ pub(crate) async fn start(
         extend(app);
         lab::setup(app, ()).await
     };
-    let started = testing::start_with(bosun::service!(), vars.iter().copied(), setup);
+    let started = testing::start_with(lab::service(), vars.iter().copied(), setup);
     started.await.unwrap()
 }
 

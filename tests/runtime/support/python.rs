@@ -6,7 +6,7 @@ use xtask::{step::Run, tools};
 
 use super::process::Lab;
 
-pub(crate) const PYTHON_CLIENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python");
+pub(crate) const PYTHON_CLIENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python");
 
 /// Runs a client to a successful end, away from any proxy, and returns what it printed.
 pub(crate) fn run_client(program: &Path, args: &[&str]) -> String {

@@ -44,8 +44,9 @@ pub(crate) struct Lab {
 }
 
 impl Lab {
-    pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_lab");
-    /// `lab` with the routes and faults of `tests/bin/fixture.rs`.
+    pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_test-lab");
+    pub(crate) const KV: &str = env!("CARGO_BIN_EXE_test-kv");
+    /// `lab` with the routes and faults of `bin/fixture.rs`.
     pub(crate) const FIXTURE: &str = env!("CARGO_BIN_EXE_fixture");
 
     /// Starts `lab` and waits until it is ready.
@@ -85,6 +86,12 @@ impl Lab {
         self.addr = ready["listen"].as_str().unwrap().parse().unwrap();
         self.admin = ready["admin"].as_str().unwrap().parse().unwrap();
         self
+    }
+
+    /// The address of a named listener.
+    pub(crate) async fn listener(&self, name: &str) -> SocketAddr {
+        let line = self.logged_where(|line| line["listener"] == name).await;
+        line["address"].as_str().unwrap().parse().unwrap()
     }
 
     pub(crate) fn pid(&self) -> Pid {

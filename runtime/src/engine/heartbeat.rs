@@ -11,16 +11,16 @@ use crate::context::Activity;
 use crate::os::thread::{self as os_thread, Tid};
 
 #[repr(align(128))] // Keeps threads off each other's cache lines.
-pub(super) struct Pulse {
+pub(super) struct Heartbeat {
     pub(super) name: String,
     pub(super) tid: Tid,
     pub(super) activity: Arc<Activity>,
     parked: AtomicBool,
 }
 
-impl Pulse {
+impl Heartbeat {
     /// Whether the thread has work in hand that ought not to block.
-    pub(super) fn is_on_duty(&self) -> bool {
+    pub(super) fn is_running_tasks(&self) -> bool {
         !self.parked.load(Relaxed) && !self.activity.in_inline_job()
     }
 }
@@ -28,9 +28,9 @@ impl Pulse {
 /// The threads of one runtime. They join when first seen, since `block_in_place` gives a
 /// multi-threaded runtime new ones.
 #[derive(Default)]
-pub(super) struct Pulses(Mutex<Vec<Weak<Pulse>>>);
+pub(super) struct Heartbeats(Mutex<Vec<Weak<Heartbeat>>>);
 
-impl Pulses {
+impl Heartbeats {
     pub(super) fn parked(&self) {
         self.note(true);
     }
@@ -41,18 +41,18 @@ impl Pulses {
 
     fn note(&self, parked: bool) {
         thread_local! {
-            static PULSE: OnceCell<Arc<Pulse>> = const { OnceCell::new() };
+            static HEARTBEAT: OnceCell<Arc<Heartbeat>> = const { OnceCell::new() };
         }
-        PULSE.with(|pulse| {
-            let pulse = pulse.get_or_init(|| self.join());
-            pulse.activity.turn();
-            pulse.parked.store(parked, Relaxed);
+        HEARTBEAT.with(|heartbeat| {
+            let heartbeat = heartbeat.get_or_init(|| self.join());
+            heartbeat.activity.turn();
+            heartbeat.parked.store(parked, Relaxed);
         });
     }
 
     #[cold]
-    fn join(&self) -> Arc<Pulse> {
-        let pulse = Arc::new(Pulse {
+    fn join(&self) -> Arc<Heartbeat> {
+        let heartbeat = Arc::new(Heartbeat {
             name: thread::current().name().unwrap_or_default().to_owned(),
             tid: os_thread::current(),
             activity: Activity::of_this_thread(),
@@ -60,11 +60,11 @@ impl Pulses {
         });
         let mut all = self.0.lock();
         all.retain(|other| other.strong_count() > 0);
-        all.push(Arc::downgrade(&pulse));
-        pulse
+        all.push(Arc::downgrade(&heartbeat));
+        heartbeat
     }
 
-    pub(super) fn alive(&self) -> Vec<Arc<Pulse>> {
+    pub(super) fn alive(&self) -> Vec<Arc<Heartbeat>> {
         self.0.lock().iter().filter_map(Weak::upgrade).collect()
     }
 }

@@ -20,7 +20,7 @@ use axum::{
     response::Response,
     routing::{MethodRouter, get},
 };
-use bosun::{App, Error, PoolSpec, Result};
+use bosun::{App, Error, ListenerSpec, PoolSpec, Result};
 use futures_util::{future::join_all, stream};
 use serde::Deserialize;
 use tokio::{task, time::sleep};
@@ -50,7 +50,8 @@ enum Fault {
 }
 
 fn main() -> ExitCode {
-    bosun::service!()
+    lab::service()
+        .listener(ListenerSpec::new("blocking", 7000))
         .pool(PoolSpec::cpu("hash"))
         .pool(PoolSpec::blocking("files").threads(2).queue(1))
         .command("greet", "Welcome the guests", greet)
@@ -72,6 +73,10 @@ async fn setup(app: &mut App, settings: Settings) -> Result<()> {
     app.http(mistakes());
     app.http(instrumented::routes(app));
     app.http(work(app));
+    app.listen("blocking", async |_| {
+        thread::sleep(Duration::from_secs(30));
+        Ok(())
+    })?;
     app.on_shutdown("first", hook("first"));
     if let Some(fault) = settings.fault {
         let period = Duration::from_millis(50);

@@ -6,7 +6,7 @@ use crate::os::thread::Schedule;
 use crate::stats::StallCause;
 
 #[derive(Default)]
-pub(super) struct Episode {
+pub(super) struct StallSamples {
     blocked: Duration,
     busy: Duration,
     starved: Duration,
@@ -16,7 +16,7 @@ pub(super) struct Episode {
     last_throttled: Option<u64>,
 }
 
-impl Episode {
+impl StallSamples {
     /// Adds one tick. `throttled` is the cgroup's count of throttled periods.
     pub(super) fn extend(
         &mut self,
@@ -46,11 +46,11 @@ impl Episode {
     }
 
     pub(super) fn length(&self) -> Duration {
-        self.own_doing() + self.starved
+        self.unthrottled() + self.starved
     }
 
     /// The part that more CPU would not have shortened. Only this counts against liveness.
-    pub(super) fn own_doing(&self) -> Duration {
+    pub(super) fn unthrottled(&self) -> Duration {
         self.blocked + self.busy
     }
 
@@ -73,37 +73,37 @@ mod tests {
     use super::*;
 
     /// Twenty equal ticks of a 50 ms watchdog.
-    fn episode(tick_ms: u64, runnable: bool, cpu_ms: u64, throttled: u64) -> Episode {
-        let (mut episode, ms) = (Episode::default(), Duration::from_millis);
+    fn samples(tick_ms: u64, runnable: bool, cpu_ms: u64, throttled: u64) -> StallSamples {
+        let (mut samples, ms) = (StallSamples::default(), Duration::from_millis);
         for i in 0..20 {
             let cpu = ms(i * cpu_ms);
             let schedule = Schedule { runnable, cpu };
-            episode.extend(ms(tick_ms), ms(50), Some(schedule), Some(i * throttled));
+            samples.extend(ms(tick_ms), ms(50), Some(schedule), Some(i * throttled));
         }
-        episode
+        samples
     }
 
     #[test]
     fn causes_are_told_apart() {
         use StallCause::{Blocked, Busy, Throttled};
-        for (case, episode, want) in [
-            ("a sleep", episode(50, false, 0, 0), Blocked),
-            ("a sleep under a quota", episode(100, false, 0, 1), Blocked),
-            ("a loop", episode(50, true, 50, 0), Busy),
-            ("a loop on a shared core", episode(50, true, 2, 0), Busy),
-            ("a tight quota", episode(100, true, 10, 1), Throttled),
-            ("no CPU at all", episode(50, true, 0, 0), Throttled),
+        for (case, samples, want) in [
+            ("a sleep", samples(50, false, 0, 0), Blocked),
+            ("a sleep under a quota", samples(100, false, 0, 1), Blocked),
+            ("a loop", samples(50, true, 50, 0), Busy),
+            ("a loop on a shared core", samples(50, true, 2, 0), Busy),
+            ("a tight quota", samples(100, true, 10, 1), Throttled),
+            ("no CPU at all", samples(50, true, 0, 0), Throttled),
         ] {
-            assert_eq!(episode.cause(), want, "{case}");
+            assert_eq!(samples.cause(), want, "{case}");
         }
     }
 
     #[test]
     fn throttling_and_pauses_do_not_count_against_liveness() {
-        let throttled = episode(10_000, true, 0, 100);
+        let throttled = samples(10_000, true, 0, 100);
         assert!(throttled.length() > Duration::from_secs(60));
-        assert!(throttled.own_doing() < Duration::from_millis(100));
-        let paused = episode(3_600_000, false, 0, 0);
+        assert!(throttled.unthrottled() < Duration::from_millis(100));
+        let paused = samples(3_600_000, false, 0, 0);
         assert_eq!(paused.length(), Duration::from_secs(2));
     }
 }

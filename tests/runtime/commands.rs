@@ -136,11 +136,9 @@ fn the_manual_has_the_table_that_help_prints() {
         let meaning = Vec::from_iter(meaning.split_whitespace()).join(" ");
         table += &format!("| `BOSUN_{name}` | {default} | {meaning} |\n");
     }
-    let manual = std::fs::read_to_string(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/../../docs/settings.md"
-    ))
-    .unwrap();
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md"))
+            .unwrap();
     assert!(
         manual.contains(&format!("\n{table}\n")),
         "docs/settings.md must have this table:\n\n{table}"

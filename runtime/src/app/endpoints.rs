@@ -1,0 +1,70 @@
+//! What a set-up registered, made into the engine's endpoints. Runs on the `app` thread, since
+//! building a router runs the user's layers.
+
+use std::sync::Arc;
+
+use axum::Router;
+
+use crate::config::Settings;
+use crate::engine::Endpoint;
+use crate::error::{Error, Result};
+use crate::lifecycle::Lifecycle;
+use crate::net::{Admission, AdmissionRules, Certificates, Hook, NetContext, Protocol, TlsServer};
+use crate::plan::Plan;
+use crate::serve::{self, GrpcRoutes, Server};
+use crate::tcp::{Handler, TcpProtocol};
+
+/// What a set-up registers for its listeners.
+#[derive(Default)]
+pub(super) struct Registered {
+    pub(super) http: Router,
+    pub(super) grpc: GrpcRoutes,
+    pub(super) handlers: Vec<(String, Handler)>,
+    pub(super) admission: Vec<Hook>,
+}
+
+/// The rest of what endpoints are made from.
+pub(super) struct EndpointBuilder {
+    pub(super) settings: Settings,
+    pub(super) plan: Plan,
+    pub(super) certificates: Option<Arc<Certificates>>,
+    pub(super) net: Arc<NetContext>,
+    pub(super) lifecycle: Lifecycle,
+}
+
+impl EndpointBuilder {
+    /// One for each of the settings' listeners, in their order.
+    pub(super) fn build(self, mut registered: Registered) -> Result<Vec<Endpoint>> {
+        let settings = &self.settings;
+        let rules = AdmissionRules::new(settings, registered.admission);
+        let endpoint = |index: usize, alpn, protocol: Arc<dyn Protocol>| {
+            let listener = &settings.listeners[index];
+            let certificates = self.certificates.clone().filter(|_| listener.tls);
+            Endpoint {
+                admission: Arc::new(Admission {
+                    rules: Arc::clone(&rules),
+                    tls: certificates.map(|certificates| TlsServer::new(certificates, alpn)),
+                    net: self.net.for_listener(index, listener.idle_timeout),
+                }),
+                protocol,
+            }
+        };
+
+        let (http, grpc, lifecycle) = (registered.http, registered.grpc, self.lifecycle.clone());
+        let server = Server::new(http, grpc, settings.clone(), &self.plan, lifecycle)?;
+        let mut endpoints = vec![endpoint(0, serve::ALPN, Arc::new(server))];
+        for (index, listener) in settings.listeners.iter().enumerate().skip(1) {
+            let name = &listener.name;
+            let position = registered.handlers.iter().position(|(n, _)| n == name);
+            let position = position.ok_or_else(|| {
+                Error::internal(format!(
+                    "nothing serves the listener {name:?}; call `app.listen({name:?}, handler)`"
+                ))
+            })?;
+            let (_, handler) = registered.handlers.swap_remove(position);
+            let protocol = TcpProtocol::new(name, handler, settings.access_log);
+            endpoints.push(endpoint(index, &[], Arc::new(protocol)));
+        }
+        Ok(endpoints)
+    }
+}

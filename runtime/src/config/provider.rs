@@ -1,0 +1,51 @@
+//! A figment provider that the service adds as a source of settings.
+
+use std::fmt;
+use std::sync::Arc;
+
+use figment::error::Kind;
+use figment::value::{Dict, Value};
+use figment::{Figment, Provider};
+
+use super::problem::Problem;
+use super::tree::Origin;
+
+#[derive(Clone)]
+pub(crate) struct SettingsProvider {
+    name: String,
+    load: Arc<dyn Fn() -> Figment + Send + Sync>,
+}
+
+impl SettingsProvider {
+    pub(crate) fn new(provider: impl Provider + Send + Sync + 'static) -> Self {
+        let metadata = provider.metadata();
+        Self {
+            name: match &metadata.source {
+                Some(source) => format!("{} {source}", metadata.name),
+                None => metadata.name.into_owned(),
+            },
+            load: Arc::new(move || Figment::from(&provider)),
+        }
+    }
+
+    pub(super) fn read(&self) -> Result<(Origin, Dict), Problem> {
+        let values = (self.load)().find_value("").map_err(|error| {
+            // A parser's message may go on to quote a value, which may be a secret.
+            let cause = match &error.kind {
+                Kind::Message(message) => message.split(['\n', '"']).next(),
+                _ => None,
+            };
+            let cause = cause.unwrap_or("it is not a table").trim();
+            Problem::about(&self.name, format!("cannot be read: {cause}; correct it"))
+        })?;
+        let (key, name) = (String::new(), self.name.clone());
+        let values = Value::into_dict(values).unwrap_or_default();
+        Ok((Origin::Provider { key, name }, values))
+    }
+}
+
+impl fmt::Debug for SettingsProvider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
