@@ -23,12 +23,22 @@
 //! # fn digest(text: &str) -> String { text.into() }
 //! ```
 //!
-//! Start at [`Service`], and see [`App`] for what a set-up can do.
+//! Start at [`Service`], and see [`App`] for what a set-up can do. gRPC, the outbound clients,
+//! OTLP, the profiler and the test harness are the default features `grpc`, `client`, `otlp`,
+//! `profiler` and `testing`.
+
+// The full build finds what nothing uses.
+#![cfg_attr(
+    not(all(feature = "client", feature = "otlp", feature = "testing")),
+    allow(dead_code, unused_imports)
+)]
+#![cfg_attr(test, allow(clippy::disallowed_methods))]
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("Bosun runs on Linux only; elsewhere, build and run it in a container or under WSL");
 
-// A module uses only those above it.
+// A module uses only those above it, which `xtask/tests/tidy.rs` checks.
+mod code;
 mod crypto;
 mod os;
 
@@ -45,6 +55,7 @@ mod context;
 
 mod error;
 
+#[cfg(feature = "client")]
 pub mod client;
 mod pool;
 
@@ -59,7 +70,7 @@ mod telemetry;
 
 mod admin;
 
-#[cfg(feature = "tune")]
+#[cfg(feature = "tune-http")]
 mod tune;
 
 mod app;
@@ -69,6 +80,7 @@ pub mod openapi;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 
+#[cfg(feature = "testing")]
 pub mod testing;
 pub mod ws;
 
@@ -79,4 +91,5 @@ pub use self::error::{Error, JobError, Result};
 pub use self::lifecycle::Drain;
 pub use self::net::PeerCertificates;
 pub use self::pool::Pool;
+#[cfg(feature = "grpc")]
 pub use self::serve::GrpcService;

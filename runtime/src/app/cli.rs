@@ -4,7 +4,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
 
 use crate::config;
-#[cfg(feature = "tune")]
+#[cfg(feature = "tune-http")]
 use crate::tune::grammar as tune_grammar;
 
 /// What the process was asked to do.
@@ -18,7 +18,7 @@ pub(crate) enum Command {
     Probe {
         url: String,
     },
-    #[cfg(feature = "tune")]
+    #[cfg(feature = "tune-http")]
     Tune(Box<crate::tune::Options>),
     /// One of the service's own commands.
     Custom {
@@ -107,17 +107,17 @@ fn any_arguments() -> Arg {
         .allow_hyphen_values(true)
 }
 
-#[cfg(feature = "tune")]
+#[cfg(feature = "tune-http")]
 fn tune(options: &ArgMatches) -> Result<Command, String> {
     crate::tune::Options::from_matches(options).map(|options| Command::Tune(Box::new(options)))
 }
 
-#[cfg(not(feature = "tune"))]
+#[cfg(not(feature = "tune-http"))]
 fn tune(_: &ArgMatches) -> Result<Command, String> {
     Err("this build has no `tune`; build the service with the `tune` feature".into())
 }
 
-#[cfg(not(feature = "tune"))]
+#[cfg(not(feature = "tune-http"))]
 fn tune_grammar() -> clap::Command {
     clap::Command::new("tune")
         .hide(true)

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -69,7 +68,7 @@ pub(super) fn config<S: DeserializeOwned>(identity: &Identity, env: &Environment
     }
 }
 
-#[cfg(feature = "tune")]
+#[cfg(feature = "tune-http")]
 pub(super) fn tune<S: DeserializeOwned>(
     identity: &Identity,
     environment: &Environment,
@@ -87,18 +86,10 @@ pub(super) fn tune<S: DeserializeOwned>(
     }
 }
 
-/// Stands in for curl in an image that has nothing but the service.
 pub(super) fn probe(url: &str) -> ExitCode {
-    const TIMEOUT: Duration = Duration::from_secs(10);
-    let answer = block_on(async {
-        crate::crypto::provider();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
-        let response = client.timeout(TIMEOUT).build()?.get(url).send().await;
-        let response = response.map_err(Error::internal)?;
-        Ok((response.status(), response.text().await?))
-    });
-    match answer {
-        Ok((status, body)) if status.is_success() => print(body.trim_end()),
+    match block_on(super::probe::get(url)) {
+        // A redirect is a success, as it is to the kubelet.
+        Ok((status, body)) if status.as_u16() < 400 => print(body.trim_end()),
         Ok((status, body)) => fail(format_args!("{status}: {}", body.trim_end())),
         Err(error) => fail(error),
     }

@@ -6,8 +6,11 @@ mod cli;
 mod commands;
 mod drain;
 mod endpoints;
+#[cfg(feature = "grpc")]
+mod grpc;
 mod identity;
 mod launch;
+mod probe;
 mod readiness;
 mod reload;
 mod run;

@@ -123,7 +123,7 @@ impl Service {
             Command::Plan { json } => commands::plan(identity, environment, json),
             Command::Config => commands::config::<S>(identity, environment),
             Command::Probe { url } => commands::probe(&url),
-            #[cfg(feature = "tune")]
+            #[cfg(feature = "tune-http")]
             Command::Tune(options) => commands::tune::<S>(identity, environment, &options),
             Command::Custom { name, args } => {
                 let command = self.commands.into_iter().find(|c| c.name == name);

@@ -1,18 +1,12 @@
 //! What a service's set-up is given to describe itself with.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
 use std::{fmt, mem};
 
-use axum::response::IntoResponse;
-use axum::{BoxError, Router};
+use axum::Router;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use http::Request;
-use tonic::body::Body;
-use tonic::server::NamedService;
-use tower::{Layer, Service};
 
 use super::Tasks;
 use super::background::{Background, Repeatable};
@@ -21,7 +15,6 @@ use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::lifecycle::{Drain, Lifecycle};
 use crate::pool::Pool;
-use crate::serve::GrpcService;
 use crate::tcp::Connection;
 
 /// A service under construction, as its set-up function sees it.
@@ -46,41 +39,6 @@ impl App {
     #[track_caller]
     pub fn http(&mut self, router: Router) -> &mut Self {
         self.registered.http = mem::take(&mut self.registered.http).merge(router);
-        self
-    }
-
-    /// Serves a tonic service, on the same port as HTTP.
-    ///
-    /// # Panics
-    ///
-    /// If a service of the same name was added before.
-    #[track_caller]
-    pub fn grpc<S>(&mut self, service: S) -> &mut Self
-    where
-        S: Service<Request<Body>, Error = Infallible, Response: IntoResponse, Future: Send>,
-        S: NamedService + Clone + Send + Sync + 'static,
-    {
-        self.registered.grpc.add(service);
-        self
-    }
-
-    /// Puts a tower layer around every gRPC service but health. A later layer goes outside an
-    /// earlier one, as in axum.
-    pub fn grpc_layer<L>(&mut self, layer: L) -> &mut Self
-    where
-        L: Layer<GrpcService> + Send + 'static,
-        L::Service: Service<Request<Body>, Error: Into<BoxError>, Response: IntoResponse>,
-        L::Service: Clone + Send + Sync + 'static,
-        <L::Service as Service<Request<Body>>>::Future: Send,
-    {
-        self.registered.grpc.layer(layer);
-        self
-    }
-
-    /// Describes gRPC services to reflection clients such as `grpcurl`, with an encoded
-    /// `FileDescriptorSet`.
-    pub fn grpc_reflection(&mut self, descriptors: &'static [u8]) -> &mut Self {
-        self.registered.grpc.describe(descriptors);
         self
     }
 

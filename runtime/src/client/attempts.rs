@@ -9,6 +9,7 @@ use tower::util::rng::HasherRng;
 use super::breaker::{Breaker, THRESHOLD};
 use super::failure::Failure;
 use super::target::Target;
+use crate::os::clock;
 
 const MAX_RETRIES: u32 = 2;
 /// An upstream that asks for a longer wait than this is not tried again.
@@ -106,7 +107,7 @@ impl Policy {
     }
 
     fn failed(&self) {
-        if self.breaker.failed(Instant::now()) {
+        if self.breaker.failed(clock::instant()) {
             tracing::warn!(upstream = %self.target, failures = THRESHOLD, "breaker opened");
         }
     }
@@ -115,7 +116,7 @@ impl Policy {
 impl Attempts<'_> {
     /// Starts an attempt, unless time is up or the breaker is open.
     pub(super) fn start(&mut self) -> Result<(), Failure> {
-        let now = Instant::now();
+        let now = clock::instant();
         if self.limit.is_some_and(|limit| limit <= now) {
             return Err(Failure::Timeout);
         }
@@ -172,7 +173,7 @@ impl Attempts<'_> {
         };
         if self
             .started
-            .is_some_and(|started| allowed(started).min(started.elapsed()) >= fair)
+            .is_some_and(|started| allowed(started).min(clock::instant() - started) >= fair)
         {
             self.policy.failed();
         }
@@ -184,7 +185,7 @@ impl Drop for Attempts<'_> {
     fn drop(&mut self) {
         if self
             .limit
-            .is_some_and(|limit| limit <= Instant::now() + TIMER_SLACK)
+            .is_some_and(|limit| limit <= clock::instant() + TIMER_SLACK)
         {
             self.timed_out();
         }

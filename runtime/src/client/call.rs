@@ -13,6 +13,7 @@ use opentelemetry::metrics::{Counter, Histogram};
 use super::target::Target;
 use crate::context::trace::Span;
 use crate::context::{REQUEST_ID, grpc_headers, with_current};
+use crate::os::clock;
 use crate::stats;
 
 /// One upstream's instruments.
@@ -80,7 +81,7 @@ impl Call {
             span,
             meters: meters.clone(),
             labels,
-            started: Instant::now(),
+            started: clock::instant(),
             status: None,
             error: Some("cancelled".into()),
         }
@@ -105,19 +106,23 @@ impl Drop for Call {
             self.span.fail(&error);
             self.labels.push(KeyValue::new("error.type", error));
         }
-        self.meters
-            .duration
-            .record(self.started.elapsed().as_secs_f64(), &self.labels);
+        self.meters.duration.record(
+            (clock::instant() - self.started).as_secs_f64(),
+            &self.labels,
+        );
     }
 }
 
 /// The sooner of the current request's deadline and `timeout` from now.
 pub(super) fn deadline(timeout: Option<Duration>) -> Option<Instant> {
-    let own = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let own = timeout.and_then(|timeout| clock::instant().checked_add(timeout));
     own.into_iter().chain(crate::context::deadline()).min()
 }
 
 /// Tells the upstream how long is left.
 pub(super) fn send_deadline(headers: &mut HeaderMap, deadline: Instant) {
-    grpc_headers::set_timeout(headers, deadline.saturating_duration_since(Instant::now()));
+    grpc_headers::set_timeout(
+        headers,
+        deadline.saturating_duration_since(clock::instant()),
+    );
 }

@@ -1,7 +1,7 @@
 //! The HTTP client: reqwest, with Bosun's part as one middleware.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::header::RETRY_AFTER;
 use http::{Extensions, Method, StatusCode};
@@ -17,6 +17,7 @@ use super::attempts::{Policy, SafeToRetry, Verdict};
 use super::call::{self, Call, Meters};
 use super::limits::{CONNECT_TIMEOUT, CONNECTION_WINDOW, STREAM_WINDOW};
 use super::target::Target;
+use crate::os::clock;
 
 const MAX_IDLE_CONNECTIONS: usize = 256;
 const MAX_REDIRECTS: usize = 10;
@@ -197,7 +198,7 @@ impl Middleware for Outbound {
             }
             let spare = safe.then(|| request.try_clone()).flatten();
             *request.timeout_mut() =
-                deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+                deadline.map(|deadline| deadline.saturating_duration_since(clock::instant()));
             if let Some(deadline) = deadline {
                 call::send_deadline(request.headers_mut(), deadline);
             }

@@ -61,6 +61,20 @@ impl fmt::Display for Target {
 mod tests {
     use super::*;
 
+    proptest::proptest! {
+        #![proptest_config(crate::config::tests::seeded())]
+
+        #[test]
+        fn an_address_is_refused_or_survives_being_shown(
+            text in r"( |dns:///|https?://)?([a-z.-]{0,6}|\[[:1f]{2,5}\]|[ -~]{0,6})(:[0-9]{0,6})?/?",
+        ) {
+            if let Ok(target) = Target::parse(&text) {
+                let again = Target::parse(&target.to_string()).unwrap();
+                assert_eq!((again.host, again.port), (target.host, target.port));
+            }
+        }
+    }
+
     #[test]
     fn an_address_needs_no_scheme() {
         for (address, want, tls) in [

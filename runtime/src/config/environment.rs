@@ -19,7 +19,7 @@ impl Environment {
     }
 
     /// A copy with these variables set as well.
-    #[cfg(feature = "tune")]
+    #[cfg(feature = "tune-http")]
     pub(crate) fn with(&self, variables: &[(&str, String)]) -> Self {
         let added = variables
             .iter()

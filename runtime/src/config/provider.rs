@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use figment::error::Kind;
 use figment::value::{Dict, Value};
-use figment::{Figment, Provider};
+use figment::{Figment, Provider, Source};
 
 use super::problem::Problem;
 use super::tree::Origin;
@@ -21,6 +21,7 @@ impl SettingsProvider {
         let metadata = provider.metadata();
         Self {
             name: match &metadata.source {
+                Some(Source::Code(place)) => format!("the code at {place}"),
                 Some(source) => format!("{} {source}", metadata.name),
                 None => metadata.name.into_owned(),
             },
@@ -29,7 +30,9 @@ impl SettingsProvider {
     }
 
     pub(super) fn read(&self) -> Result<(Origin, Dict), Problem> {
-        let values = (self.load)().find_value("").map_err(|error| {
+        // Serializing drops the tags, which mean nothing to another figment.
+        let values = (self.load)().find_value("").and_then(Value::serialize);
+        let values = values.map_err(|error| {
             // A parser's message may go on to quote a value, which may be a secret.
             let cause = match &error.kind {
                 Kind::Message(message) => message.split(['\n', '"']).next(),

@@ -7,6 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
 /// The `grpc-status` among a response's headers or trailers.
+#[cfg(feature = "grpc")]
 pub(crate) fn code(headers: &HeaderMap) -> Option<tonic::Code> {
     let code = headers.get(tonic::Status::GRPC_STATUS)?;
     Some(tonic::Code::from_bytes(code.as_bytes()))
@@ -41,6 +42,7 @@ pub(crate) fn timeout(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// Uses the finest unit that fits, and rounds down.
+#[cfg(feature = "client")]
 pub(crate) fn set_timeout(headers: &mut HeaderMap, timeout: Duration) {
     const MAX: u128 = 99_999_999;
     let seconds = u128::from(timeout.as_secs());

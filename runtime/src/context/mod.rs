@@ -19,6 +19,7 @@ pub(crate) use self::current::{Activity, RequestScope, current, scope, with_curr
 pub(crate) use self::id::{REQUEST_ID, RequestId};
 pub use self::timeout::RequestTimeout;
 use self::trace::Trace;
+use crate::code::Code;
 use crate::os::clock::{AtomicMoment, Moment, nanos};
 
 #[derive(Debug)]
@@ -29,7 +30,7 @@ pub(crate) struct RequestContext {
     /// Set once the request is routed.
     pub(crate) route: OnceLock<Route>,
     /// The status that a gRPC method gave, where layers stand between it and the connection.
-    pub(crate) grpc_code: OnceLock<tonic::Code>,
+    pub(crate) grpc_code: OnceLock<Code>,
     pub(crate) body: BodyState,
     deadline: AtomicMoment,
     /// The nanoseconds that the deadline was set from.

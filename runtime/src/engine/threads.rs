@@ -55,7 +55,7 @@ impl Threads {
         body: impl FnOnce(&Self) + Send + 'static,
     ) -> io::Result<thread::JoinHandle<()>> {
         let (threads, alive) = (self.clone(), self.alive.token());
-        let started = thread::Builder::new().name(name.clone()).spawn(move || {
+        let started = crate::os::thread::spawn(name.clone(), move || {
             body(&threads);
             drop(alive);
         });

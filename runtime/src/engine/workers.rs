@@ -104,7 +104,7 @@ impl Workers {
                 let name = format!("conn-{}", next.fetch_add(1, Relaxed));
                 let handle = shared.handle.clone();
                 let work = shared.task(endpoint, connection, slot);
-                let started = thread::Builder::new().name(name).spawn(move || {
+                let started = crate::os::thread::spawn(name, move || {
                     let _runtime = handle.enter();
                     handle.block_on(LocalSet::new().run_until(work));
                 });

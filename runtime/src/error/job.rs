@@ -1,13 +1,12 @@
 //! Why a pool job gave no result.
 
 use axum::response::{IntoResponse, Response};
-use tonic::Status;
 
 use super::Error;
 
 /// Why [`Pool::run`](crate::Pool::run) gave no result.
 ///
-/// `?` turns it into the right [`Error`] or [`Status`].
+/// `?` turns it into the right [`Error`] or gRPC status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum JobError {
@@ -38,7 +37,8 @@ impl JobError {
     }
 }
 
-impl From<JobError> for Status {
+#[cfg(feature = "grpc")]
+impl From<JobError> for tonic::Status {
     fn from(error: JobError) -> Self {
         error.to_error().into()
     }

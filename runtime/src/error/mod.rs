@@ -4,6 +4,7 @@
 
 mod job;
 pub(crate) mod problem;
+mod upstream;
 
 use std::borrow::Cow;
 use std::error::Error as StdError;
@@ -12,9 +13,11 @@ use std::{fmt, iter};
 use axum::BoxError;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
-use tonic::{Code, Status};
+#[cfg(feature = "grpc")]
+use tonic::Status;
 
 pub use self::job::JobError;
+use crate::code::Code;
 
 /// A result whose error is Bosun's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -43,7 +46,12 @@ struct Inner {
 
 impl Error {
     /// An error with any gRPC code. Over HTTP it has the status that `google.rpc.Code` gives it.
+    #[cfg(feature = "grpc")]
     pub fn new(code: Code, message: impl Into<Cow<'static, str>>) -> Self {
+        Self::with_code(code, message)
+    }
+
+    pub(crate) fn with_code(code: Code, message: impl Into<Cow<'static, str>>) -> Self {
         Self(Box::new(Inner {
             code,
             message: message.into(),
@@ -53,32 +61,32 @@ impl Error {
 
     /// 400, or `INVALID_ARGUMENT`.
     pub fn invalid(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(Code::InvalidArgument, message)
+        Self::with_code(Code::InvalidArgument, message)
     }
 
     /// 401, or `UNAUTHENTICATED`.
     pub fn unauthenticated(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(Code::Unauthenticated, message)
+        Self::with_code(Code::Unauthenticated, message)
     }
 
     /// 403, or `PERMISSION_DENIED`.
     pub fn forbidden(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(Code::PermissionDenied, message)
+        Self::with_code(Code::PermissionDenied, message)
     }
 
     /// 404, or `NOT_FOUND`.
     pub fn not_found(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(Code::NotFound, message)
+        Self::with_code(Code::NotFound, message)
     }
 
     /// 409, or `ALREADY_EXISTS`.
     pub fn conflict(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(Code::AlreadyExists, message)
+        Self::with_code(Code::AlreadyExists, message)
     }
 
     /// 503 with `Retry-After`, or `UNAVAILABLE`.
     pub fn unavailable(message: impl Into<Cow<'static, str>>) -> Self {
-        Self::new(Code::Unavailable, message)
+        Self::with_code(Code::Unavailable, message)
     }
 
     /// 500, or `INTERNAL`. The cause is logged and not sent.
@@ -90,6 +98,7 @@ impl Error {
     ///
     /// `?` does not: that the upstream found no row or refused this service's credentials says
     /// nothing about the client's request.
+    #[cfg(feature = "grpc")]
     pub fn relay(status: Status) -> Self {
         // A status with a source was made by the client library, and its text is about transport.
         match status.source() {
@@ -106,6 +115,7 @@ impl Error {
     }
 
     /// The gRPC code.
+    #[cfg(feature = "grpc")]
     pub fn code(&self) -> Code {
         self.0.code
     }
@@ -133,11 +143,11 @@ impl Error {
 
     /// An internal error whose cause is in the log already, as a panic's is.
     pub(crate) fn opaque() -> Self {
-        Self::new(Code::Internal, OPAQUE)
+        Self::with_code(Code::Internal, OPAQUE)
     }
 
     pub(crate) fn timed_out() -> Self {
-        Self::new(Code::DeadlineExceeded, "the request ran out of time")
+        Self::with_code(Code::DeadlineExceeded, "the request ran out of time")
     }
 
     pub(crate) fn overloaded() -> Self {
@@ -146,28 +156,6 @@ impl Error {
 
     pub(crate) fn shutting_down() -> Self {
         Self::unavailable("the service is shutting down")
-    }
-
-    /// The code that a failed call to another service calls for, if it is not `INTERNAL`.
-    fn upstream(error: &(dyn StdError + 'static)) -> Option<Self> {
-        #[cfg(feature = "postgres")]
-        if let Some(sqlx::Error::PoolTimedOut | sqlx::Error::Io(_)) = error.downcast_ref() {
-            return Some(Self::unavailable("the database is unavailable"));
-        }
-        let (timed_out, unreachable) = if let Some(status) = error.downcast_ref::<Status>() {
-            let code = status.code();
-            (code == Code::DeadlineExceeded, code == Code::Unavailable)
-        } else {
-            let error = as_reqwest(error)?;
-            (error.is_timeout(), error.is_connect())
-        };
-        match (timed_out, unreachable) {
-            (true, _) => Some(Self::timed_out()),
-            (_, true) => Some(Self::unavailable(
-                "a service that this one needs is unavailable",
-            )),
-            _ => None,
-        }
     }
 
     fn log(&self) {
@@ -193,15 +181,13 @@ impl<E: Into<BoxError>> From<E> for Error {
         if let Some(job) = cause.downcast_ref::<JobError>() {
             return job.to_error();
         }
-        let known = chain(&*cause).find_map(Self::upstream);
+        let known = chain(&*cause)
+            .find_map(upstream::classify)
+            .map(|failure| match failure {
+                upstream::Failure::TimedOut => Self::timed_out(),
+                upstream::Failure::Unavailable(message) => Self::unavailable(message),
+            });
         known.unwrap_or_else(Self::opaque).caused_by(cause)
-    }
-}
-
-fn as_reqwest<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a reqwest::Error> {
-    match error.downcast_ref() {
-        Some(reqwest_middleware::Error::Reqwest(error)) => Some(error),
-        _ => error.downcast_ref(),
     }
 }
 
@@ -229,9 +215,8 @@ impl fmt::Display for Error {
                 text = format!("{text}: {cause}");
             }
         }
-        // reqwest's errors show their URL, and its query may hold a key.
-        let queries = chain(&**cause).filter_map(|error| as_reqwest(error)?.url()?.query());
-        for query in queries {
+        #[cfg(feature = "client")]
+        for query in chain(&**cause).filter_map(upstream::query) {
             text = text.replace(&format!("?{query}"), "");
         }
         f.write_str(&text)
@@ -251,6 +236,7 @@ impl IntoResponse for Error {
     }
 }
 
+#[cfg(feature = "grpc")]
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         error.log();

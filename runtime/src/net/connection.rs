@@ -18,7 +18,9 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::server::TlsStream;
 
-use super::{Admitted, ConnectionHandle, Driver, NetContext, Slot, Socket, Transport};
+use super::{
+    Admitted, ConnectionHandle, Driver, NetContext, PeerCertificates, Slot, Socket, Transport,
+};
 use crate::memory::Account;
 use crate::os::clock::{AtomicMoment, Moment};
 use crate::os::socket::{self, TcpStatus};
@@ -131,6 +133,14 @@ impl ConnectionState {
             Transport::Plain(_) => None,
             Transport::Tls(tls) => Some(read(tls)),
         }
+    }
+
+    pub(crate) fn peer_certificates(&self) -> Option<PeerCertificates> {
+        let chain = self.with_tls(|tls| {
+            let (_, session) = tls.get_ref();
+            session.peer_certificates().map(<[_]>::to_vec)
+        })??;
+        Some(PeerCertificates(Arc::new(chain)))
     }
 
     pub(crate) fn tcp_status(&self) -> TcpStatus {

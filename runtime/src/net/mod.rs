@@ -12,13 +12,14 @@ mod proxy;
 mod receiver;
 mod registry;
 mod socket;
+mod timeouts;
 mod tls;
 #[cfg(feature = "io-uring")]
 mod uring;
 
 pub(crate) use self::acceptor::Acceptor;
 pub(crate) use self::admission::{Admission, AdmissionRules, Admitted, Hook};
-pub(crate) use self::close::{Action, Closer, QUIET, Timeouts};
+pub(crate) use self::close::{Action, Closer};
 pub(crate) use self::connection::{Connection, ConnectionState};
 pub(crate) use self::context::NetContext;
 pub(crate) use self::handle::{CloseSignal, ConnectionHandle};
@@ -27,6 +28,7 @@ pub(crate) use self::protocol::{Executor, Protocol, ProtocolWorker};
 pub(crate) use self::receiver::{MessageReceiver, OutOfMemory};
 pub(crate) use self::registry::{Connections, Slot};
 pub(crate) use self::socket::{Driver, Socket, Transport};
+pub(crate) use self::timeouts::{QUIET, Timeouts};
 pub use self::tls::PeerCertificates;
 pub(crate) use self::tls::{Certificates, TlsServer};
 

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use slab::Slab;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
-use super::close::QUIET;
+use super::QUIET;
 use super::{CloseSignal, ConnectionHandle};
 use crate::os::clock::Moment;
 use crate::stats::Stats;

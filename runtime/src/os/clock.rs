@@ -1,8 +1,10 @@
 //! A monotonic clock whose readings fit in an atomic, which an [`Instant`] does not.
 
+#![expect(clippy::disallowed_methods, reason = "this is where clocks are read")]
+
 use std::ops::{Add, Sub};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -16,6 +18,15 @@ impl Moment {
     /// Later than any reading. Adding to it leaves it unchanged.
     pub(crate) const NEVER: Self = Self(u64::MAX);
 
+    /// Follows tokio's clock, which a test can pause.
+    #[cfg(test)]
+    pub(crate) fn now() -> Self {
+        static START: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
+        let (start, now, day) = (*START, instant(), Self::ZERO + Duration::from_hours(24));
+        day + now.saturating_duration_since(start) - start.saturating_duration_since(now)
+    }
+
+    #[cfg(not(test))]
     #[inline]
     pub(crate) fn now() -> Self {
         let now = clock_gettime(ClockId::Monotonic);
@@ -31,7 +42,7 @@ impl Moment {
     /// The same time on the standard library's clock, never earlier.
     pub(crate) fn to_instant(self) -> Instant {
         let left = self.since(Self::now());
-        Instant::now() + left
+        instant() + left
     }
 }
 
@@ -50,6 +61,18 @@ impl Sub<Duration> for Moment {
     fn sub(self, span: Duration) -> Self {
         Self(self.0.saturating_sub(nanos(span)))
     }
+}
+
+/// The monotonic time, for interfaces that take an [`Instant`].
+#[inline]
+pub(crate) fn instant() -> Instant {
+    tokio::time::Instant::now().into_std()
+}
+
+/// The time of day, for timestamps. It can jump, so it measures nothing.
+#[inline]
+pub(crate) fn system_time() -> SystemTime {
+    SystemTime::now()
 }
 
 /// The CPU time that all threads of this process have used.

@@ -1,13 +1,22 @@
-//! Affinity, priority and scheduler state of this process's threads.
+//! Starting threads, and their affinity, priority and scheduler state.
 
 use std::time::Duration;
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use rustix::process::{Pid, getpriority_process, setpriority_process};
 use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_setaffinity};
 
 /// A thread's id in the kernel.
 pub(crate) type Tid = i32;
+
+/// Starts a named thread. It inherits the caller's affinity and priority.
+#[expect(clippy::disallowed_methods, reason = "this is where threads start")]
+pub(crate) fn spawn<T: Send + 'static>(
+    name: impl Into<String>,
+    body: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<thread::JoinHandle<T>> {
+    thread::Builder::new().name(name.into()).spawn(body)
+}
 
 pub(crate) fn current() -> Tid {
     gettid().as_raw_nonzero().get()

@@ -120,7 +120,34 @@ impl PeerTimer {
 
 #[cfg(test)]
 mod tests {
+    use std::future::poll_fn;
+
+    use tokio::time::{advance, timeout};
+
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_timer_follows_a_deadline_that_moves_either_way() {
+        let (mut timer, start) = (Timer::default(), Moment::now());
+        let second = Duration::from_secs(1);
+        for (first, then) in [(10, 60), (600, 70)] {
+            let wait = poll_fn(|cx| timer.poll(cx, start + first * second));
+            assert!(timeout(second, wait).await.is_err());
+            poll_fn(|cx| timer.poll(cx, start + then * second)).await;
+            assert_eq!(Moment::now().since(start).as_secs(), u64::from(then));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_peer_gets_another_second_after_a_pause() {
+        let (mut timer, due) = (
+            PeerTimer::default(),
+            Moment::now() + Duration::from_secs(10),
+        );
+        advance(Duration::from_secs(70)).await;
+        poll_fn(|cx| timer.poll(cx, due)).await;
+        assert_eq!(Moment::now().since(due).as_secs(), 61);
+    }
 
     #[test]
     fn a_late_check_gives_the_peer_more_time_and_the_last_one_does_not() {

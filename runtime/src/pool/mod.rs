@@ -4,9 +4,14 @@
 
 mod job;
 mod queue;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;
+
+// The queue takes its locks from here, so that a test can give it others.
+use parking_lot as sync;
 
 use self::job::Job;
 use self::queue::Queue;

@@ -10,9 +10,8 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
 use super::job::{Job, Running};
+use super::sync::{Condvar, Mutex, MutexGuard};
 use crate::load_shed::Overload;
 use crate::os::clock::Moment;
 use crate::stats::{PoolStats, Refusal};

@@ -4,10 +4,9 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
-use tonic::transport::server::{Connected, TcpConnectInfo, TlsConnectInfo};
-
+use super::grpc::TlsInfo;
 use super::server::{HttpWorker, Server};
-use crate::net::{CloseSignal, ConnectionState, Socket};
+use crate::net::{CloseSignal, ConnectionState};
 use crate::os::clock::{AtomicMoment, Moment};
 use crate::stats::Stats;
 
@@ -16,7 +15,7 @@ pub(super) struct HttpConnection {
     pub(super) net: Arc<ConnectionState>,
     /// Looked up for HTTP/2 alone, since only gRPC asks and it costs a system call.
     pub(super) local: OnceLock<SocketAddr>,
-    pub(super) tls: Option<Box<TlsConnectInfo<TcpConnectInfo>>>,
+    pub(super) tls: Option<Box<TlsInfo>>,
     /// When it reaches its maximum age.
     pub(super) expires: Moment,
     /// On HTTP/1, there is a request whose handler has yet to start.
@@ -39,7 +38,7 @@ impl HttpConnection {
         Arc::new(Self {
             net: Arc::clone(net),
             local: OnceLock::new(),
-            tls: net.with_tls(|tls| Box::new(tls.connect_info())),
+            tls: TlsInfo::of(net).map(Box::new),
             expires: age.map_or(Moment::NEVER, |age| net.accepted + age.mul_f64(jitter)),
             has_unstarted: AtomicBool::new(false),
             must_close: AtomicBool::new(false),
@@ -64,18 +63,6 @@ impl HttpConnection {
     #[inline]
     pub(super) fn is_retiring(&self, now: Moment) -> bool {
         now >= self.expires || self.net.handle.signal() > CloseSignal::None
-    }
-}
-
-/// tonic's `TlsConnectInfo`, which `peer_certs()` reads, can be made only through this trait.
-impl Connected for Socket {
-    type ConnectInfo = TcpConnectInfo;
-
-    fn connect_info(&self) -> TcpConnectInfo {
-        TcpConnectInfo {
-            local_addr: self.local_addr(),
-            remote_addr: self.peer_addr(),
-        }
     }
 }
 

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use axum::body::Body;
 use axum::response::IntoResponse;
 use http::{Response, StatusCode};
-use tonic::Status;
 
 use super::connection::HttpConnection;
+use super::grpc;
+use crate::code::Code;
 use crate::context::BodyFailure;
 use crate::error::{Error, problem};
 use crate::stats::{Limit, Shed};
@@ -34,7 +35,7 @@ impl Failure {
 
     pub(super) fn respond(self, connection: &HttpConnection, is_grpc: bool) -> Response<Body> {
         match self {
-            Self::Error(error) if is_grpc => Status::from(error).into_http(),
+            Self::Error(error) if is_grpc => grpc::response(error),
             Self::Error(error) => error.into_response(),
             Self::Shed(reason) => {
                 connection.stats().requests_refused(reason).increment();
@@ -76,7 +77,7 @@ fn grpc_over_http1(connection: &HttpConnection) -> Response<Body> {
         let peer = connection.net.peer;
         tracing::warn!(%peer, count, advice, "{CAUSE}");
     }
-    let mut response = Status::internal(CAUSE).into_http();
+    let mut response = grpc::response(Error::with_code(Code::Internal, CAUSE));
     *response.status_mut() = StatusCode::HTTP_VERSION_NOT_SUPPORTED;
     response
 }

@@ -6,9 +6,10 @@
 mod connection;
 mod dispatch;
 mod failure;
+#[cfg_attr(not(feature = "grpc"), path = "grpc/disabled.rs")]
 mod grpc;
+mod handler;
 mod head_limit;
-mod health;
 mod host;
 mod http1;
 mod http2;
@@ -24,6 +25,7 @@ mod routes;
 mod server;
 
 pub(crate) use self::grpc::GrpcRoutes;
+#[cfg(feature = "grpc")]
 pub use self::grpc::GrpcService;
 pub(crate) use self::host::check as check_host;
 pub(crate) use self::http1::Http1Io;

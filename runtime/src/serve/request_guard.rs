@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use http::{Method, StatusCode};
-use tonic::Code;
 
 use super::connection::HttpConnection;
 use super::request_log::{Ending, RequestLog};
+use crate::code::Code;
 use crate::context::{RequestContext, RequestScope};
 use crate::error;
 use crate::os::clock::Moment;

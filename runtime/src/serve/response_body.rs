@@ -9,11 +9,11 @@ use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, Response, StatusCode};
 use http_body::{Body as _, Frame, SizeHint};
-use tonic::{Code, Status};
 
 use super::connection::HttpConnection;
+use super::grpc;
 use super::request_guard::{Panicked, RequestGuard};
-use crate::context::grpc_headers;
+use crate::code::Code;
 use crate::error::{self, Error};
 use crate::memory::{Charge, Kind, SMALL_MESSAGE};
 use crate::net::CloseSignal;
@@ -168,7 +168,7 @@ impl ResponseBody {
             }
         };
         let code = match &frame {
-            Some(Ok(frame)) => frame.trailers_ref().and_then(grpc_headers::code),
+            Some(Ok(frame)) => frame.trailers_ref().and_then(grpc::code),
             Some(Err(_)) => Some(Code::Internal),
             None => None,
         };
@@ -183,13 +183,10 @@ impl ResponseBody {
     fn fail_grpc(&mut self, error: Error) -> Polled {
         let _ = self.guard.run(|| self.body = Body::empty());
         self.guard.context().set_timeout(None);
-        self.guard.set_code(error.code());
-        let mut trailers = HeaderMap::new();
-        let added = Status::from(error).add_header(&mut trailers);
-        self.end(Some(match added {
-            Ok(()) => Ok(Frame::trailers(trailers)),
-            Err(status) => Err(status.into()),
-        }))
+        let trailers = grpc::trailers(error);
+        let code = trailers.as_ref().ok().and_then(grpc::code);
+        self.guard.set_code(code.unwrap_or(Code::Internal));
+        self.end(Some(trailers.map(Frame::trailers)))
     }
 }
 

@@ -12,51 +12,22 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::routing::future::RouteFuture;
 use http::header::CONNECTION;
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode};
 
-use super::dispatch::Dispatch;
 use super::failure::Failure;
-use super::grpc::GrpcFuture;
-use super::request_body::Source;
+use super::grpc;
+use super::handler::{Handler, Handlers};
 use super::request_guard::{Panicked, RequestGuard};
 use super::response_body::ResponseBody;
 use crate::context::{BodyFailure, REQUEST_ID, grpc_headers};
 use crate::error::{Error, problem};
-use crate::load_shed::Ticket;
 use crate::os::clock::Moment;
 use crate::os::timer::Timer;
 use crate::stats::{Limit, Shed};
 
 /// How often a request whose body has arrived tries again for a permit.
 const PERMIT_RETRY: Duration = Duration::from_millis(20);
-
-pub(super) enum Handler {
-    Queued(Box<(Ticket, Request<Source>)>),
-    Http(RouteFuture<Infallible>),
-    Grpc(GrpcFuture),
-    Failed(Option<Failure>),
-}
-
-impl Handler {
-    pub(super) fn failed(failure: Failure) -> Self {
-        Self::Failed(Some(failure))
-    }
-
-    #[inline]
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Response<Body>, Failure>> {
-        let Ok(response) = ready!(match self {
-            Self::Http(future) => Pin::new(future).poll(cx),
-            Self::Grpc(future) => Pin::new(future).poll(cx),
-            Self::Failed(failure) => {
-                return Poll::Ready(Err(failure.take().expect("polled after completion")));
-            }
-            Self::Queued(_) => Poll::Pending,
-        });
-        Poll::Ready(Ok(response))
-    }
-}
 
 pub(super) struct ResponseFuture {
     handler: Handler,
@@ -128,7 +99,7 @@ fn dequeue(handler: &mut Handler, guard: &RequestGuard, cx: &mut Context<'_>) {
     };
     let refused = Handler::failed(Failure::Shed(Shed::Overloaded));
     if let (Handler::Queued(queued), true) = (mem::replace(handler, refused), may_start) {
-        *handler = Dispatch::new(&guard.connection).start(queued.1, guard.context());
+        *handler = Handlers::new(&guard.connection).start(queued.1, guard.context());
     }
 }
 
@@ -197,7 +168,7 @@ fn finish(guard: &mut RequestGuard, response: &mut Response<Body>) {
         if guard.has_body {
             guard.context().body.consumed();
         }
-    } else if let Some(code) = grpc_headers::code(response.headers()) {
+    } else if let Some(code) = grpc::code(response.headers()) {
         guard.set_code(code);
         grpc_headers::advertise_encodings(response.headers_mut());
     }

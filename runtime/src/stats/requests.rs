@@ -8,13 +8,14 @@ use foldhash::HashMap;
 use http::{Method, StatusCode};
 
 use super::Histogram;
+use crate::code::Code;
 
 /// How a request ended.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Outcome {
     /// The status is 499 if the client left before there was a response.
     Http(KnownMethod, StatusCode),
-    Grpc(tonic::Code),
+    Grpc(Code),
 }
 
 /// A standard HTTP method, or `_OTHER`.

@@ -44,11 +44,7 @@ impl Connection {
 
     /// The certificates that the client proved itself with, if `BOSUN_TLS_CLIENT_CA` is set.
     pub fn peer_certificates(&self) -> Option<PeerCertificates> {
-        let chain = self.state().with_tls(|tls| {
-            let (_, session) = tls.get_ref();
-            session.peer_certificates().map(<[_]>::to_vec)
-        })??;
-        Some(PeerCertificates(Arc::new(chain)))
+        self.state().peer_certificates()
     }
 
     /// Whether the service is about to stop. Return at the next point where the client loses

@@ -101,7 +101,11 @@ impl<C> Framed<C> {
     fn poll_write_buffer(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut buffer = mem::take(self.0.write_buffer_mut());
         let Metered {
-            connection, unsent, ..
+            connection,
+            unsent,
+            receiver,
+            buffered,
+            ..
         } = self.0.get_mut();
         let mut write = || {
             while !buffer.is_empty() {
@@ -115,6 +119,7 @@ impl<C> Framed<C> {
         let result = write();
         if buffer.is_empty() && unsent.bytes() > 0 {
             unsent.set(0);
+            receiver.reservation.take_if(|_| *buffered <= BUFFER);
             buffer = BytesMut::new();
         }
         *self.0.write_buffer_mut() = buffer;
@@ -227,7 +232,10 @@ impl Metered {
                 return Poll::Pending;
             }
             ..=BUFFER => {
-                self.receiver.reservation = None;
+                // An overdraft lasts until the answer has gone, or each waiter would get one in turn.
+                if self.unsent.bytes() == 0 {
+                    self.receiver.reservation = None;
+                }
                 if account.admits_request(false) {
                     return Poll::Ready(Ok(KEPT));
                 }

@@ -1,11 +1,13 @@
 //! Logs, traces and metrics: how they leave the process.
 //!
-//! The log subscriber and the OpenTelemetry providers are the only global state in Bosun. They are
+//! The log subscriber, the panic hook and the OpenTelemetry providers are global. They are
 //! set up once, and all services in a process share them.
 
 mod log;
 mod metrics;
+#[cfg_attr(not(feature = "otlp"), path = "otlp/disabled.rs")]
 mod otlp;
+mod settings;
 mod spans;
 
 use std::sync::OnceLock;
@@ -20,7 +22,8 @@ use tracing_subscriber::{EnvFilter, Registry, reload};
 use self::log::Log;
 use self::metrics::Instruments;
 pub(crate) use self::metrics::{Metrics, Observed};
-use self::otlp::{OtelSettings, Otlp};
+use self::otlp::Otlp;
+use self::settings::OtelSettings;
 use crate::config::{Environment, Problem, Settings};
 use crate::context::trace::Policy;
 
@@ -89,7 +92,7 @@ impl Process {
         let instruments = Instruments::install(otel.resource.clone());
         let otlp = Otlp::start(otel)?;
         let log = open_log(otlp.as_ref().and_then(Otlp::log_export))?;
-        let tracer = otlp.as_ref().and_then(|otlp| otlp.tracer.as_ref());
+        let tracer = otlp.as_ref().and_then(Otlp::tracer);
         if let Some(tracer) = tracer {
             global::set_tracer_provider(tracer.clone());
         }

@@ -23,12 +23,10 @@
 mod postgres;
 
 use std::net::SocketAddr;
-use std::thread;
 
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 use tokio_util::sync::DropGuard;
-use tonic::transport::{Channel, Endpoint};
 
 pub use self::postgres::Postgres;
 use crate::app::{self, App, Controls, Launch, Service, Started};
@@ -79,7 +77,7 @@ where
     let (announce, started) = oneshot::channel();
     let (conclude, outcome) = oneshot::channel();
     let runtime = single_threaded().build()?;
-    thread::Builder::new().name("main".into()).spawn(move || {
+    crate::os::thread::spawn("main", move || {
         let on_ready = |started| drop(announce.send(started));
         let outcome = runtime.block_on(app::run(launch, setup, None, controls, on_ready));
         runtime.shutdown_background();
@@ -147,9 +145,12 @@ impl TestService {
     }
 
     /// A channel to it, for a generated gRPC client's `new`.
-    pub fn grpc(&self) -> Channel {
-        let endpoint = Endpoint::from_shared(self.url("")).expect("an address makes a valid URL");
-        endpoint.connect_lazy()
+    #[cfg(feature = "grpc")]
+    pub fn grpc(&self) -> tonic::transport::Channel {
+        let endpoint = tonic::transport::Endpoint::from_shared(self.url(""));
+        endpoint
+            .expect("an address makes a valid URL")
+            .connect_lazy()
     }
 
     /// Does what SIGTERM does, and waits for the drain and the shutdown hooks. The error is the one

@@ -5,7 +5,7 @@ use std::os::unix::fs::{DirBuilderExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::{env, fs, thread};
+use std::{env, fs};
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
@@ -58,7 +58,7 @@ impl Postgres {
             }
         }
         // A full pipe would stop the server.
-        thread::spawn(move || io::copy(&mut log, &mut io::sink()));
+        crate::os::thread::spawn("postgres-log", move || io::copy(&mut log, &mut io::sink()))?;
         Ok(postgres)
     }
 

@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::BoxError;
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HOST, TE};
-use http::{HeaderValue, Request, Response, Uri};
+use http::{HeaderMap, HeaderValue, Request, Response, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
@@ -15,13 +15,11 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
-use tonic::{Code, Status};
 
 use super::counts::Counts;
 use super::options::{Payload, RequestOptions};
-use super::reflection;
-use crate::context::trace::conventions::code_name;
 use crate::error::{Error, Result};
+use crate::os::clock;
 
 const FIRST_ANSWER: Duration = Duration::from_secs(30);
 
@@ -51,12 +49,20 @@ impl LoadGenerator {
 
 impl Workload {
     /// May ask the service at `address` for a gRPC method's message type.
+    #[cfg_attr(not(feature = "tune"), expect(unused_variables))]
     pub(super) async fn prepare(named: &RequestOptions, address: SocketAddr) -> Result<Self> {
         let (body, is_grpc) = match &named.payload {
             Payload::Http(body) => (body.clone(), false),
             Payload::Protobuf(message) => (frame(message)?, true),
+            #[cfg(not(feature = "tune"))]
+            Payload::Json(_) => {
+                return Err(Error::internal(
+                    "--message needs the `tune` feature of bosun-runtime",
+                ));
+            }
+            #[cfg(feature = "tune")]
             Payload::Json(json) => (
-                frame(&reflection::encode(address, named.paths[0].path(), json).await?)?,
+                frame(&super::reflection::encode(address, named.paths[0].path(), json).await?)?,
                 true,
             ),
         };
@@ -119,9 +125,9 @@ impl Workload {
                 async move {
                     let mut connection = None;
                     for request in workload.requests.iter().cycle().skip(index) {
-                        let sent = Instant::now();
+                        let sent = clock::instant();
                         match workload.call(&mut connection, address, request).await {
-                            Ok(()) => counts.lock().succeed(sent.elapsed()),
+                            Ok(()) => counts.lock().succeed(clock::instant() - sent),
                             Err(cause) => counts.lock().fail(cause.to_string()),
                         }
                     }
@@ -136,7 +142,7 @@ impl Workload {
     /// Succeeds on a complete response with a 2xx or 3xx status, and gRPC's `OK`.
     async fn call(
         &self,
-        kept: &mut Option<Connection>,
+        kept: &mut Option<Sender>,
         address: SocketAddr,
         request: &Request<Full<Bytes>>,
     ) -> Result<(), BoxError> {
@@ -148,7 +154,7 @@ impl Workload {
         }
         let connection = match kept {
             Some(connection) => connection,
-            None => kept.insert(Connection::open(address, self.is_grpc).await?),
+            None => kept.insert(Sender::open(address, self.is_grpc).await?),
         };
         let (head, mut body) = connection.send(request.clone()).await?.into_parts();
         let mut last_headers = head.headers;
@@ -163,11 +169,22 @@ impl Workload {
         if !self.is_grpc {
             return Ok(());
         }
-        match Status::from_header_map(&last_headers).ok_or("no gRPC status")? {
-            status if status.code() == Code::Ok => Ok(()),
-            status => Err(format!("{} {:?}", code_name(status.code()), status.message()).into()),
-        }
+        check_status(&last_headers)
     }
+}
+
+#[cfg(feature = "grpc")]
+fn check_status(headers: &HeaderMap) -> Result<(), BoxError> {
+    use crate::context::trace::conventions::code_name;
+    match tonic::Status::from_header_map(headers).ok_or("no gRPC status")? {
+        status if status.code() == tonic::Code::Ok => Ok(()),
+        status => Err(format!("{} {:?}", code_name(status.code()), status.message()).into()),
+    }
+}
+
+#[cfg(not(feature = "grpc"))]
+fn check_status(_: &HeaderMap) -> Result<(), BoxError> {
+    Err("this service was built without gRPC".into())
 }
 
 /// An uncompressed message as gRPC sends it.
@@ -181,12 +198,12 @@ fn frame(message: &[u8]) -> Result<Bytes> {
     .into())
 }
 
-enum Connection {
+enum Sender {
     Http1(http1::SendRequest<Full<Bytes>>),
     Http2(http2::SendRequest<Full<Bytes>>),
 }
 
-impl Connection {
+impl Sender {
     async fn open(address: SocketAddr, is_http2: bool) -> Result<Self, BoxError> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;

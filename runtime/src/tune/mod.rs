@@ -9,6 +9,7 @@ mod load;
 mod options;
 mod process;
 mod ranking;
+#[cfg(feature = "tune")]
 mod reflection;
 mod report;
 
@@ -25,6 +26,7 @@ pub(crate) use self::options::{Options, grammar};
 use self::process::Process;
 use self::ranking::{Round, Trial};
 use crate::error::{Error, Result};
+use crate::os::clock;
 
 /// Runs every round, with progress on standard error, and returns the report.
 pub(crate) fn run(options: &Options, all: &Candidates) -> Result<String> {
@@ -114,9 +116,9 @@ async fn one_round(
     let cpu_times =
         || Ok::<_, io::Error>((process.cpu_time()?, process::cpu_time(std::process::id())?));
     load.take();
-    let (start, before) = (std::time::Instant::now(), cpu_times()?);
+    let (start, before) = (clock::instant(), cpu_times()?);
     tokio::time::sleep(options.duration).await;
-    let (counts, elapsed, after) = (load.take(), start.elapsed(), cpu_times()?);
+    let (counts, elapsed, after) = (load.take(), clock::instant() - start, cpu_times()?);
 
     drop(load);
     process.stop().await;

@@ -38,6 +38,12 @@ fn every_variant_passes_its_own_tests_with_the_repository_gone() -> Result<()> {
             assert_eq!(passed, wanted, "{name}: {test}\n{report}");
         }
 
+        let tree = ["tree", "--locked", "--edges=normal,build", "--prefix=none"];
+        let tree = project::cargo(&service.folder).args(tree).read()?;
+        for heavy in ["\ntonic v", "\nprost v", "\nreqwest v"] {
+            assert_eq!(tree.contains(heavy), protocols != "http", "{name}: {heavy}");
+        }
+
         let manifests = service.manifests()?;
         assert!(manifests.contains("kind: Deployment"), "{name}");
         assert_eq!(manifests.contains("kind: Job"), postgres, "{name}");

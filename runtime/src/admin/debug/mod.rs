@@ -3,8 +3,10 @@
 //! These pages show stacks and request ids, so they have a listener of their own, on loopback. The
 //! peer's address could not guard them: a mesh sidecar delivers remote traffic from loopback too.
 
+#[cfg(feature = "profiler")]
 mod flame;
 mod measurements;
+#[cfg(feature = "profiler")]
 mod profile;
 mod report;
 mod snapshot;
@@ -28,6 +30,15 @@ use crate::telemetry::Observed;
 /// The pages load nothing but their own data.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
                       connect-src 'self'; img-src data:";
+
+#[cfg(not(feature = "profiler"))]
+mod profile {
+    pub(super) async fn serve() -> (http::StatusCode, &'static str) {
+        let remedy =
+            "this build has no profiler; turn on the `profiler` feature of bosun-runtime\n";
+        (http::StatusCode::NOT_IMPLEMENTED, remedy)
+    }
+}
 
 pub(super) fn routes(service: Arc<Observed>) -> Router {
     let home = || get(async || Redirect::temporary("/debug/threads"));

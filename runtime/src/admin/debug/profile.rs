@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, thread};
 
 use axum::extract::Query;
@@ -16,6 +16,7 @@ use tokio::sync::oneshot;
 
 use super::flame::{self, Profile};
 use crate::os;
+use crate::os::clock;
 use crate::os::stack::{self, Sampler, Stack};
 
 /// 99 a second of CPU time, which keeps out of step with work that recurs 100 times.
@@ -57,7 +58,7 @@ pub(super) async fn serve(Query(options): Query<Options>) -> Response {
             }
         }));
     };
-    let outcome = match thread::Builder::new().name("profiler".into()).spawn(work) {
+    let outcome = match crate::os::thread::spawn("profiler", work) {
         Ok(_) => response.await.map_err(io::Error::other).flatten(),
         Err(error) => Err(error),
     };
@@ -75,8 +76,8 @@ fn record(duration: Duration, abandoned: impl Fn() -> bool) -> io::Result<Profil
     // Stacks beyond the limit are still counted for their threads.
     let mut counts = HashMap::<(String, Option<Stack>), u64>::new();
     let sampler = Sampler::start(PERIOD)?;
-    let end = Instant::now() + duration;
-    while Instant::now() < end {
+    let end = clock::instant() + duration;
+    while clock::instant() < end {
         if abandoned() {
             return Err(io::ErrorKind::Interrupted.into());
         }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::measurements::{Accept, Cpu, ListenerRow, Measurements, Pool, Reactor, StallRow};
 use super::snapshot::Snapshot;
 use super::verdict::{self, Verdict};
+use crate::os::clock;
 use crate::plan::{Plan, Workers};
 use crate::stats::{self, Histogram};
 use crate::telemetry::Observed;
@@ -144,7 +145,10 @@ fn mean_ms(then: &Histogram, now: &Histogram) -> Option<f64> {
 fn stall(stall: stats::Stall) -> StallRow {
     StallRow {
         at: humantime::format_rfc3339_nanos(stall.at).to_string(),
-        seconds_ago: stall.at.elapsed().unwrap_or_default().as_secs(),
+        seconds_ago: clock::system_time()
+            .duration_since(stall.at)
+            .unwrap_or_default()
+            .as_secs(),
         thread: stall.thread,
         route: stall.route,
         request_id: stall.request_id,

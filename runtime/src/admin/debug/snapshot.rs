@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::os::clock;
 use crate::os::thread;
 use crate::plan::Throttling;
 use crate::stats::{Histogram, PoolStats, Refusal, Shed, WorkerStats};
@@ -42,7 +43,7 @@ impl Snapshot {
         let threads = threads.filter_map(|tid| thread::name(tid).zip(thread::time_runnable(tid)));
         let threads: Vec<_> = threads.collect();
         Self {
-            at: Instant::now(),
+            at: clock::instant(),
             cpu: crate::os::clock::process_cpu(),
             throttling: service.host.throttling(),
             accepted: stats.listeners.iter().map(|l| l.accepted.get()).collect(),

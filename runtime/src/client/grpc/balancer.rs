@@ -17,6 +17,7 @@ use tokio::task::AbortHandle;
 
 use super::connect::{Connector, Sender};
 use crate::client::target::Target;
+use crate::os::clock;
 
 /// How long a lookup is good for while every address is connected.
 const REFRESH: Duration = Duration::from_secs(5);
@@ -77,7 +78,7 @@ impl Step {
     fn end(&mut self, error: Option<String>) {
         *self = Self {
             task: None,
-            ended: Some(Instant::now()),
+            ended: Some(clock::instant()),
             error,
         };
     }
@@ -102,7 +103,7 @@ impl Balancer {
     /// The next connection in turn, or why there is none.
     pub(super) async fn pick(self: &Arc<Self>) -> Result<Sender, String> {
         // Judging what is due by this one instant, a call tries each thing once and then fails.
-        let asked = Instant::now();
+        let asked = clock::instant();
         loop {
             let changed = self.changed.notified();
             if let Some(outcome) = self.try_pick(asked) {

@@ -33,6 +33,7 @@ use super::call::{self, Call, Meters};
 use super::failure::Failure;
 use super::target::Target;
 use crate::context::grpc_headers;
+use crate::os::clock;
 
 /// How often a call that no server took is offered to another connection.
 const MAX_HANDOVERS: usize = 3;
@@ -111,7 +112,7 @@ impl tower::Service<Request<Body>> for Channel {
             // A call that is still streaming its request may rightly get no response for hours.
             let patience =
                 (timeout.is_none() && outgoing.is_whole()).then_some(shared.policy.timeout);
-            let patience = patience.and_then(|patience| Instant::now().checked_add(patience));
+            let patience = patience.and_then(|patience| clock::instant().checked_add(patience));
             let limit = patience.into_iter().chain(deadline).min();
             match shared.exchange(&mut outgoing, safe, limit, &call).await {
                 Ok(response) => Ok(Reply::wrap(response, call, deadline)),

@@ -1,8 +1,8 @@
 //! How OpenTelemetry's semantic conventions describe a served request, in spans and metrics alike.
 
 use opentelemetry::KeyValue;
-use tonic::Code;
 
+use crate::code::Code;
 use crate::stats::Outcome;
 
 /// The attributes that have a bounded set of values, and so may label a metric.

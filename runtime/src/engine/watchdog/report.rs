@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::cause::StallSamples;
 use crate::engine::heartbeat::Heartbeat;
+use crate::os::clock;
 use crate::os::stack;
 use crate::stats::{Stall, StallCause, Stats};
 
@@ -33,7 +33,7 @@ impl Reporter {
     pub(super) fn stalled(&mut self, heartbeat: &Heartbeat, samples: &StallSamples) {
         let request = heartbeat.activity.request();
         let mut stall = Stall {
-            at: SystemTime::now(),
+            at: clock::system_time(),
             thread: heartbeat.name.clone(),
             route: request.as_ref().and_then(|r| r.route()).map(str::to_owned),
             request_id: request.map(|request| request.id.to_string()),
@@ -71,9 +71,7 @@ impl Reporter {
         if self.tasks.is_none() {
             let (tasks, queue) = sync_channel::<Task>(BACKLOG);
             let run = move || queue.into_iter().for_each(|task| task());
-            let started = thread::Builder::new()
-                .name("stall-report".into())
-                .spawn(run);
+            let started = crate::os::thread::spawn("stall-report", run);
             self.tasks = started.ok().map(|_| tasks);
         }
         if let Some(tasks) = &self.tasks {

@@ -5,24 +5,15 @@
 
 use std::time::Duration;
 
-use crate::net::CloseSignal;
+use crate::net::{CloseSignal, QUIET, Timeouts};
 use crate::os::clock::Moment;
 use crate::os::timer::Grace;
 use crate::stats::Limit;
 
-/// A client that has been silent this long has no request on its way.
-pub(crate) const QUIET: Duration = Duration::from_millis(500);
 /// How long an HTTP/2 client has to acknowledge the last GOAWAY, and then to close its side.
 pub(super) const ACK_WAIT: Duration = Duration::from_secs(2);
 /// The kernel's times are this coarse.
 pub(super) const KERNEL_TICK: Duration = Duration::from_millis(20);
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Timeouts {
-    pub(crate) header: Duration,
-    pub(crate) io: Duration,
-    pub(crate) idle: Duration,
-}
 
 /// What is known of a connection. A time is [`Moment::NEVER`] where it does not apply.
 #[derive(Clone, Copy, Debug)]

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-pub(crate) use self::machine::{Action, QUIET, Timeouts};
+pub(crate) use self::machine::Action;
 use self::machine::{Facts, KERNEL_TICK, Machine, State};
-use super::{CloseSignal, Connection, ConnectionState, Slot};
+use super::{CloseSignal, Connection, ConnectionState, Slot, Timeouts};
 use crate::os::clock::Moment;
 use crate::os::timer::Timer;
 use crate::stats::Limit;

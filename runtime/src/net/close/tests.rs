@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::machine::{Action, Facts, Machine, State, Timeouts};
+use super::machine::{Action, Facts, Machine, State};
 use crate::net::CloseSignal;
+use crate::net::Timeouts;
 use crate::os::clock::Moment;
 use crate::os::timer::Grace;
 use crate::stats::Limit;

@@ -12,7 +12,7 @@ use std::mem::{self, ManuallyDrop};
 use std::net::TcpStream;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use io_uring::types::{CancelBuilder, Fd, SubmitArgs, Timespec};
 use io_uring::{IoUring, Probe, cqueue, opcode, squeue};
@@ -21,6 +21,7 @@ use tokio::io::ReadBuf;
 use tokio::io::unix::AsyncFd;
 
 use super::buffers::{self, Buffers, Filled};
+use crate::os::clock;
 
 // The queues count against RLIMIT_MEMLOCK, so they are small. Neither loses an entry when full.
 const SUBMISSIONS: u32 = 256;
@@ -294,8 +295,8 @@ impl Kernel {
         let entry = opcode::AsyncCancel2::new(CancelBuilder::any()).build();
         // SAFETY: a cancellation refers to no memory and no descriptor.
         unsafe { self.push(&entry.user_data(CANCELLING)) };
-        let deadline = Instant::now() + TEARDOWN;
-        while !self.operations.is_empty() && Instant::now() < deadline {
+        let deadline = clock::instant() + TEARDOWN;
+        while !self.operations.is_empty() && clock::instant() < deadline {
             let limit = Timespec::from(TEARDOWN / 100);
             let limit = SubmitArgs::new().timespec(&limit);
             // Whether it timed out or failed, the loop's condition decides what happens next.

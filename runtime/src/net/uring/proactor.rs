@@ -16,6 +16,7 @@ use slab::Slab;
 
 use super::connection::{Shared, SocketState, Spares};
 use super::kernel::Kernel;
+use crate::os::clock;
 
 /// A turn comes early once this many connections wait for it. More would save little, while the
 /// first responses waited and new requests used up the shared buffers.
@@ -80,7 +81,7 @@ impl Proactor {
         let connection = &mut self.connections[key];
         connection.close(&mut self.shared);
         if connection.has_unsent() {
-            let deadline = Instant::now() + self.linger;
+            let deadline = clock::instant() + self.linger;
             self.lingering.push_back((key, deadline));
             self.shared.woken.extend(self.driver.take());
         }
@@ -134,7 +135,7 @@ impl Proactor {
 
     fn abort_overdue(&mut self) {
         while let Some(&(key, deadline)) = self.lingering.front()
-            && (self.lingering.len() > MOST_LINGERING || deadline <= Instant::now())
+            && (self.lingering.len() > MOST_LINGERING || deadline <= clock::instant())
         {
             self.lingering.pop_front();
             let connection = &mut self.connections[key];

@@ -175,3 +175,25 @@ fn throttling_is_read_from_the_cgroup_that_binds() {
         assert_eq!(Quota::find(root.path()).unwrap().throttling(), Some(want));
     }
 }
+
+#[test]
+fn a_limit_is_found_among_any_other_mounts_and_controllers() {
+    let words = [
+        "-", "/", "cgroup", "rw,cpu", "0:26", "a\\040b", "é", "", "::", "max",
+    ];
+    for seed in 0..100 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut line = || {
+            let count = random.usize(..12);
+            Vec::from_iter((0..count).map(|_| random.choice(words).unwrap())).join(" ")
+        };
+        let mounts = format!("{}\n{V2}{}", line(), line());
+        let limit = seed as usize * 4096 + 4096;
+        let root = tree(
+            &format!("0::/\n{}", line()),
+            &mounts,
+            &[("memory.max", &limit.to_string())],
+        );
+        assert_eq!(memory_limit(root.path()), Some(limit), "seed {seed}");
+    }
+}

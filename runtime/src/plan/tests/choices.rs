@@ -268,6 +268,7 @@ fn the_text_says_what_was_chosen_and_why() {
 model        boss-worker
 I/O          epoll
 CPU budget   2.5 of 8 CPUs
+listener     http: 127.0.0.1:8080
 accepts      1 boss thread
 workers      2 reactors, not pinned
 pool         business: 10 threads at nice 10, a queue of 1024

@@ -8,6 +8,8 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::os::clock;
+
 /// What a field takes in a `HeaderMap`, beyond its value.
 const FIELD_OVERHEAD: usize = 128;
 
@@ -84,7 +86,7 @@ fn date() -> HeaderValue {
         /// The last one made, and its second.
         static LAST: RefCell<(u64, HeaderValue)> = const { RefCell::new((0, HeaderValue::from_static(""))) };
     }
-    let now = SystemTime::now();
+    let now = clock::system_time();
     let since_epoch = now.duration_since(SystemTime::UNIX_EPOCH);
     let second = since_epoch.unwrap_or(Duration::ZERO).as_secs();
     LAST.with_borrow_mut(|last| {

@@ -4,14 +4,18 @@
 //! A [`Source`] yields the protocol's frames. A [`Reader`] adds the waits for the peer and for
 //! memory. [`HttpBody`] and [`GrpcBody`] know how much of it the handler is holding.
 
+#[cfg(feature = "grpc")]
 mod decompress;
+#[cfg(feature = "grpc")]
 mod deframer;
 mod expect;
+#[cfg(feature = "grpc")]
 mod grpc;
 mod http;
 mod reader;
 mod source;
 
+#[cfg(feature = "grpc")]
 pub(super) use self::grpc::GrpcBody;
 pub(super) use self::http::HttpBody;
 use self::reader::Reader;

@@ -12,6 +12,7 @@ use tracing::Level;
 use tracing::field::{Field, Visit};
 
 use crate::context::trace::Ids;
+use crate::os::clock;
 
 /// Longer values are cut, so that one record cannot fill the writer's queue.
 const MAX_VALUE_BYTES: usize = 32 << 10;
@@ -40,7 +41,7 @@ impl Record {
         let target = fields.take("log.target").map_or(target.into(), Cow::Owned);
         fields.0.retain(|(name, _)| !name.starts_with("log."));
         Self {
-            time: SystemTime::now(),
+            time: clock::system_time(),
             level,
             target,
             message: fields.take("message").unwrap_or_default(),

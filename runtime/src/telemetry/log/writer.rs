@@ -6,7 +6,6 @@
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
-use std::thread;
 use std::time::Duration;
 
 const MAX_QUEUED_BYTES: usize = 4 << 20;
@@ -40,9 +39,7 @@ impl Writer {
         let (queue, messages) = mpsc::channel();
         let counts = Arc::<Counts>::default();
         let shared = counts.clone();
-        thread::Builder::new()
-            .name("log".into())
-            .spawn(move || pump(&messages, &shared, output, notice))?;
+        crate::os::thread::spawn("log", move || pump(&messages, &shared, output, notice))?;
         Ok(Self { queue, counts })
     }
 

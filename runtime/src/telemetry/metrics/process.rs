@@ -1,6 +1,7 @@
 //! The metrics of the process as a whole.
 
 use std::fs;
+use std::time::UNIX_EPOCH;
 
 use opentelemetry::KeyValue;
 use rustix::process::{Resource, getrlimit};
@@ -24,7 +25,8 @@ const EXPORT_FAILURES: About = ("bosun.otlp.failures", "", "Exports that were gi
 
 pub(super) fn read(telemetry: &Process, out: &mut Reading) {
     out.counter(CPU, &[], process_cpu().as_secs_f64());
-    out.gauge(START, &[], out.start());
+    let start = out.start.duration_since(UNIX_EPOCH).unwrap_or_default();
+    out.gauge(START, &[], start.as_secs_f64());
 
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let field = |name: &str| {

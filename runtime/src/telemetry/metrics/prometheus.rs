@@ -1,15 +1,12 @@
-//! Writes OTLP metrics in Prometheus' text format, named as OpenTelemetry's specification says:
+//! Writes metrics in Prometheus' text format, named as OpenTelemetry's specification says:
 //! `http.server.request.duration`, in `s`, is `http_server_request_duration_seconds`.
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
-use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
-use opentelemetry_proto::tonic::metrics::v1::metric::Data;
-use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value;
-use opentelemetry_proto::tonic::metrics::v1::{
-    HistogramDataPoint, Metric, NumberDataPoint, ResourceMetrics,
-};
+use opentelemetry::KeyValue;
+
+use super::reading::{Metric, MetricKind, Point, Reading, Value};
 
 /// Prometheus has names of its own for these, which existing dashboards use.
 const CUSTOMARY: [(&str, &str); 4] = [
@@ -21,31 +18,26 @@ const CUSTOMARY: [(&str, &str); 4] = [
 
 type Labels = BTreeMap<String, String>;
 
-pub(super) fn encode(all: &ResourceMetrics) -> String {
+pub(super) fn encode(resource: &[KeyValue], readings: &[Reading]) -> String {
     let mut target = Family::new("target_info", "gauge", "What is being scraped.");
-    let resource = all.resource.as_ref().map_or(&[][..], |r| &r.attributes);
     target.sample("", &labels(resource, None), 1);
     let mut families = BTreeMap::from([(target.name.clone(), target)]);
 
-    for scope in &all.scope_metrics {
-        for metric in &scope.metrics {
-            let (kind, numbers, histograms) = match &metric.data {
-                Some(Data::Sum(s)) if s.is_monotonic => ("counter", &*s.data_points, &[][..]),
-                Some(Data::Sum(s)) => ("gauge", &*s.data_points, &[][..]),
-                Some(Data::Gauge(g)) => ("gauge", &*g.data_points, &[][..]),
-                Some(Data::Histogram(h)) => ("histogram", &[][..], &*h.data_points),
-                _ => continue, // No instrument makes the other kinds.
+    for reading in readings {
+        for metric in &reading.metrics {
+            let kind = match metric.kind {
+                MetricKind::Gauge => "gauge",
+                MetricKind::Counter => "counter",
+                MetricKind::Histogram => "histogram",
             };
             let name = name(metric, kind);
             // Two libraries may use one name. A repeated series would fail the whole scrape.
-            let shared = families.contains_key(&name);
-            let origin = scope.scope.as_ref().filter(|_| shared).map(|s| &*s.name);
+            let origin = families.contains_key(&name).then_some(&*reading.scope);
             let help = Some(&metric.description).filter(|text| !text.is_empty());
             let new = |name: &String| Family::new(name, kind, help.unwrap_or(&metric.name));
             let family = families.entry(name).or_insert_with_key(new);
             if family.kind == kind {
-                numbers.iter().for_each(|p| family.number(p, origin));
-                histograms.iter().for_each(|p| family.histogram(p, origin));
+                metric.points.iter().for_each(|p| family.point(p, origin));
             }
         }
     }
@@ -68,26 +60,26 @@ impl Family {
         }
     }
 
-    fn number(&mut self, point: &NumberDataPoint, origin: Option<&str>) {
-        let labels = labels(&point.attributes, origin);
-        match point.value {
-            Some(Value::AsInt(value)) => self.sample("", &labels, value),
-            Some(Value::AsDouble(value)) => self.sample("", &labels, value),
-            None => {}
-        }
-    }
-
-    fn histogram(&mut self, point: &HistogramDataPoint, origin: Option<&str>) {
-        let labels = labels(&point.attributes, origin);
+    fn point(&mut self, (attributes, value): &Point, origin: Option<&str>) {
+        let labels = labels(attributes, origin);
+        let (sum, bounds, counts) = match value {
+            Value::Integer(value) => return self.sample("", &labels, value),
+            Value::Float(value) => return self.sample("", &labels, value),
+            Value::Histogram {
+                sum,
+                bounds,
+                counts,
+            } => (sum, bounds, counts),
+        };
         let comma = if labels.is_empty() { "" } else { "," };
-        let bounds = point.explicit_bounds.iter().map(f64::to_string);
+        let bounds = bounds.iter().map(f64::to_string).chain(["+Inf".into()]);
         let mut so_far = 0;
-        for (bound, count) in bounds.chain(["+Inf".into()]).zip(&point.bucket_counts) {
+        for (bound, count) in bounds.zip(counts) {
             so_far += count;
             self.sample("_bucket", &format!("{labels}{comma}le=\"{bound}\""), so_far);
         }
-        self.sample("_sum", &labels, point.sum.unwrap_or_default());
-        self.sample("_count", &labels, point.count);
+        self.sample("_sum", &labels, sum);
+        self.sample("_count", &labels, so_far);
     }
 
     fn sample(&mut self, suffix: &str, labels: &str, value: impl Display) {
@@ -101,11 +93,11 @@ impl Family {
 
 fn name(metric: &Metric, kind: &str) -> String {
     let customary = CUSTOMARY.iter().find(|(name, _)| *name == metric.name);
-    let mut name = identifier(customary.map_or(&metric.name, |(_, name)| name));
+    let mut name = identifier(customary.map_or(&*metric.name, |(_, name)| name));
     if kind == "counter" {
         name.truncate(name.trim_end_matches("_total").len());
     }
-    let unit = match metric.unit.as_str() {
+    let unit = match &*metric.unit {
         "1" if kind == "gauge" => "ratio".into(),
         unit => unit_name(unit),
     };
@@ -157,8 +149,8 @@ fn identifier(text: &str) -> String {
 fn labels(attributes: &[KeyValue], origin: Option<&str>) -> String {
     let mut labels = Labels::new();
     for attribute in attributes {
-        let value = attribute.value.as_ref().map(text).unwrap_or_default();
-        let name = match identifier(&attribute.key) {
+        let value = attribute.value.to_string();
+        let name = match identifier(attribute.key.as_str()) {
             name if name == "le" => "key_le".into(),
             name => name,
         };
@@ -174,49 +166,21 @@ fn labels(attributes: &[KeyValue], origin: Option<&str>) -> String {
     Vec::from_iter(pairs).join(",")
 }
 
-fn text(value: &AnyValue) -> String {
-    match &value.value {
-        Some(any_value::Value::StringValue(value)) => value.clone(),
-        Some(any_value::Value::BoolValue(value)) => value.to_string(),
-        Some(any_value::Value::IntValue(value)) => value.to_string(),
-        Some(any_value::Value::DoubleValue(value)) => value.to_string(),
-        Some(any_value::Value::ArrayValue(array)) => {
-            format!("{:?}", Vec::from_iter(array.values.iter().map(text)))
-        }
-        _ => String::new(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::{Duration, SystemTime};
 
-    use opentelemetry::KeyValue;
-    use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
-    use opentelemetry_proto::tonic::metrics::v1::ScopeMetrics;
-
-    use super::super::reading::Reading;
     use super::*;
     use crate::stats::Histogram;
 
     /// The text for some scopes, each filled by a function.
     fn encoded(scopes: &[fn(&mut Reading)]) -> String {
         let scope = |(index, fill): (usize, &fn(&mut Reading))| {
-            let mut reading = Reading::since(SystemTime::now());
+            let mut reading = Reading::new(format!("scope{index}"), SystemTime::now());
             fill(&mut reading);
-            ScopeMetrics {
-                scope: Some(InstrumentationScope {
-                    name: format!("scope{index}"),
-                    ..Default::default()
-                }),
-                metrics: reading.finish(),
-                ..Default::default()
-            }
+            reading
         };
-        encode(&ResourceMetrics {
-            scope_metrics: scopes.iter().enumerate().map(scope).collect(),
-            ..Default::default()
-        })
+        encode(&[], &Vec::from_iter(scopes.iter().enumerate().map(scope)))
     }
 
     #[test]
@@ -239,7 +203,9 @@ mod tests {
             let metric = Metric {
                 name: given.into(),
                 unit: unit.into(),
-                ..Default::default()
+                description: "".into(),
+                kind: MetricKind::Gauge,
+                points: Vec::new(),
             };
             assert_eq!(name(&metric, kind), want);
         }

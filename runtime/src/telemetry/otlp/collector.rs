@@ -9,64 +9,19 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use flate2::write::GzEncoder;
+use http::Response;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, TE};
-use http::{HeaderMap, Response};
 use http_body_util::{BodyExt, Limited};
-use reqwest::{Certificate, Client, Identity, Url};
+use reqwest::Client;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
 use crate::stats::Counter;
 use crate::telemetry::log::with_causes;
+use crate::telemetry::settings::destination::{Destination, Protocol};
 
 const MAX_REPLY_BYTES: usize = 64 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Signal {
-    Traces,
-    Metrics,
-    Logs,
-}
-
-impl Signal {
-    pub(super) const ALL: [Self; 3] = [Self::Traces, Self::Metrics, Self::Logs];
-
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Traces => "traces",
-            Self::Metrics => "metrics",
-            Self::Logs => "logs",
-        }
-    }
-
-    pub(super) fn grpc_path(self) -> &'static str {
-        match self {
-            Self::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
-            Self::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
-            Self::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Protocol {
-    Http,
-    Grpc,
-}
-
-pub(super) struct Destination {
-    pub(super) signal: Signal,
-    pub(super) protocol: Protocol,
-    pub(super) url: Url,
-    pub(super) headers: HeaderMap,
-    pub(super) gzip: bool,
-    /// For one message, retries included.
-    pub(super) timeout: Duration,
-    /// In place of the system's.
-    pub(super) roots: Option<Vec<Certificate>>,
-    pub(super) identity: Option<Identity>,
-}
 
 pub(super) struct Collector {
     pub(super) to: Destination,

@@ -8,13 +8,12 @@
 
 mod collector;
 mod logs;
-mod settings;
+mod metrics;
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use std::{fmt, future, io, thread};
+use std::{fmt, future, io};
 
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
 use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
@@ -26,21 +25,20 @@ use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
-use self::collector::{Collector, Signal};
-pub(super) use self::settings::OtelSettings;
+use self::collector::Collector;
 use super::log;
+use super::metrics::Metrics;
+use super::settings::OtelSettings;
+use super::settings::destination::Signal;
 use crate::context::trace::IdSource;
 
 /// The longest that a collector delays the exit.
 const FLUSH_LIMIT: Duration = Duration::from_secs(2);
 
-/// Takes a reading of all metrics.
-pub(super) type MetricSource = Arc<dyn Fn() -> ExportMetricsServiceRequest + Send + Sync>;
-
 pub(super) struct Otlp {
-    pub(super) tracer: Option<SdkTracerProvider>,
+    tracer: Option<SdkTracerProvider>,
     logger: Option<SdkLoggerProvider>,
-    metric_source: Mutex<Option<MetricSource>>,
+    metric_source: Mutex<Option<Metrics>>,
     metric_interval: Duration,
     collectors: Vec<Arc<Collector>>,
     runtime: Handle,
@@ -50,7 +48,7 @@ pub(super) struct Otlp {
 impl Otlp {
     /// Starts nothing if there is nowhere to send to.
     pub(super) fn start(settings: OtelSettings) -> io::Result<Option<Self>> {
-        if settings.destinations.is_empty() {
+        if settings.export.destinations.is_empty() {
             return Ok(None);
         }
         let exiting = CancellationToken::new();
@@ -59,8 +57,13 @@ impl Otlp {
             tracer: None,
             logger: None,
             metric_source: Mutex::default(),
-            metric_interval: settings.metric_interval,
-            collectors: settings.destinations.into_iter().map(collector).collect(),
+            metric_interval: settings.export.metric_interval,
+            collectors: settings
+                .export
+                .destinations
+                .into_iter()
+                .map(collector)
+                .collect(),
             runtime: start_thread()?,
             exiting,
         };
@@ -89,12 +92,16 @@ impl Otlp {
         all.find(|one| one.to.signal == signal).cloned()
     }
 
+    pub(super) fn tracer(&self) -> Option<&SdkTracerProvider> {
+        self.tracer.as_ref()
+    }
+
     pub(super) fn log_export(&self) -> Option<log::Export> {
         self.logger.as_ref().map(logs::export)
     }
 
     /// Sends a reading at each interval, and a last one at the flush.
-    pub(super) fn export_metrics(&self, source: MetricSource) {
+    pub(super) fn export_metrics(&self, source: Metrics) {
         let Some(collector) = self.collector(Signal::Metrics) else {
             return;
         };
@@ -155,7 +162,7 @@ fn start_thread() -> io::Result<Handle> {
         .max_blocking_threads(8)
         .build()?;
     let handle = runtime.handle().clone();
-    thread::Builder::new().name("otlp".into()).spawn(move || {
+    crate::os::thread::spawn("otlp", move || {
         // Exporting must not make more to export.
         let _quiet = opentelemetry::Context::enter_telemetry_suppressed_scope();
         runtime.block_on(future::pending::<()>());
@@ -163,9 +170,9 @@ fn start_thread() -> io::Result<Handle> {
     Ok(handle)
 }
 
-async fn send_reading(collector: &Collector, source: MetricSource) {
+async fn send_reading(collector: &Collector, source: Metrics) {
     // A reading runs the callbacks of users' instruments, which may block or panic.
-    if let Ok(reading) = tokio::task::spawn_blocking(move || source()).await {
+    if let Ok(reading) = tokio::task::spawn_blocking(move || metrics::message(&source)).await {
         collector.export(reading).await;
     }
 }

@@ -40,7 +40,13 @@ fn endpoints_and_exporters_decide_what_goes_where() {
         ),
     ] {
         let settings = valid(vars);
-        let urls = Vec::from_iter(settings.destinations.iter().map(|to| to.url.as_str()));
+        let urls = Vec::from_iter(
+            settings
+                .export
+                .destinations
+                .iter()
+                .map(|to| to.url.as_str()),
+        );
         assert_eq!(urls.join(" "), want, "{vars}");
         assert_eq!(settings.policy.sampler.is_some(), want.contains("trace"));
     }
@@ -98,5 +104,16 @@ fn each_bad_value_is_one_problem_with_a_remedy_and_no_secret() {
         let name = var.split('=').next().unwrap().trim_start_matches('~');
         assert!(text.contains(name) && text.contains(remedy), "{text}");
         assert!(!text.contains("hunter2"), "{text}");
+    }
+}
+
+proptest::proptest! {
+    #![proptest_config(crate::config::tests::seeded())]
+
+    #[test]
+    fn any_attribute_survives_percent_encoding(value in r"\PC{0,12}") {
+        let encoded = percent_encoding::utf8_percent_encode(&value, percent_encoding::NON_ALPHANUMERIC);
+        let settings = valid(&format!("OTEL_RESOURCE_ATTRIBUTES=a=1,,team={encoded},"));
+        assert_eq!(settings.resource.get(&"team".into()), Some(value.into()));
     }
 }

@@ -10,7 +10,7 @@ use crate::lifecycle::{Lifecycle, Phase};
 
 pub(super) const NAME: &str = health_server::SERVICE_NAME;
 
-pub(super) fn owns(path: &str) -> bool {
+pub(in crate::serve) fn owns(path: &str) -> bool {
     path.starts_with("/grpc.health.v1.Health/")
 }
 

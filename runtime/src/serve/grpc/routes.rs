@@ -1,4 +1,4 @@
-//! The gRPC side of the port: the user's services, with health and reflection beside them.
+//! The user's gRPC services, with health and reflection beside them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -27,7 +27,7 @@ use crate::lifecycle::Lifecycle;
 /// A service's gRPC routes, as [`App::grpc_layer`](crate::App::grpc_layer) gives them to a layer.
 pub type GrpcService = BoxCloneSyncService<Request<Body>, Response, Infallible>;
 
-pub(super) type GrpcFuture = Oneshot<GrpcService, Request<Body>>;
+pub(in crate::serve) type GrpcFuture = Oneshot<GrpcService, Request<Body>>;
 
 type Services = BTreeMap<&'static str, GrpcService>;
 
@@ -80,7 +80,7 @@ impl GrpcRoutes {
         }));
     }
 
-    pub(super) fn finish(mut self, lifecycle: Lifecycle) -> Result<Grpc> {
+    pub(in crate::serve) fn finish(mut self, lifecycle: Lifecycle) -> Result<Grpc> {
         self.descriptors.extend([
             tonic_health::pb::FILE_DESCRIPTOR_SET,
             tonic_reflection::pb::v1::FILE_DESCRIPTOR_SET,
@@ -149,7 +149,7 @@ impl GrpcRoutes {
     }
 }
 
-pub(super) struct Grpc {
+pub(in crate::serve) struct Grpc {
     /// Outside the user's layers, so that authentication and rate limits do not fail probes.
     health: GrpcService,
     services: Arc<Services>,
@@ -160,7 +160,7 @@ pub(super) struct Grpc {
 impl Grpc {
     /// Whether a request is gRPC, gRPC-Web, or a browser's preflight for gRPC-Web.
     #[inline]
-    pub(super) fn claims<B>(&self, request: &Request<B>) -> bool {
+    pub(in crate::serve) fn claims<B>(&self, request: &Request<B>) -> bool {
         match *request.method() {
             Method::POST => has_content_type(request.headers(), b"application/grpc"),
             Method::OPTIONS => {
@@ -171,7 +171,7 @@ impl Grpc {
         }
     }
 
-    pub(super) fn call(&self, request: Request<Body>) -> GrpcFuture {
+    pub(in crate::serve) fn call(&self, request: Request<Body>) -> GrpcFuture {
         let path = request.uri().path();
         let service = match &self.layered {
             _ if health::owns(path) => self.health.clone(),
@@ -182,18 +182,18 @@ impl Grpc {
     }
 
     /// Whether the descriptors have this method.
-    pub(super) fn declares(&self, path: &str) -> bool {
+    pub(in crate::serve) fn declares(&self, path: &str) -> bool {
         self.methods.contains(path)
     }
 }
 
 /// gRPC-Web carries its status in the body, so it works over HTTP/1 too.
-pub(super) fn is_web(headers: &HeaderMap) -> bool {
+pub(in crate::serve) fn is_web(headers: &HeaderMap) -> bool {
     has_content_type(headers, b"application/grpc-web")
 }
 
 #[inline]
-pub(super) fn is_web_text(headers: &HeaderMap) -> bool {
+pub(in crate::serve) fn is_web_text(headers: &HeaderMap) -> bool {
     has_content_type(headers, b"application/grpc-web-text")
 }
 

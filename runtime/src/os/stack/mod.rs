@@ -8,13 +8,21 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(feature = "profiler")]
+mod sampler;
+
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, mem, ptr, thread};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rustix::thread::futex;
+
+use crate::os::clock;
+
+#[cfg(feature = "profiler")]
+pub(crate) use self::sampler::Sampler;
 
 /// Deeper stacks lose their outermost frames.
 const MAX_FRAMES: usize = 192;
@@ -76,7 +84,7 @@ fn file_at(address: *const c_void) -> Option<String> {
 /// Takes the stack of a thread of this process, whether it is running or blocked.
 pub(crate) fn capture(tid: i32) -> io::Result<Stack> {
     static TURN: Mutex<()> = Mutex::new(());
-    let deadline = Instant::now() + CAPTURE_LIMIT;
+    let deadline = clock::instant() + CAPTURE_LIMIT;
     let timed_out = || io::Error::new(io::ErrorKind::TimedOut, "the thread did not answer");
     let _turn = TURN.try_lock_until(deadline).ok_or_else(timed_out)?;
     install(CAPTURE_SIGNAL, on_capture)?;
@@ -92,7 +100,7 @@ pub(crate) fn capture(tid: i32) -> io::Result<Stack> {
         if let Some((_, stack)) = CAPTURED.take().filter(|(from, _)| *from == tid) {
             return Ok(stack);
         }
-        let left = deadline.checked_duration_since(Instant::now());
+        let left = deadline.checked_duration_since(clock::instant());
         let left = left.ok_or_else(timed_out)?.try_into().ok();
         // However the wait ends, the next turn looks at the slot and the clock.
         let _ = futex::wait(&CAPTURED.state, futex::Flags::PRIVATE, state, left.as_ref());
@@ -106,60 +114,6 @@ extern "C" fn on_capture(_: c_int, _: *mut libc::siginfo_t, signal_frame: *mut c
     if WANTED.load(Ordering::SeqCst) == rustix::thread::gettid().as_raw_pid() {
         CAPTURED.fill(signal_frame);
         let _ = futex::wake(&CAPTURED.state, futex::Flags::PRIVATE, 1);
-    }
-}
-
-/// Samples whichever threads use the CPU, until it is dropped. A process has at most one.
-pub(crate) struct Sampler {
-    _turn: MutexGuard<'static, ()>,
-}
-
-impl Sampler {
-    /// Takes a sample for each `period` of CPU time. Fails with `ResourceBusy` beside another.
-    pub(crate) fn start(period: Duration) -> io::Result<Self> {
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.try_lock().ok_or(io::ErrorKind::ResourceBusy)?;
-        let sampler = Self { _turn };
-        sampler.drain().for_each(drop);
-        // The handler stays for good: a last signal, still on its way, would end the process.
-        install(libc::SIGPROF, on_sample)?;
-        set_cpu_timer(period)?;
-        Ok(sampler)
-    }
-
-    /// The samples since the last call, with their threads' ids. Call it often: when all slots
-    /// are full, samples are lost.
-    pub(crate) fn drain(&self) -> impl Iterator<Item = (i32, Stack)> {
-        SAMPLES.iter().filter_map(Slot::take)
-    }
-}
-
-impl Drop for Sampler {
-    fn drop(&mut self) {
-        let _ = set_cpu_timer(Duration::ZERO); // Fails only for an invalid period.
-    }
-}
-
-static SAMPLES: [Slot; 256] = [const { Slot::new() }; 256];
-
-extern "C" fn on_sample(_: c_int, _: *mut libc::siginfo_t, signal_frame: *mut c_void) {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    SAMPLES[NEXT.fetch_add(1, Ordering::Relaxed) % SAMPLES.len()].fill(signal_frame);
-}
-
-fn set_cpu_timer(period: Duration) -> io::Result<()> {
-    let period = libc::timeval {
-        tv_sec: period.as_secs() as _,
-        tv_usec: period.subsec_micros() as _,
-    };
-    let timer = libc::itimerval {
-        it_interval: period,
-        it_value: period,
-    };
-    // SAFETY: `timer` is valid for the call, and the old value is not asked for.
-    match unsafe { libc::setitimer(libc::ITIMER_PROF, &timer, ptr::null_mut()) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
     }
 }
 
@@ -254,6 +208,7 @@ impl Slot {
 mod tests {
     use std::hint::black_box;
     use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+    use std::time::Instant;
 
     use super::*;
 

@@ -1,107 +1,44 @@
-//! Reads the standard `OTEL_*` variables.
-//!
-//! A value that means nothing is a [`Problem`]. One that is standard but not supported is only a
-//! warning, because platforms inject such values into every pod.
+//! The variables that say what is exported, and where to.
 
-use std::fmt::Display;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use opentelemetry::KeyValue;
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::resource::TelemetryResourceDetector;
-use percent_encoding::percent_decode_str;
 use reqwest::{Certificate, Identity, Url};
 
-use super::collector::{Destination, Protocol, Signal};
-use crate::config::{Environment, Problem};
-use crate::context::trace::{Policy, Sampler};
+use super::destination::{Destination, Protocol, Signal};
+use super::reader::{Reader, Var};
+use crate::context::trace::Sampler;
 
-pub(in crate::telemetry) struct OtelSettings {
-    pub(in crate::telemetry) resource: Resource,
-    pub(in crate::telemetry) policy: Policy,
-    pub(in crate::telemetry) warnings: Vec<String>,
-    pub(super) destinations: Vec<Destination>,
-    pub(super) metric_interval: Duration,
-}
-
-impl OtelSettings {
-    pub(in crate::telemetry) fn read(
-        name: &str,
-        version: &str,
-        env: &Environment,
-    ) -> Result<Self, Vec<Problem>> {
-        let mut reader = Reader {
-            env,
-            problems: Vec::new(),
-            warnings: Vec::new(),
-        };
-        let mut destinations = Vec::new();
-        if !reader.flag(reader.get("OTEL_SDK_DISABLED")) {
-            destinations.extend(
-                Signal::ALL
-                    .into_iter()
-                    .filter_map(|s| reader.destination(s)),
-            );
-        }
-        let sends = |signal| destinations.iter().any(|to| to.signal == signal);
-        let sampler = sends(Signal::Traces).then(|| reader.sampler());
-        let temporality = reader.get("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE");
-        if let Some(var) = temporality.filter(|v| sends(Signal::Metrics) && !v.is("cumulative")) {
-            reader.unsupported(&var, var.value, "metrics are cumulative");
-        }
-        let interval = reader.millis(reader.get("OTEL_METRIC_EXPORT_INTERVAL"));
-        let settings = Self {
-            resource: reader.resource(name, version),
-            policy: reader.policy(sampler),
-            metric_interval: interval.unwrap_or(Duration::from_secs(60)),
-            destinations,
-            warnings: reader.warnings,
-        };
-        match reader.problems.is_empty() {
-            true => Ok(settings),
-            false => Err(reader.problems),
-        }
-    }
-}
-
-struct Var<'a> {
-    name: String,
-    value: &'a str,
+pub(in crate::telemetry) struct Export {
+    pub(in crate::telemetry) destinations: Vec<Destination>,
+    pub(in crate::telemetry) metric_interval: Duration,
 }
 
 impl Var<'_> {
     fn is(&self, keyword: &str) -> bool {
         self.value.eq_ignore_ascii_case(keyword)
     }
-
-    fn items(&self) -> impl Iterator<Item = &str> {
-        let items = self.value.split(',').map(str::trim);
-        items.filter(|item| !item.is_empty())
-    }
-
-    /// `key=value,key=value`, with percent-encoded values.
-    fn pairs(&self) -> Option<Vec<(String, String)>> {
-        let pair = |item: &str| {
-            let (key, value) = item.split_once('=')?;
-            let value = percent_decode_str(value.trim()).decode_utf8().ok()?;
-            Some((key.trim().to_owned(), value.into_owned()))
-        };
-        self.items().map(pair).collect()
-    }
-}
-
-struct Reader<'a> {
-    env: &'a Environment,
-    problems: Vec<Problem>,
-    warnings: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
-    fn get(&self, name: &str) -> Option<Var<'a>> {
-        let value = self.env.get(name)?.trim();
-        let name = name.to_owned();
-        (!value.is_empty()).then_some(Var { name, value })
+    /// With a sampler if spans have somewhere to go.
+    pub(super) fn export(&mut self) -> (Export, Option<Sampler>) {
+        let mut destinations = Vec::new();
+        if !self.flag(self.get("OTEL_SDK_DISABLED")) {
+            destinations.extend(Signal::ALL.into_iter().filter_map(|s| self.destination(s)));
+        }
+        let sends = |signal| destinations.iter().any(|to| to.signal == signal);
+        let sampler = sends(Signal::Traces).then(|| self.sampler());
+        let temporality = self.get("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE");
+        if let Some(var) = temporality.filter(|v| sends(Signal::Metrics) && !v.is("cumulative")) {
+            self.unsupported(&var, var.value, "metrics are cumulative");
+        }
+        let interval = self.millis(self.get("OTEL_METRIC_EXPORT_INTERVAL"));
+        let export = Export {
+            destinations,
+            metric_interval: interval.unwrap_or(Duration::from_secs(60)),
+        };
+        (export, sampler)
     }
 
     /// An exporter's option: the signal's own, or else the shared one.
@@ -109,32 +46,6 @@ impl<'a> Reader<'a> {
         let signal = signal.as_str().to_uppercase();
         self.get(&format!("OTEL_EXPORTER_OTLP_{signal}_{option}"))
             .or_else(|| self.get(&format!("OTEL_EXPORTER_OTLP_{option}")))
-    }
-
-    fn refuse<T>(&mut self, var: &Var<'_>, remedy: impl Display) -> Option<T> {
-        // People put keys in an endpoint's query, and in place of a file's name.
-        let secret = var.name.ends_with("_HEADERS")
-            || var.name.ends_with("_KEY")
-            || var.value.contains(['@', '?', '\n']);
-        let problem = match secret {
-            true => Problem::about(&var.name, remedy),
-            false => Problem::new(&var.name, var.value, remedy),
-        };
-        // Each signal reads the shared options again.
-        if !self.problems.contains(&problem) {
-            self.problems.push(problem);
-        }
-        None
-    }
-
-    fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
-    }
-
-    fn unsupported(&mut self, var: &Var<'_>, item: &str, instead: &str) {
-        self.warn(format!("{}: {item} is not supported; {instead}", var.name));
     }
 
     fn keyword<T: Copy>(&mut self, var: Option<Var<'_>>, choices: &[(&str, T)]) -> Option<T> {
@@ -156,53 +67,6 @@ impl<'a> Reader<'a> {
             Ok(millis @ 1..) => Some(Duration::from_millis(millis.into())),
             _ => self.refuse(&var, "use milliseconds above 0, such as 10000"),
         }
-    }
-
-    fn resource(&mut self, name: &str, version: &str) -> Resource {
-        let mut attributes = vec![
-            KeyValue::new("service.name", name.to_owned()),
-            KeyValue::new("service.version", version.to_owned()),
-            // Without it, the counters of two replicas would be taken for one.
-            KeyValue::new("service.instance.id", format!("{:016x}", fastrand::u64(..))),
-        ];
-        if let Some(var) = self.get("OTEL_RESOURCE_ATTRIBUTES") {
-            let remedy = "use key=value,key=value, with %2C for a comma in a value";
-            let pairs = var.pairs().or_else(|| self.refuse(&var, remedy));
-            attributes.extend(
-                pairs
-                    .into_iter()
-                    .flatten()
-                    .map(|(k, v)| KeyValue::new(k, v)),
-            );
-        }
-        if let Some(var) = self.get("OTEL_SERVICE_NAME") {
-            attributes.push(KeyValue::new("service.name", var.value.to_owned()));
-        }
-        Resource::builder_empty()
-            .with_detector(Box::new(TelemetryResourceDetector))
-            .with_attributes(attributes)
-            .build()
-    }
-
-    fn policy(&mut self, sampler: Option<Sampler>) -> Policy {
-        let mut policy = Policy::DEFAULT;
-        policy.sampler = sampler;
-        if let Some(var) = self.get("OTEL_PROPAGATORS") {
-            (policy.trace_context, policy.baggage) = (false, false);
-            let choices = "use tracecontext, baggage or none";
-            for item in var.items() {
-                match &*item.to_lowercase() {
-                    "tracecontext" => policy.trace_context = true,
-                    "baggage" => policy.baggage = true,
-                    "none" => {}
-                    "b3" | "b3multi" | "jaeger" | "xray" | "ottrace" => {
-                        self.unsupported(&var, item, choices);
-                    }
-                    _ => _ = self.refuse::<()>(&var, choices),
-                }
-            }
-        }
-        policy
     }
 
     fn sampler(&mut self) -> Sampler {
@@ -355,6 +219,3 @@ impl<'a> Reader<'a> {
         }
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,0 +1,51 @@
+//! What a set-up can add with the `grpc` feature.
+
+use std::convert::Infallible;
+
+use axum::BoxError;
+use axum::response::IntoResponse;
+use http::Request;
+use tonic::body::Body;
+use tonic::server::NamedService;
+use tower::{Layer, Service};
+
+use super::App;
+use crate::serve::GrpcService;
+
+/// gRPC.
+impl App {
+    /// Serves a tonic service, on the same port as HTTP.
+    ///
+    /// # Panics
+    ///
+    /// If a service of the same name was added before.
+    #[track_caller]
+    pub fn grpc<S>(&mut self, service: S) -> &mut Self
+    where
+        S: Service<Request<Body>, Error = Infallible, Response: IntoResponse, Future: Send>,
+        S: NamedService + Clone + Send + Sync + 'static,
+    {
+        self.registered.grpc.add(service);
+        self
+    }
+
+    /// Puts a tower layer around every gRPC service but health. A later layer goes outside an
+    /// earlier one, as in axum.
+    pub fn grpc_layer<L>(&mut self, layer: L) -> &mut Self
+    where
+        L: Layer<GrpcService> + Send + 'static,
+        L::Service: Service<Request<Body>, Error: Into<BoxError>, Response: IntoResponse>,
+        L::Service: Clone + Send + Sync + 'static,
+        <L::Service as Service<Request<Body>>>::Future: Send,
+    {
+        self.registered.grpc.layer(layer);
+        self
+    }
+
+    /// Describes gRPC services to reflection clients such as `grpcurl`, with an encoded
+    /// `FileDescriptorSet`.
+    pub fn grpc_reflection(&mut self, descriptors: &'static [u8]) -> &mut Self {
+        self.registered.grpc.describe(descriptors);
+        self
+    }
+}

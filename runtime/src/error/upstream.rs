@@ -1,0 +1,47 @@
+//! What other libraries' errors say about a call to a database or another service.
+
+use std::error::Error;
+
+pub(super) enum Failure {
+    TimedOut,
+    /// With what the client is told.
+    Unavailable(&'static str),
+}
+
+#[cfg(feature = "grpc")]
+const UNAVAILABLE: Failure = Failure::Unavailable("a service that this one needs is unavailable");
+
+#[cfg_attr(not(feature = "grpc"), allow(unused_variables))]
+pub(super) fn classify(error: &(dyn Error + 'static)) -> Option<Failure> {
+    #[cfg(feature = "postgres")]
+    if let Some(sqlx::Error::PoolTimedOut | sqlx::Error::Io(_)) = error.downcast_ref() {
+        return Some(Failure::Unavailable("the database is unavailable"));
+    }
+    #[cfg(feature = "grpc")]
+    match error.downcast_ref().map(tonic::Status::code) {
+        Some(tonic::Code::DeadlineExceeded) => return Some(Failure::TimedOut),
+        Some(tonic::Code::Unavailable) => return Some(UNAVAILABLE),
+        _ => {}
+    }
+    #[cfg(feature = "client")]
+    match as_reqwest(error) {
+        Some(error) if error.is_timeout() => return Some(Failure::TimedOut),
+        Some(error) if error.is_connect() => return Some(UNAVAILABLE),
+        _ => {}
+    }
+    None
+}
+
+/// The query of the URL that reqwest's errors show. It may hold a key.
+#[cfg(feature = "client")]
+pub(super) fn query<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a str> {
+    as_reqwest(error)?.url()?.query()
+}
+
+#[cfg(feature = "client")]
+fn as_reqwest<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a reqwest::Error> {
+    match error.downcast_ref() {
+        Some(reqwest_middleware::Error::Reqwest(error)) => Some(error),
+        _ => error.downcast_ref(),
+    }
+}

@@ -1,0 +1,13 @@
+//! The gRPC side of the port. It holds all of the server's uses of tonic, but for request bodies.
+
+mod health;
+mod routes;
+mod status;
+mod tls;
+
+pub(super) use self::health::owns as is_health;
+pub(crate) use self::routes::GrpcRoutes;
+pub use self::routes::GrpcService;
+pub(super) use self::routes::{Grpc, GrpcFuture, is_web, is_web_text};
+pub(super) use self::status::{code, response, trailers};
+pub(super) use self::tls::TlsInfo;

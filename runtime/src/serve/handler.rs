@@ -1,0 +1,141 @@
+//! Calls the service's HTTP router or its gRPC routes.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use axum::body::Body;
+use axum::extract::{ConnectInfo, DefaultBodyLimit};
+use axum::routing::future::RouteFuture;
+use http::{Request, Response};
+use http_body::Body as _;
+
+use super::connection::HttpConnection;
+use super::failure::Failure;
+use super::grpc::GrpcFuture;
+use super::request_body::{HttpBody, Source};
+use super::routes::Routes;
+use crate::context::RequestContext;
+use crate::load_shed::Ticket;
+
+#[cfg_attr(not(feature = "grpc"), allow(clippy::large_enum_variant))]
+pub(super) enum Handler {
+    Queued(Box<(Ticket, Request<Source>)>),
+    Http(RouteFuture<Infallible>),
+    Grpc(GrpcFuture),
+    Failed(Option<Failure>),
+}
+
+impl Handler {
+    pub(super) fn failed(failure: Failure) -> Self {
+        Self::Failed(Some(failure))
+    }
+
+    #[inline]
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Response<Body>, Failure>> {
+        let Ok(response) = ready!(match self {
+            Self::Http(future) => Pin::new(future).poll(cx),
+            Self::Grpc(future) => Pin::new(future).poll(cx),
+            Self::Failed(failure) => {
+                return Poll::Ready(Err(failure.take().expect("polled after completion")));
+            }
+            Self::Queued(_) => Poll::Pending,
+        });
+        Poll::Ready(Ok(response))
+    }
+}
+
+/// Starts the handlers of one connection.
+pub(super) struct Handlers {
+    pub(super) connection: Arc<HttpConnection>,
+    /// Calling a router takes `&mut`. A clone for each request would make reactors share a count.
+    pub(super) routes: Routes,
+}
+
+impl Handlers {
+    pub(super) fn new(connection: &Arc<HttpConnection>) -> Self {
+        Self {
+            connection: Arc::clone(connection),
+            routes: connection.worker.routes.clone(),
+        }
+    }
+
+    /// Calls the handler of a request that has been admitted.
+    #[inline]
+    pub(super) fn start(
+        &mut self,
+        request: Request<Source>,
+        context: &Arc<RequestContext>,
+    ) -> Handler {
+        match self.connection.server().grpc.claims(&request) {
+            true => self.call_grpc(request, context),
+            false => self.call_http(request, context),
+        }
+    }
+
+    #[inline]
+    fn call_http(
+        &mut self,
+        mut request: Request<Source>,
+        context: &Arc<RequestContext>,
+    ) -> Handler {
+        let (connection, server) = (&self.connection, self.connection.server());
+        let extensions = request.extensions_mut();
+        if extensions.is_empty() {
+            *extensions = server.roomy_extensions.clone();
+        }
+        extensions.insert(ConnectInfo(connection.net.peer));
+        if let Some(chain) = connection.tls.as_ref().and_then(|tls| tls.certificates()) {
+            extensions.insert(chain);
+        }
+        let request = if request.body().is_end_stream() {
+            request.map(|_| Body::empty())
+        } else {
+            // A body that is announced as too large fails at its first byte, unless its route
+            // streams it or sets another limit.
+            let max_body = server.settings.max_body;
+            let fits = request.body().size_hint().lower() <= max_body as u64;
+            DefaultBodyLimit::max(if fits { max_body } else { 0 }).apply(&mut request);
+            request.map(|source| Body::new(HttpBody::new(source, connection, context)))
+        };
+        Handler::Http(self.routes.call(request, context.route.get().is_some()))
+    }
+
+    #[cfg(not(feature = "grpc"))]
+    pub(super) fn call_grpc(&self, _: Request<Source>, _: &Arc<RequestContext>) -> Handler {
+        unreachable!("no request is a gRPC call")
+    }
+
+    #[cfg(feature = "grpc")]
+    pub(super) fn call_grpc(
+        &self,
+        request: Request<Source>,
+        context: &Arc<RequestContext>,
+    ) -> Handler {
+        use tonic::transport::server::TcpConnectInfo;
+
+        use super::grpc;
+        use super::request_body::GrpcBody;
+
+        let connection = &self.connection;
+        let (mut head, source) = request.into_parts();
+        head.extensions.insert(TcpConnectInfo {
+            local_addr: connection.local.get().copied(),
+            remote_addr: Some(connection.net.peer),
+        });
+        if let Some(tls) = &connection.tls {
+            head.extensions.insert(tls.0.clone());
+        }
+        let body = match grpc::is_web_text(&head.headers) {
+            // Base64 hides its messages' boundaries.
+            true => tonic::body::Body::new(HttpBody::new(source, connection, context)),
+            false => {
+                let body = GrpcBody::new(source, &mut head.headers, connection, context);
+                tonic::body::Body::new(body)
+            }
+        };
+        let request = Request::from_parts(head, body);
+        Handler::Grpc(connection.server().grpc.call(request))
+    }
+}

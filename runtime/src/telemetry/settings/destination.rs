@@ -1,0 +1,52 @@
+//! Where one signal is sent, and how.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+use reqwest::{Certificate, Identity, Url};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::telemetry) enum Signal {
+    Traces,
+    Metrics,
+    Logs,
+}
+
+impl Signal {
+    pub(in crate::telemetry) const ALL: [Self; 3] = [Self::Traces, Self::Metrics, Self::Logs];
+
+    pub(in crate::telemetry) fn as_str(self) -> &'static str {
+        match self {
+            Self::Traces => "traces",
+            Self::Metrics => "metrics",
+            Self::Logs => "logs",
+        }
+    }
+
+    pub(in crate::telemetry) fn grpc_path(self) -> &'static str {
+        match self {
+            Self::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+            Self::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+            Self::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::telemetry) enum Protocol {
+    Http,
+    Grpc,
+}
+
+pub(in crate::telemetry) struct Destination {
+    pub(in crate::telemetry) signal: Signal,
+    pub(in crate::telemetry) protocol: Protocol,
+    pub(in crate::telemetry) url: Url,
+    pub(in crate::telemetry) headers: HeaderMap,
+    pub(in crate::telemetry) gzip: bool,
+    /// For one message, retries included.
+    pub(in crate::telemetry) timeout: Duration,
+    /// In place of the system's.
+    pub(in crate::telemetry) roots: Option<Vec<Certificate>>,
+    pub(in crate::telemetry) identity: Option<Identity>,
+}
