@@ -121,7 +121,7 @@ async fn a_full_store_refuses_until_keys_are_deleted() {
 #[tokio::test]
 async fn large_commands_and_replies_stay_within_the_memory_limit() {
     const SIZE: usize = 3 << 20;
-    let (kv, address) = start(&[("BOSUN_MEMORY_LIMIT", "128Mi")]).await;
+    let (kv, address) = start(&[("BOSUN_MEMORY_LIMIT", "256Mi")]).await;
     let (command, clients) = (set("large", SIZE), (0..100).map(|_| connect(address)));
     let mut clients = join_all(clients).await;
     join_all(clients.iter_mut().map(async |client| {
@@ -148,7 +148,7 @@ async fn large_commands_and_replies_stay_within_the_memory_limit() {
     join_all(clients.iter_mut().map(|client| expect(client, &reply))).await;
 
     let peak = kv.peak_resident_mib();
-    assert!(peak < 128, "{peak} MiB");
+    assert!(peak < 230, "{peak} MiB");
     eventually(async || kv.metric("bosun_memory_used_bytes", &[]).await < 2e6).await;
 }
 

@@ -93,15 +93,20 @@ fn line(input: &[u8]) -> io::Result<Option<usize>> {
 
 /// The number in a line such as `$5` that starts at `at`, and where that line ends.
 fn length(input: &[u8], at: usize, marker: u8) -> io::Result<Option<(usize, usize)>> {
-    let Some(end) = line(&input[at..])?.map(|length| at + length) else {
-        return Ok(None);
-    };
-    let digits = input[at..end].strip_prefix(&[marker]);
-    let digits = digits.and_then(|digits| str::from_utf8(digits.strip_suffix(b"\r\n")?).ok());
-    match digits.and_then(|digits| digits.parse::<u32>().ok()) {
-        Some(number) => Ok(Some((number as usize, end))),
-        None => Err(invalid("expected `*` or `$`, and a length")),
+    let mut number = 0;
+    for (index, &byte) in input[at..].iter().enumerate() {
+        match (index, byte) {
+            (0, _) if byte == marker => {}
+            (1..=10, b'0'..=b'9') => number = number * 10 + usize::from(byte - b'0'),
+            (2.., b'\r') => match input.get(at + index + 1) {
+                Some(b'\n') => return Ok(Some((number, at + index + 2))),
+                Some(_) => return Err(invalid("a length must end in CRLF")),
+                None => break,
+            },
+            _ => return Err(invalid("expected `*` or `$`, and a length")),
+        }
     }
+    Ok(None)
 }
 
 fn invalid(why: &'static str) -> io::Error {
