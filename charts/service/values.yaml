@@ -87,7 +87,7 @@ listeners: {}
 service:
   type: ClusterIP
   port: 80
-  # A second door to the same port, so that meshes and gateways know to speak HTTP/2.
+  # A second Service port for the same pod port, so that meshes and gateways know to speak HTTP/2.
   grpcPort: 50051
   # Some gateways want kubernetes.io/h2c. With TLS, both ports say https.
   grpcAppProtocol: grpc

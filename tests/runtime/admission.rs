@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use crate::support::{Gate, Http1, Lab, Tally, connect_from, in_every_model, start};
+use crate::support::{Counter, Gate, Http1, Lab, connect_from, in_every_model, start};
 
 async fn is_served(source: &str, addr: SocketAddr) -> bool {
     match connect_from(source, addr).await {
@@ -60,7 +60,7 @@ async fn ipv6_rules_apply() {
 #[test]
 fn the_hook_decides_after_the_lists_and_neither_a_slow_nor_a_panicking_one_stops_the_rest() {
     in_every_model(async |model| {
-        let (gate, asked) = (Gate::default(), Tally::default());
+        let (gate, asked) = (Gate::default(), Counter::default());
         let (held, counted) = (gate.clone(), asked.clone());
         let service = start(&model.vars(&[("BOSUN_DENY", "127.0.0.5")]), |app| {
             app.admit(move |peer: SocketAddr| {

@@ -5,11 +5,11 @@ use std::{thread, time::Instant};
 use axum::{Router, routing::get};
 use tokio::time::sleep;
 
-use crate::support::{self, Gate, Lab, Tally, command, eventually, in_every_model, ms, start};
+use crate::support::{self, Counter, Gate, Lab, command, eventually, in_every_model, ms, start};
 
 #[tokio::test]
 async fn a_periodic_task_runs_on_the_app_thread_never_overlaps_and_stops_with_the_service() {
-    let (begun, ended) = (Tally::default(), Tally::default());
+    let (begun, ended) = (Counter::default(), Counter::default());
     let (begins, ends) = (begun.clone(), ended.clone());
     let started = Instant::now();
     let service = start(&[], |app| {
@@ -44,7 +44,7 @@ async fn a_failed_run_is_logged_and_the_next_one_comes() {
 
 #[tokio::test]
 async fn a_long_running_task_hears_the_drain_and_is_awaited_before_the_hooks() {
-    let (finished, in_order) = (Tally::default(), Tally::default());
+    let (finished, in_order) = (Counter::default(), Counter::default());
     let confirm = in_order.clone();
     let service = start(&[], |app| {
         let (drain, finishes) = (app.drain(), finished.clone());
@@ -109,7 +109,7 @@ async fn a_task_that_fails_with_nobody_waiting_is_logged() {
 
 #[tokio::test]
 async fn a_task_is_free_of_its_requests_deadline() {
-    let (gate, done) = (Gate::default(), Tally::default());
+    let (gate, done) = (Gate::default(), Counter::default());
     let (held, counted) = (gate.clone(), done.clone());
     let service = start(&[("BOSUN_REQUEST_TIMEOUT", "300ms")], |app| {
         let (tasks, pool) = (app.tasks(), app.business());

@@ -16,8 +16,8 @@ use tokio::{
 use tonic::transport::Channel;
 
 use crate::support::{
-    self, Chat, Frame, Frames, Http1, Http2, Lab, Signal, Tally, Tls, WebSocket, channel, connect,
-    in_every_model, message, soon, start,
+    self, Chat, Counter, Frame, Frames, Http1, Http2, Lab, Signal, Tls, WebSocket, channel,
+    connect, in_every_model, message, soon, start,
 };
 
 /// Bytes whose period is no buffer's size, so a lost or repeated piece shows.
@@ -209,7 +209,7 @@ fn an_outbound_connection_outlives_the_inbound_one_and_serves_the_hooks() {
             let client: &Http2 = shared.get_or_init(|| Http2::connect(addr)).await;
             client.get("/plaintext").await.ok().to_owned()
         };
-        let hook_calls = Tally::default();
+        let hook_calls = Counter::default();
         let counted = hook_calls.clone();
         let service = start(&model.vars(&[]), |app| {
             app.http(Router::new().route("/relay", get(call.clone())));

@@ -7,8 +7,8 @@ use tokio::net::TcpStream;
 use tonic_health::pb::health_check_response::ServingStatus;
 
 use crate::support::{
-    Frame, Frames, Lab, Signal, Tally, Tls, Watch, WebSocket, channel, eventually, in_every_model,
-    in_models, message, ms, soon,
+    Counter, Frame, Frames, Lab, Signal, Tls, Watch, WebSocket, channel, eventually,
+    in_every_model, in_models, message, ms, soon,
 };
 
 const CLIENTS: usize = 32;
@@ -17,8 +17,8 @@ const CLIENTS: usize = 32;
 const PATIENT: [(&str, &str); 1] = [("BOSUN_DRAIN_TIMEOUT", "2m")];
 
 /// Stops `lab` under clients that each count once they are busy, and panic if they lose a request.
-async fn stop_under_load(mut lab: Lab, client: impl AsyncFn(&Lab, &Tally)) {
-    let busy = Tally::default();
+async fn stop_under_load(mut lab: Lab, client: impl AsyncFn(&Lab, &Counter)) {
+    let busy = Counter::default();
     let load = join_all((0..CLIENTS).map(|_| client(&lab, &busy)));
     tokio::join!(soon(load), async {
         busy.reached(CLIENTS).await;

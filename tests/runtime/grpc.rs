@@ -13,16 +13,16 @@ use tonic::{Code, Request, Response, Result, Status, Streaming, service::Interce
 use tonic_health::pb::health_check_response::ServingStatus;
 
 use crate::support::{
-    GRPC, Http2, Lab, Tally, Tls, Vars, channel, connect, framed, health, in_every_model, message,
-    ms, soon, start,
+    Counter, GRPC, Http2, Lab, Tls, Vars, channel, connect, framed, health, in_every_model,
+    message, ms, soon, start,
 };
 
 /// A service that reports what its handlers see.
 #[derive(Clone, Default)]
 struct Witness {
-    received: Tally,
-    clean_ends: Tally,
-    ends: Tally,
+    received: Counter,
+    clean_ends: Counter,
+    ends: Counter,
 }
 
 #[tonic::async_trait]

@@ -88,6 +88,7 @@ async fn a_bad_frame_gets_an_error_and_a_close_after_the_replies_before_it() {
     let (kv, address) = start(&[]).await;
     for frame in [
         b"*x\r\n".to_vec(),
+        b"POST / HTTP/1.1\r\nHost: a\r\n\r\nSET a 1\r\n".to_vec(),
         b"*1\r\n:5\r\n".to_vec(),
         b"*1\r\n$-5\r\n".to_vec(),
         b"*1\r\n$1\r\nabc\r\n".to_vec(),
@@ -105,8 +106,8 @@ async fn a_bad_frame_gets_an_error_and_a_close_after_the_replies_before_it() {
     }
     let labels = ["listener=\"redis\"", "reason=\"error\""];
     let failures = async || kv.metric("bosun_listener_failures_total", &labels).await;
-    eventually(async || failures().await == 8.0).await;
-    assert!(kv.lines("connection handler failed").len() < 8);
+    eventually(async || failures().await == 9.0).await;
+    assert!(kv.lines("connection handler failed").len() < 9);
 }
 
 #[tokio::test]
@@ -121,7 +122,8 @@ async fn a_full_store_refuses_until_keys_are_deleted() {
 #[tokio::test]
 async fn large_commands_and_replies_stay_within_the_memory_limit() {
     const SIZE: usize = 3 << 20;
-    let (kv, address) = start(&[("BOSUN_MEMORY_LIMIT", "256Mi")]).await;
+    let (kv, address) =
+        start(&[("BOSUN_MEMORY_LIMIT", "256Mi"), ("BOSUN_IO_TIMEOUT", "10m")]).await;
     let (command, clients) = (set("large", SIZE), (0..100).map(|_| connect(address)));
     let mut clients = join_all(clients).await;
     join_all(clients.iter_mut().map(async |client| {
@@ -150,6 +152,41 @@ async fn large_commands_and_replies_stay_within_the_memory_limit() {
     let peak = kv.peak_resident_mib();
     assert!(peak < 230, "{peak} MiB");
     eventually(async || kv.metric("bosun_memory_used_bytes", &[]).await < 2e6).await;
+}
+
+#[tokio::test]
+async fn clients_that_never_read_do_not_hold_up_small_commands() {
+    let (kv, address) = start(&[("BOSUN_MEMORY_LIMIT", "256Mi")]).await;
+    let mut client = connect(address).await;
+    client.write_all(&set("large", 4_000_000)).await.unwrap();
+    expect(&mut client, b"+OK\r\n").await;
+    let mut stuck = join_all((0..200).map(|_| connect(address))).await;
+    for client in &mut stuck {
+        client.write_all(b"GET large\r\n").await.unwrap();
+    }
+    let closed = async |limit| kv.metric("bosun_listener_closed_total", &[limit]).await;
+    eventually(async || closed("limit=\"memory\"").await > 0.0).await;
+    assert_eq!(cli(address, "ping").await, "PONG");
+    // That did not take the write timeout, which would have freed their memory.
+    assert_eq!(closed("limit=\"io_timeout\"").await, 0.0);
+    let peak = kv.peak_resident_mib();
+    assert!(peak < 230, "{peak} MiB");
+}
+
+#[tokio::test]
+async fn a_drain_ends_a_client_that_never_pauses_after_a_whole_reply() {
+    let (mut kv, address) = start(&[]).await;
+    let (mut replies, mut commands) = connect(address).await.into_split();
+    let flood = tokio::spawn(async move {
+        while commands.write_all(&b"PING\r\n".repeat(1001)).await.is_ok() {}
+    });
+    soon(replies.read_exact(&mut [0; 7])).await.unwrap();
+    kv.signal(crate::support::Signal::TERM);
+    let length = soon(tokio::io::copy(&mut replies, &mut tokio::io::sink())).await;
+    assert_eq!(length.unwrap() % 7, 0);
+    flood.abort();
+    drop(replies);
+    assert_eq!(kv.stopped().await["cut_connections"], 0);
 }
 
 #[tokio::test]

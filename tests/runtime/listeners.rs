@@ -14,7 +14,7 @@ use tokio::{
 };
 use tokio_util::codec::{Framed, LinesCodec};
 
-use crate::support::{Gate, Lab, Tally, Vars, connect, soon};
+use crate::support::{Counter, Gate, Lab, Vars, connect, soon};
 
 async fn start<F: Future<Output = Result<()>> + Send + 'static>(
     vars: Vars<'_>,
@@ -122,7 +122,7 @@ async fn a_busy_handler_is_not_idle_and_the_drain_waits_for_it() {
 
 #[tokio::test]
 async fn the_halves_of_a_split_connection_work_on_two_tasks() {
-    let received = Tally::default();
+    let received = Counter::default();
     let counter = received.clone();
     let service = start(&[], move |connection, _| {
         let (mut sink, mut stream) = connection.framed(LinesCodec::new()).split();

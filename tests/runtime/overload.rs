@@ -9,7 +9,7 @@ use tonic::Code;
 use tonic_health::pb::health_check_response::ServingStatus;
 
 use crate::support::{
-    self, Gate, Http1, Http2, Lab, Tally, eventually, health, in_every_model, in_models, message,
+    self, Counter, Gate, Http1, Http2, Lab, eventually, health, in_every_model, in_models, message,
     ms, probe, serve,
 };
 
@@ -59,7 +59,7 @@ fn requests_in_flight_are_bounded_and_health_is_never_shed() {
         let addr = service.addr();
 
         // All at once, so that reactors race for the last places.
-        let answered = Tally::default();
+        let answered = Counter::default();
         let hold = async |_| {
             let reply = support::get(addr, "/hold").await;
             answered.add();

@@ -12,7 +12,7 @@ use lab::proto::lab_client::LabClient;
 use tokio::io::AsyncWriteExt;
 use tonic::Code;
 
-use crate::support::{self, Gate, Http1, Http2, Tally, Vars, in_every_model, message, ms, start};
+use crate::support::{self, Counter, Gate, Http1, Http2, Vars, in_every_model, message, ms, start};
 
 /// A service whose one business thread is held at a gate.
 struct Held {
@@ -25,9 +25,9 @@ struct Held {
 /// What has become of the requests to `/job`.
 #[derive(Clone, Default)]
 struct Job {
-    queued: Tally,
-    ran: Tally,
-    handlers_gone: Tally,
+    queued: Counter,
+    ran: Counter,
+    handlers_gone: Counter,
 }
 
 impl Job {

@@ -191,3 +191,30 @@ async fn http2_streams_are_bounded_on_each_connection() {
     let max_streams = entries.find(|entry| entry[..2] == [0, 3]).unwrap();
     assert!(u32::from_be_bytes(max_streams[2..].try_into().unwrap()) <= 1024);
 }
+
+#[tokio::test]
+async fn curl_reads_an_early_answer_to_an_upload_over_http2() {
+    let lab = Lab::start(&[]).await;
+    let body = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&body, vec![0; 5_000_000]).unwrap();
+    for (path, status) in [("/echo", "413"), ("/missing", "404")] {
+        let mut curl = tokio::process::Command::new(xtask::tools::curl().unwrap());
+        curl.args([
+            "--silent",
+            "--http2-prior-knowledge",
+            "--output",
+            "/dev/null",
+        ])
+        .args([
+            "--noproxy",
+            "*",
+            "--write-out",
+            "%{http_code}",
+            "--data-binary",
+        ])
+        .arg(format!("@{}", body.path().display()))
+        .arg(format!("http://{}{path}", lab.addr));
+        let output = crate::support::soon(curl.output()).await.unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout), status, "{path}");
+    }
+}

@@ -6,7 +6,7 @@ use lab::proto::lab_client::LabClient;
 use serde::Deserialize;
 use tokio::net::TcpStream;
 
-use crate::support::{Tally, eventually, message, start};
+use crate::support::{Counter, eventually, message, start};
 
 #[derive(Deserialize)]
 struct Settings {
@@ -47,7 +47,7 @@ async fn several_run_at_once_each_with_its_own_settings_and_lifetime() {
 
 #[tokio::test]
 async fn dropping_a_service_stops_it() {
-    let gone = Tally::default();
+    let gone = Counter::default();
     let state = std::sync::Arc::new(gone.on_drop());
     let service = start(&[], |app| {
         app.http(Router::new().route("/", get(async move || drop(state))));

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use tokio::{io::AsyncReadExt, time::sleep};
 
 use crate::support::{
-    self, Chat, Frame, Frames, GRPC, Http1, Http2, Tally, WebSocket, framed, in_every_model,
+    self, Chat, Counter, Frame, Frames, GRPC, Http1, Http2, WebSocket, framed, in_every_model,
     message, ms, serve, soon,
 };
 
@@ -118,7 +118,7 @@ fn a_stalled_upload_is_a_408() {
 }
 
 /// A download without end, which counts when the server gives it up.
-fn download(given_up: &Tally) -> Router {
+fn download(given_up: &Counter) -> Router {
     static PIECE: [u8; 16_384] = [0; 16_384];
     let given_up = given_up.clone();
     let endless = async move || {
@@ -134,7 +134,7 @@ fn download(given_up: &Tally) -> Router {
 #[test]
 fn a_peer_that_does_not_read_is_let_go() {
     in_every_model(async |model| {
-        let given_up = Tally::default();
+        let given_up = Counter::default();
         let vars = [("BOSUN_IO_TIMEOUT", SHORT), ("BOSUN_SEND_BUFFER", "64KiB")];
         let service = serve(&model.vars(&vars), download(&given_up)).await;
         let addr = service.addr();
@@ -185,7 +185,7 @@ const WHILE_MS: u64 = 4500;
 fn slow_transfers_that_progress_outlast_every_timeout() {
     const STEPS: usize = WHILE_MS as usize / 100;
     in_every_model(async |model| {
-        let given_up = Tally::default();
+        let given_up = Counter::default();
         let vars = [&ALL_SHORT[..], &[("BOSUN_SEND_BUFFER", "64KiB")]].concat();
         let service = serve(&model.vars(&vars), download(&given_up)).await;
         let addr = service.addr();
@@ -276,7 +276,7 @@ fn quiet_streams_and_patient_routes_outlast_every_timeout() {
 #[test]
 fn a_slow_handler_is_a_504_and_is_dropped() {
     in_every_model(async |model| {
-        let dropped = Tally::default();
+        let dropped = Counter::default();
         let counted = dropped.clone();
         let never = async move |_: Bytes| {
             let _guard = counted.on_drop();

@@ -46,7 +46,7 @@ async fn serve(connection: Connection, codec: Resp, store: Arc<Store>) -> Result
                 return Err(error.into());
             }
         }
-        if client.connection().is_draining() && !client.has_input() {
+        if client.connection().is_draining() {
             break;
         }
     }

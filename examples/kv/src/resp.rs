@@ -54,6 +54,10 @@ impl Decoder for Resp {
     type Error = io::Error;
 
     fn decode(&mut self, input: &mut BytesMut) -> io::Result<Option<Command>> {
+        // A web page can make a browser post commands to a port on its own machine.
+        if input.starts_with(b"POST ") || input.starts_with(b"Host:") {
+            return Err(invalid("this port does not speak HTTP"));
+        }
         if input.first() != Some(&b'*') {
             return Ok(line(input)?.map(|end| Command(input.split_to(end))));
         }

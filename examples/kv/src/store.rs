@@ -28,10 +28,12 @@ impl Store {
             return Reply::Nothing;
         };
         let is = |known: &&str| name.eq_ignore_ascii_case(known.as_bytes());
-        let known = ["get", "set", "del", "incr", "ping"].into_iter().find(is);
+        let known = ["get", "set", "del", "incr", "ping", "echo"]
+            .into_iter()
+            .find(is);
         let outcome = match (known, arguments) {
             (Some("ping"), []) => Ok(Reply::Status("PONG")),
-            (Some("ping"), [text]) => Ok(Reply::Bulk(Some(text.to_vec().into()))),
+            (Some("ping" | "echo"), [text]) => Ok(Reply::Bulk(Some(text.to_vec().into()))),
             (Some("get"), [key]) => Ok(Reply::Bulk(self.entries.get(*key).map(|v| v.clone()))),
             (Some("set"), [key, value]) => self.set(key, value),
             (Some("incr"), [key]) => self.increment(key),

@@ -12,14 +12,14 @@ use crate::lifecycle::Lifecycle;
 use crate::net::{Admission, AdmissionRules, Certificates, Hook, NetContext, Protocol, TlsServer};
 use crate::plan::Plan;
 use crate::serve::{self, GrpcRoutes, Server};
-use crate::tcp::{Handler, TcpProtocol};
+use crate::tcp::{ConnectionHandler, TcpProtocol};
 
 /// What a set-up registers for its listeners.
 #[derive(Default)]
 pub(super) struct Registered {
     pub(super) http: Router,
     pub(super) grpc: GrpcRoutes,
-    pub(super) handlers: Vec<(String, Handler)>,
+    pub(super) handlers: Vec<(String, ConnectionHandler)>,
     pub(super) admission: Vec<Hook>,
 }
 

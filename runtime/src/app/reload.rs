@@ -96,7 +96,7 @@ impl<'a> Reloader<'a> {
             format!("{}: {threads} threads, queue of {queue}", pool.stats().name)
         });
         let (pools, log_filter) = (Vec::from_iter(pools).join("; "), &settings.log_filter);
-        // Under the more talkative of the old and the new filter, this line would be seen.
+        // Under the more verbose of the old and the new filter, this line would be seen.
         let announce = || tracing::info!(pools, log_filter, "settings reloaded");
         let announced = tracing::enabled!(tracing::Level::INFO).then(announce);
         if let Some(telemetry) = self.telemetry {

@@ -7,7 +7,7 @@ use tower::retry::budget::{Budget, TpsBudget};
 use tower::util::rng::HasherRng;
 
 use super::breaker::{Breaker, THRESHOLD};
-use super::failure::Failure;
+use super::failure::CallFailure;
 use super::target::Target;
 use crate::os::clock;
 
@@ -35,7 +35,7 @@ pub fn safe<T>(request: impl tonic::IntoRequest<T>) -> tonic::Request<T> {
 
 /// What all calls to one upstream share.
 #[derive(Debug)]
-pub(super) struct Policy {
+pub(super) struct RetryPolicy {
     pub(super) target: Target,
     pub(super) timeout: Duration,
     breaker: Breaker,
@@ -44,7 +44,7 @@ pub(super) struct Policy {
 
 /// What an attempt's outcome says about the upstream.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Verdict {
+pub(super) enum RetryVerdict {
     /// It answered, if only to say that the request was wrong.
     Healthy,
     /// It failed, and would do so again.
@@ -58,7 +58,7 @@ pub(super) enum Verdict {
     Untested,
 }
 
-impl Verdict {
+impl RetryVerdict {
     pub(super) const TRANSIENT: Self = Self::Transient {
         wait: Duration::ZERO,
     };
@@ -66,7 +66,7 @@ impl Verdict {
 
 /// One call's attempts.
 pub(super) struct Attempts<'a> {
-    policy: &'a Policy,
+    policy: &'a RetryPolicy,
     /// When the caller stops waiting, if ever.
     limit: Option<Instant>,
     safe: bool,
@@ -76,7 +76,7 @@ pub(super) struct Attempts<'a> {
     started: Option<Instant>,
 }
 
-impl Policy {
+impl RetryPolicy {
     pub(super) fn new(target: Target, timeout: Duration) -> Self {
         // Retries may add a fifth to the calls of the last ten seconds, plus five a second.
         let budget = TpsBudget::new(Duration::from_secs(10), 5, 0.2);
@@ -115,28 +115,28 @@ impl Policy {
 
 impl Attempts<'_> {
     /// Starts an attempt, unless time is up or the breaker is open.
-    pub(super) fn start(&mut self) -> Result<(), Failure> {
+    pub(super) fn start(&mut self) -> Result<(), CallFailure> {
         let now = clock::instant();
         if self.limit.is_some_and(|limit| limit <= now) {
-            return Err(Failure::Timeout);
+            return Err(CallFailure::Timeout);
         }
         if !self.policy.breaker.admits(now) {
-            return Err(Failure::BreakerOpen);
+            return Err(CallFailure::BreakerOpen);
         }
         self.started = Some(now);
         Ok(())
     }
 
     /// Ends the attempt. If there is to be another, waits out the backoff and returns true.
-    pub(super) async fn retry_after(&mut self, verdict: Verdict) -> bool {
+    pub(super) async fn retry_after(&mut self, verdict: RetryVerdict) -> bool {
         match verdict {
-            Verdict::Healthy => self.policy.succeeded(),
-            Verdict::Failed | Verdict::Transient { .. } => self.policy.failed(),
-            Verdict::TimedOut => self.timed_out(),
-            Verdict::Untested => {}
+            RetryVerdict::Healthy => self.policy.succeeded(),
+            RetryVerdict::Failed | RetryVerdict::Transient { .. } => self.policy.failed(),
+            RetryVerdict::TimedOut => self.timed_out(),
+            RetryVerdict::Untested => {}
         }
         self.started = None;
-        let Verdict::Transient { wait } = verdict else {
+        let RetryVerdict::Transient { wait } = verdict else {
             return false;
         };
         if !self.safe || self.retries == MAX_RETRIES || wait > MAX_RETRY_AFTER {
@@ -208,11 +208,11 @@ mod tests {
 
     #[tokio::test]
     async fn retries_stay_within_their_budget() {
-        let policy = Policy::new(Target::parse("catalog:1").unwrap(), Duration::MAX);
+        let policy = RetryPolicy::new(Target::parse("catalog:1").unwrap(), Duration::MAX);
         let call = async |_| {
             policy
                 .attempts(true, None)
-                .retry_after(Verdict::TRANSIENT)
+                .retry_after(RetryVerdict::TRANSIENT)
                 .await
         };
         let retried = join_all((0..1000).map(call)).await;
@@ -240,7 +240,7 @@ mod tests {
 
     #[test]
     fn a_call_dropped_at_its_deadline_counts_against_the_upstream() {
-        let policy = Policy::new(Target::parse("catalog:1").unwrap(), Duration::MAX);
+        let policy = RetryPolicy::new(Target::parse("catalog:1").unwrap(), Duration::MAX);
         for _ in 0..THRESHOLD {
             let mut attempts = policy.attempts(false, Some(Instant::now()));
             attempts.started = attempts.limit.map(|limit| limit - FAIR_WAIT);

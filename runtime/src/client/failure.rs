@@ -8,7 +8,7 @@ use tonic::{Code, Status};
 use super::target::Target;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum CallFailure {
     #[error("it keeps failing, so its breaker is open")]
     BreakerOpen,
     #[error("the call ran out of time")]
@@ -19,7 +19,7 @@ pub(super) enum Failure {
     Broken(#[source] BoxError),
 }
 
-impl Failure {
+impl CallFailure {
     /// Its `error.type`.
     pub(super) fn kind(&self) -> &'static str {
         match self {
@@ -51,7 +51,7 @@ impl Failure {
     pub(super) fn into_status(self, target: &Target) -> Status {
         #[derive(Debug, thiserror::Error)]
         #[error("calling {0}")]
-        struct Calling(String, #[source] Failure);
+        struct Calling(String, #[source] CallFailure);
 
         let mut status = Status::new(self.code(), self.message());
         status.set_source(Arc::new(Calling(target.to_string(), self)));

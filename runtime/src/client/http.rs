@@ -13,7 +13,7 @@ use reqwest_middleware::{
 };
 use rustls::ClientConfig;
 
-use super::attempts::{Policy, SafeToRetry, Verdict};
+use super::attempts::{RetryPolicy, RetryVerdict, SafeToRetry};
 use super::call::{self, Call, Meters};
 use super::limits::{CONNECT_TIMEOUT, CONNECTION_WINDOW, STREAM_WINDOW};
 use super::target::Target;
@@ -111,7 +111,7 @@ impl Http {
             &target,
         );
         let outbound = Outbound {
-            policy: Policy::new(target, timeout),
+            policy: RetryPolicy::new(target, timeout),
             meters,
         };
         Ok(Self {
@@ -152,7 +152,7 @@ impl Http {
 }
 
 struct Outbound {
-    policy: Policy,
+    policy: RetryPolicy,
     meters: Arc<Meters>,
 }
 
@@ -212,18 +212,18 @@ impl Middleware for Outbound {
     }
 }
 
-fn judge(result: &Result<Response, Error>, call: &mut Call) -> Verdict {
+fn judge(result: &Result<Response, Error>, call: &mut Call) -> RetryVerdict {
     let response = match result {
         Ok(response) => response,
         Err(error) => {
             let (kind, verdict) = if error.is_connect() {
-                ("unreachable", Verdict::TRANSIENT)
+                ("unreachable", RetryVerdict::TRANSIENT)
             } else if error.is_timeout() {
-                ("timeout", Verdict::TimedOut)
+                ("timeout", RetryVerdict::TimedOut)
             } else if error.is_request() {
-                ("connection_failed", Verdict::TRANSIENT)
+                ("connection_failed", RetryVerdict::TRANSIENT)
             } else {
-                ("_OTHER", Verdict::Untested)
+                ("_OTHER", RetryVerdict::Untested)
             };
             call.outcome(None, Some(kind));
             return verdict;
@@ -243,13 +243,13 @@ fn judge(result: &Result<Response, Error>, call: &mut Call) -> Verdict {
                 .headers()
                 .get(RETRY_AFTER)
                 .map_or(0, |value| seconds(value).unwrap_or(u64::MAX));
-            Verdict::Transient {
+            RetryVerdict::Transient {
                 wait: Duration::from_secs(wait),
             }
         }
-        StatusCode::GATEWAY_TIMEOUT => Verdict::TimedOut,
-        _ if status.is_server_error() => Verdict::Failed,
-        _ => Verdict::Healthy,
+        StatusCode::GATEWAY_TIMEOUT => RetryVerdict::TimedOut,
+        _ if status.is_server_error() => RetryVerdict::Failed,
+        _ => RetryVerdict::Healthy,
     }
 }
 

@@ -42,8 +42,19 @@ impl SettingsProvider {
             Problem::about(&self.name, format!("cannot be read: {cause}; correct it"))
         })?;
         let (key, name) = (String::new(), self.name.clone());
-        let values = Value::into_dict(values).unwrap_or_default();
+        let mut values = Value::into_dict(values).unwrap_or_default();
+        remove_nulls(&mut values);
         Ok((Origin::Provider { key, name }, values))
+    }
+}
+
+/// A null must not replace what an earlier source gave.
+fn remove_nulls(values: &mut Dict) {
+    values.retain(|_, value| value.to_empty().is_none());
+    for value in values.values_mut() {
+        if let Value::Dict(_, inner) = value {
+            remove_nulls(inner);
+        }
     }
 }
 

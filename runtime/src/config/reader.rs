@@ -149,6 +149,9 @@ fn unknown(name: &str, given: &Node, known: &[String], problems: &mut Vec<Proble
             "the service declares no such listener; declare it with `.listener(..)`, or remove this"
                 .into()
         }
+        Some(key) if matches!(given.origin, Origin::Provider { .. }) => {
+            format!("is not a setting; did you mean {key}, at the top level?")
+        }
         Some(key) if in_file => format!("is not a setting; did you mean {key}, above any [table]?"),
         Some(key) => format!(
             "is not a setting; did you mean BOSUN_{}?",
@@ -162,7 +165,7 @@ fn unknown(name: &str, given: &Node, known: &[String], problems: &mut Vec<Proble
         }
     };
     let label = given.origin.label(name);
-    // Nothing is known about a stranger's value, so it could be a secret.
+    // Nothing is known about an unknown setting's value, so it could be a secret.
     problems.push(match given.text() {
         Ok(text) if suggestion.is_some() && !secret::sounds_secret(name) => {
             Problem::new(&label, &text, advice)

@@ -50,7 +50,7 @@ pub(super) fn gather(env: &Environment, declared: &Declared) -> Sources {
             }
         };
         match values.remove("app") {
-            None | Some(Value::Empty(..)) => {}
+            None => {}
             Some(Value::Dict(_, own)) => app.add(origin.clone(), own),
             Some(_) => problems.push(Problem::about(
                 &origin.at("app").label(""),
@@ -190,16 +190,12 @@ impl Layers {
         self.table(self.root(), self.prefix)
     }
 
-    /// A null is the same as no value.
     fn table(&self, dict: Dict, prefix: &str) -> Table {
-        let given = dict
-            .into_iter()
-            .filter(|(_, value)| value.to_empty().is_none());
         let node = |(key, value): (String, _)| {
             let node = self.node(value, &format!("{prefix}{key}"));
             (key, node)
         };
-        given.map(node).collect()
+        dict.into_iter().map(node).collect()
     }
 
     fn node(&self, value: Value, key: &str) -> Node {

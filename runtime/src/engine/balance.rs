@@ -10,7 +10,7 @@ use crate::os::clock::Moment;
 
 const NOBODY: usize = usize::MAX;
 
-pub(super) struct Balancer {
+pub(super) struct WorkerBalancer {
     workers: Box<[WorkerHealth]>,
     connections: Arc<Connections>,
     /// Breaks ties in turn, so that short connections do not all land on the first worker.
@@ -28,7 +28,7 @@ pub(super) struct WorkerHealth {
     pub(super) busy_permille: AtomicU64,
 }
 
-impl Balancer {
+impl WorkerBalancer {
     pub(super) fn new(context: &EngineContext) -> Self {
         Self {
             workers: (0..context.plan.workers.threads())

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use super::balance::Balancer;
+use super::balance::WorkerBalancer;
 use super::workers::Workers;
 use super::{EngineContext, single_threaded};
 use crate::net::Listener;
@@ -18,7 +18,7 @@ pub(super) fn start(
     context: &Arc<EngineContext>,
     listeners: &[Arc<Listener>],
     workers: Arc<Workers>,
-    balancer: &Arc<Balancer>,
+    balancer: &Arc<WorkerBalancer>,
 ) -> io::Result<()> {
     // A connection's own thread would inherit the boss's priority, and could not raise it again.
     let starts_threads = matches!(context.plan.workers, plan::Workers::PerConnection { .. });

@@ -22,7 +22,7 @@ use std::io;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use self::balance::Balancer;
+use self::balance::WorkerBalancer;
 pub(crate) use self::context::{Endpoint, EngineContext};
 pub(crate) use self::pools::Pools;
 #[cfg(test)]
@@ -60,7 +60,7 @@ impl Engine {
         };
         let has_boss = context.plan.bosses > 0;
         let workers = Workers::start(&context, if has_boss { &[] } else { &listeners })?;
-        let balancer = Arc::new(Balancer::new(&context));
+        let balancer = Arc::new(WorkerBalancer::new(&context));
         tokio::spawn(Watchdog::new(&context, workers.watched(), &balancer).run());
         tokio::spawn(masks::restore(context.plan.cpus.clone(), workers.pinned()));
         tokio::spawn(memory::monitor(Arc::clone(&context.net.budget)));

@@ -9,7 +9,7 @@ use tokio::task::LocalSet;
 
 use super::heartbeat::Heartbeats;
 use super::threads::BLOCKING_THREADS;
-use super::watchdog::Watched;
+use super::watchdog::WatchedRuntime;
 use super::{Endpoint, EngineContext, single_threaded};
 use crate::load_shed::RunQueue;
 use crate::net::{
@@ -132,9 +132,10 @@ impl Workers {
         }
     }
 
-    pub(super) fn watched(&self) -> Vec<Watched> {
-        let watch =
-            |(i, w): (usize, &Worker)| Watched::new(i, w.handle.clone(), w.heartbeats.clone());
+    pub(super) fn watched(&self) -> Vec<WatchedRuntime> {
+        let watch = |(i, w): (usize, &Worker)| {
+            WatchedRuntime::new(i, w.handle.clone(), w.heartbeats.clone())
+        };
         self.runtimes().iter().enumerate().map(watch).collect()
     }
 

@@ -184,8 +184,8 @@ impl<E: Into<BoxError>> From<E> for Error {
         let known = chain(&*cause)
             .find_map(upstream::classify)
             .map(|failure| match failure {
-                upstream::Failure::TimedOut => Self::timed_out(),
-                upstream::Failure::Unavailable(message) => Self::unavailable(message),
+                upstream::UpstreamFailure::TimedOut => Self::timed_out(),
+                upstream::UpstreamFailure::Unavailable(message) => Self::unavailable(message),
             });
         known.unwrap_or_else(Self::opaque).caused_by(cause)
     }

@@ -2,30 +2,31 @@
 
 use std::error::Error;
 
-pub(super) enum Failure {
+pub(super) enum UpstreamFailure {
     TimedOut,
     /// With what the client is told.
     Unavailable(&'static str),
 }
 
 #[cfg(feature = "grpc")]
-const UNAVAILABLE: Failure = Failure::Unavailable("a service that this one needs is unavailable");
+const UNAVAILABLE: UpstreamFailure =
+    UpstreamFailure::Unavailable("a service that this one needs is unavailable");
 
 #[cfg_attr(not(feature = "grpc"), allow(unused_variables))]
-pub(super) fn classify(error: &(dyn Error + 'static)) -> Option<Failure> {
+pub(super) fn classify(error: &(dyn Error + 'static)) -> Option<UpstreamFailure> {
     #[cfg(feature = "postgres")]
     if let Some(sqlx::Error::PoolTimedOut | sqlx::Error::Io(_)) = error.downcast_ref() {
-        return Some(Failure::Unavailable("the database is unavailable"));
+        return Some(UpstreamFailure::Unavailable("the database is unavailable"));
     }
     #[cfg(feature = "grpc")]
     match error.downcast_ref().map(tonic::Status::code) {
-        Some(tonic::Code::DeadlineExceeded) => return Some(Failure::TimedOut),
+        Some(tonic::Code::DeadlineExceeded) => return Some(UpstreamFailure::TimedOut),
         Some(tonic::Code::Unavailable) => return Some(UNAVAILABLE),
         _ => {}
     }
     #[cfg(feature = "client")]
     match as_reqwest(error) {
-        Some(error) if error.is_timeout() => return Some(Failure::TimedOut),
+        Some(error) if error.is_timeout() => return Some(UpstreamFailure::TimedOut),
         Some(error) if error.is_connect() => return Some(UNAVAILABLE),
         _ => {}
     }

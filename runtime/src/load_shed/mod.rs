@@ -5,4 +5,4 @@ mod run_queue;
 mod time_slice;
 
 pub(crate) use self::overload::Overload;
-pub(crate) use self::run_queue::{Admission, RunQueue, Ticket};
+pub(crate) use self::run_queue::{Decision, RunQueue, Ticket};

@@ -33,7 +33,7 @@ struct State {
     overload: Overload,
 }
 
-pub(crate) enum Admission {
+pub(crate) enum Decision {
     Start,
     Wait(Ticket),
     Refuse,
@@ -55,15 +55,15 @@ impl RunQueue {
 
     /// With `must_wait`, the request does not start before the reactor has polled for I/O again.
     #[inline]
-    pub(crate) fn offer(self: &Arc<Self>, now: Moment, must_wait: bool) -> Admission {
+    pub(crate) fn offer(self: &Arc<Self>, now: Moment, must_wait: bool) -> Decision {
         let mut state = self.state.lock();
         let is_next = state.waiting.is_empty() || state.slice.was_cheap();
         if is_next && !must_wait && state.slice.try_start(now) {
-            return Admission::Start;
+            return Decision::Start;
         }
         let ahead = state.waiting.len();
         if !state.overload.offer(now, 1, (ahead > 0).then_some(ahead)) {
-            return Admission::Refuse;
+            return Decision::Refuse;
         }
         let id = state.next_id;
         state.next_id += 1;
@@ -71,7 +71,7 @@ impl RunQueue {
         if ahead == 0 {
             self.not_empty.notify_one();
         }
-        Admission::Wait(Ticket {
+        Decision::Wait(Ticket {
             queue: Arc::clone(self),
             id,
         })

@@ -119,7 +119,7 @@ impl Admission {
         let overdue = poll_fn(|cx| {
             let handle = &registration.handle;
             handle.register(cx.waker());
-            // A client that has not finished by then must not hold up the exit, or a newcomer.
+            // A client that has not finished by then must not hold up the exit, or a new client.
             match handle.signal() {
                 CloseSignal::None | CloseSignal::Rebalance | CloseSignal::Reconnect => {}
                 CloseSignal::Drain => signalled = signalled.min(Moment::now()),

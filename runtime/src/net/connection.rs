@@ -40,10 +40,10 @@ pub(crate) struct ConnectionState {
     pub(crate) head_since: AtomicMoment,
     write_blocked: AtomicBool,
     released: AtomicBool,
-    io: Mutex<Io>,
+    io: Mutex<SocketIo>,
 }
 
-struct Io {
+struct SocketIo {
     transport: Transport,
     /// Read from the socket, and not yet by the protocol.
     peeked: Bytes,
@@ -71,7 +71,7 @@ impl Connection {
             head_since: AtomicMoment::new(Moment::NEVER),
             write_blocked: AtomicBool::new(false),
             released: AtomicBool::new(false),
-            io: Mutex::new(Io {
+            io: Mutex::new(SocketIo {
                 transport: admitted.transport,
                 peeked: Bytes::new(),
                 is_shut_down: false,
@@ -204,7 +204,7 @@ impl ConnectionState {
     fn write<T>(
         &self,
         cx: &mut Context<'_>,
-        operation: impl FnOnce(&mut Io, &mut Context<'_>) -> Poll<T>,
+        operation: impl FnOnce(&mut SocketIo, &mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
         let mut io = self.io.lock();
         let result = operation(&mut io, cx);

@@ -34,7 +34,7 @@ impl Job {
             span: span(stats),
             queued: Moment::now(),
             request: context::current(),
-            work: Box::new(Call { closure, reply }),
+            work: Box::new(PendingJob { closure, reply }),
         };
         (job, result)
     }
@@ -136,19 +136,19 @@ impl Drop for Running<'_> {
     }
 }
 
-/// A [`Call`] of any type.
+/// A [`PendingJob`] of any type.
 trait Work: Send {
     fn is_abandoned(&self) -> bool;
     fn run(self: Box<Self>, running: Running<'_>, span: Span);
     fn fail(self: Box<Self>, error: JobError);
 }
 
-struct Call<F, T> {
+struct PendingJob<F, T> {
     closure: F,
     reply: oneshot::Sender<Result<T, JobError>>,
 }
 
-impl<F: FnOnce() -> T + Send, T: Send> Work for Call<F, T> {
+impl<F: FnOnce() -> T + Send, T: Send> Work for PendingJob<F, T> {
     fn is_abandoned(&self) -> bool {
         self.reply.is_closed()
     }

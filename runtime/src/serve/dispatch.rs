@@ -9,14 +9,14 @@ use super::connection::HttpConnection;
 use super::failure::Failure;
 use super::handler::{Handler, Handlers};
 use super::request_body::Source;
-use super::request_guard::{Protocol, RequestGuard};
+use super::request_guard::{RequestGuard, RequestKind};
 use super::request_log::RequestLog;
 use super::response_future::ResponseFuture;
 use super::{grpc, host};
 use crate::context::trace::Trace;
 use crate::context::{RequestContext, RequestId, Route, grpc_headers};
 use crate::error::Error;
-use crate::load_shed::Admission;
+use crate::load_shed::Decision;
 use crate::net::Executor;
 use crate::os::clock::Moment;
 use crate::stats::Shed;
@@ -38,9 +38,9 @@ impl Dispatch {
         // A preflight goes to the gRPC layers, but is no call.
         let is_call = is_grpc && request.method() != Method::OPTIONS;
         let (protocol, timeout) = match is_call {
-            true => (Protocol::Grpc, grpc_headers::timeout(request.headers())),
+            true => (RequestKind::Grpc, grpc_headers::timeout(request.headers())),
             false => (
-                Protocol::Http(request.method().into()),
+                RequestKind::Http(request.method().into()),
                 Some(server.settings.request_timeout),
             ),
         };
@@ -68,9 +68,9 @@ impl Dispatch {
             self.call_health(request, guard.context())
         } else {
             match self.admit(&request, &mut guard, must_wait) {
-                Ok(Admission::Start) => self.0.start(request, guard.context()),
-                Ok(Admission::Wait(ticket)) => Handler::Queued(Box::new((ticket, request))),
-                Ok(Admission::Refuse) => Handler::failed(Failure::Shed(Shed::Overloaded)),
+                Ok(Decision::Start) => self.0.start(request, guard.context()),
+                Ok(Decision::Wait(ticket)) => Handler::Queued(Box::new((ticket, request))),
+                Ok(Decision::Refuse) => Handler::failed(Failure::Shed(Shed::Overloaded)),
                 Err(reason) => Handler::failed(Failure::Shed(reason)),
             }
         };
@@ -83,7 +83,7 @@ impl Dispatch {
         request: &Request<Source>,
         guard: &mut RequestGuard,
         must_wait: bool,
-    ) -> Result<Admission, Shed> {
+    ) -> Result<Decision, Shed> {
         let connection = &self.0.connection;
         if !(connection.net.account).admits_request(request.body().may_wait_for_peer()) {
             return Err(Shed::Memory);
@@ -93,7 +93,7 @@ impl Dispatch {
         }
         Ok(match &connection.worker.executor {
             Executor::Reactor(queue) => queue.offer(guard.context().started, must_wait),
-            Executor::Thread | Executor::Runtime => Admission::Start,
+            Executor::Thread | Executor::Runtime => Decision::Start,
         })
     }
 

@@ -1,4 +1,5 @@
-//! The rule on HTTP/1's `Host` header (RFC 9112, section 3.2), which hyper leaves to its users.
+//! The rule on HTTP/1's `Host` header (RFC 9112, section 3.2), which hyper leaves to its users:
+//! <https://github.com/hyperium/hyper/issues/3777>.
 
 use http::header::HOST;
 use http::{Request, Version};

@@ -19,15 +19,16 @@ use parking_lot::Mutex;
 
 use super::connection::HttpConnection;
 use crate::memory::{Charge, Kind, Pressure};
-use crate::net::OutOfMemory;
+use crate::net::{OutOfMemory, QUIET};
 use crate::os::clock::Moment;
+use crate::os::timer::Timer;
 
 /// Smaller frames are copied together. It is also the smallest window that a stream is given.
 pub(super) const CHUNK: usize = 8 * 1024;
 
 /// The handler's end.
 pub(super) struct Inbox {
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<InboxState>>,
     /// What is left of the `content-length`, if there was one.
     pub(super) remaining: Option<u64>,
 }
@@ -35,8 +36,9 @@ pub(super) struct Inbox {
 /// The connection's end: a future that is ready when nothing more will arrive or be read.
 pub(super) struct Pump {
     stream: RecvStream,
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<InboxState>>,
     received: Arc<Received>,
+    timer: Timer,
 }
 
 /// What a connection's pumps have taken since it last looked.
@@ -46,7 +48,7 @@ pub(super) struct Received {
     pub(super) bytes: AtomicUsize,
 }
 
-struct Shared {
+struct InboxState {
     chunks: VecDeque<Bytes>,
     /// Small frames that come after `chunks`.
     tail: Vec<u8>,
@@ -63,6 +65,8 @@ enum End {
     Open,
     Trailers(HeaderMap),
     Failed(BoxError),
+    /// Nobody reads it, and what arrives is dropped until this time.
+    Discarding(Moment),
     Closed,
 }
 
@@ -75,7 +79,7 @@ impl Inbox {
         connection: &Arc<HttpConnection>,
         received: &Arc<Received>,
     ) -> (Self, Pump) {
-        let mut shared = Shared {
+        let mut shared = InboxState {
             chunks: VecDeque::new(),
             tail: Vec::new(),
             end: End::Open,
@@ -92,6 +96,7 @@ impl Inbox {
             stream,
             shared: Arc::clone(&shared),
             received: Arc::clone(received),
+            timer: Timer::default(),
         };
         (Self { shared, remaining }, pump)
     }
@@ -114,7 +119,7 @@ impl Inbox {
             }
             End::Trailers(trailers) => Poll::Ready(Some(Ok(Frame::trailers(trailers)))),
             End::Failed(error) => Poll::Ready(Some(Err(error))),
-            End::Closed => Poll::Ready(None),
+            End::Discarding(_) | End::Closed => Poll::Ready(None),
         }
     }
 
@@ -132,7 +137,14 @@ impl Inbox {
 impl Drop for Inbox {
     fn drop(&mut self) {
         let mut shared = self.shared.lock();
-        shared.close(End::Closed);
+        // Dropping the stream resets it. curl 7 loses a response that arrives with the reset.
+        let is_upload = matches!(shared.end, End::Open) && self.remaining.is_some();
+        let has_room = || shared.connection.net.account.pressure() == Pressure::Low;
+        let end = match is_upload && has_room() {
+            true => End::Discarding(Moment::now() + QUIET),
+            false => End::Closed,
+        };
+        shared.close(end);
         if let Some(pump) = shared.wakers[1].take() {
             drop(shared);
             pump.wake();
@@ -140,7 +152,7 @@ impl Drop for Inbox {
     }
 }
 
-impl Shared {
+impl InboxState {
     fn push(&mut self, data: Bytes, received: &Received) {
         received.frames.fetch_add(1, Relaxed);
         received.bytes.fetch_add(data.len(), Relaxed);
@@ -181,7 +193,16 @@ impl Shared {
 }
 
 impl Pump {
-    fn fill(&mut self, shared: &mut Shared, cx: &mut Context<'_>) -> Poll<()> {
+    fn fill(&mut self, shared: &mut InboxState, cx: &mut Context<'_>) -> Poll<()> {
+        if let End::Discarding(until) = shared.end {
+            while let Poll::Ready(next) = self.stream.poll_data(cx) {
+                let Some(Ok(data)) = next else {
+                    return Poll::Ready(());
+                };
+                let _ = shared.flow.release_capacity(data.len());
+            }
+            return self.timer.poll(cx, until);
+        }
         while let End::Open = shared.end {
             match self.stream.poll_data(cx) {
                 Poll::Ready(Some(Ok(data))) => shared.push(data, &self.received),

@@ -14,7 +14,7 @@ use crate::os::clock::Moment;
 use crate::stats::{KnownMethod, Outcome};
 
 #[derive(Clone, Copy)]
-pub(super) enum Protocol {
+pub(super) enum RequestKind {
     Http(KnownMethod),
     Grpc,
 }
@@ -40,15 +40,15 @@ impl RequestGuard {
     pub(super) fn begin(
         connection: &Arc<HttpConnection>,
         context: Arc<RequestContext>,
-        protocol: Protocol,
+        protocol: RequestKind,
         log: Option<Box<RequestLog>>,
     ) -> Self {
         connection.net.handle.begin_request();
         Self {
             connection: Arc::clone(connection),
             outcome: match protocol {
-                Protocol::Http(method) => Outcome::Http(method, error::client_left()),
-                Protocol::Grpc => Outcome::Grpc(Code::Cancelled),
+                RequestKind::Http(method) => Outcome::Http(method, error::client_left()),
+                RequestKind::Grpc => Outcome::Grpc(Code::Cancelled),
             },
             request: RequestScope::new(context),
             log,

@@ -35,7 +35,7 @@ impl Routes {
     pub(super) fn new(router: &Router) -> Self {
         let literals = Arc::<Literals>::default();
         let found = Arc::clone(&literals);
-        let observe = layer_fn(move |route| Observed {
+        let observe = layer_fn(move |route| ObservedRoute {
             route,
             literals: Arc::clone(&found),
         });
@@ -62,12 +62,12 @@ impl Routes {
 }
 
 #[derive(Clone)]
-struct Observed {
+struct ObservedRoute {
     route: axum::routing::Route,
     literals: Arc<Literals>,
 }
 
-impl Service<Request> for Observed {
+impl Service<Request> for ObservedRoute {
     type Response = Response;
     type Error = Infallible;
     type Future = RouteFuture<Infallible>;

@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::shared::Shared;
+use super::flags::WatchFlags;
 use crate::net::{self, CloseSignal, ConnectionState, PeerCertificates};
 use crate::os::clock::Moment;
 
@@ -23,16 +23,16 @@ use crate::os::clock::Moment;
 /// Dropping it closes it, when what was flushed has been delivered.
 pub struct Connection {
     pub(super) inner: net::Connection,
-    shared: Arc<Shared>,
+    flags: Arc<WatchFlags>,
     is_idle: bool,
 }
 
 impl Connection {
-    pub(super) fn new(inner: net::Connection, shared: Arc<Shared>) -> Self {
+    pub(super) fn new(inner: net::Connection, flags: Arc<WatchFlags>) -> Self {
         inner.state().handle.begin_request();
         Self {
             inner,
-            shared,
+            flags,
             is_idle: false,
         }
     }
@@ -80,20 +80,20 @@ impl Connection {
     /// Has the watching task look at the connection's deadlines again.
     #[inline]
     fn notify(&self) {
-        if !self.shared.is_watched.load(SeqCst) {
+        if !self.flags.is_watched.load(SeqCst) {
             self.state().handle.wake();
         }
     }
 
     /// Notes that an error is the connection's, and not the handler's.
     pub(super) fn fail(&self, error: io::Error) -> io::Error {
-        self.shared.has_failed.store(true, Relaxed);
+        self.flags.has_failed.store(true, Relaxed);
         error
     }
 
     #[inline]
     pub(super) fn check_readable(&self) -> io::Result<()> {
-        match self.shared.read_error.get() {
+        match self.flags.read_error.get() {
             None => Ok(()),
             Some(&kind) => Err(self.fail(io::Error::new(kind, "the idle connection was closed"))),
         }

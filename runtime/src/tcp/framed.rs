@@ -2,44 +2,27 @@
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
 use bytes::BytesMut;
 use futures_util::{Sink, Stream};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::AsyncWrite;
 use tokio_util::codec::{self, Decoder, Encoder};
 
 use super::Connection;
-use crate::memory::{Charge, Kind, SMALL_MESSAGE};
-use crate::net::MessageReceiver;
+use super::metered::{BUFFER, KEPT, MeteredRead};
+use crate::memory::SMALL_MESSAGE;
+use crate::net::OutOfMemory;
 use crate::os::clock::Moment;
 use crate::stats::Limit;
-
-/// What each buffer starts with.
-const BUFFER: usize = 4 * 1024;
-/// A buffer that has held more is freed once it is empty.
-const KEPT: usize = 2 * BUFFER;
-/// The buffer, and what the decoder makes of it.
-const COPIES: usize = 2;
 
 impl Connection {
     /// Turns the connection into a `Stream` and a `Sink` of frames.
     ///
     /// Prefer it to tokio-util's own `Framed`, whose buffers Bosun cannot see.
     pub fn framed<C>(self, codec: C) -> Framed<C> {
-        let account = &self.state().account;
-        let io = Metered {
-            _buffers: account.charge(Kind::Overhead, 2 * BUFFER),
-            unsent: account.charge(Kind::Payload, 0),
-            receiver: MessageReceiver::new(),
-            buffered: 0,
-            most_buffered: 0,
-            waiting_since: Moment::NEVER,
-            is_held_back: false,
-            sink: None,
-            connection: self,
-        };
+        let io = MeteredRead::new(self);
         Framed(codec::Framed::with_capacity(io, codec, BUFFER))
     }
 }
@@ -53,7 +36,7 @@ impl Connection {
 ///
 /// Frames that were fed to the sink are flushed whenever the stream has to wait. So `feed` answers
 /// pipelined requests with one write. Flush before you drop it.
-pub struct Framed<C>(codec::Framed<Metered, C>);
+pub struct Framed<C>(codec::Framed<MeteredRead, C>);
 
 impl<C> Framed<C> {
     /// The connection underneath.
@@ -64,11 +47,6 @@ impl<C> Framed<C> {
     /// The codec, to change its state between frames.
     pub fn codec_mut(&mut self) -> &mut C {
         self.0.codec_mut()
-    }
-
-    /// Whether bytes have arrived that are not yet part of a frame that the stream has given.
-    pub fn has_input(&self) -> bool {
-        !self.0.read_buffer().is_empty()
     }
 
     /// No frame is whole. Sends what was fed, and fails if the wait breaks a limit.
@@ -100,7 +78,7 @@ impl<C> Framed<C> {
     /// Writes the buffer, which `codec::Framed` does only for a known type of frame.
     fn poll_write_buffer(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut buffer = mem::take(self.0.write_buffer_mut());
-        let Metered {
+        let MeteredRead {
             connection,
             unsent,
             receiver,
@@ -169,8 +147,15 @@ impl<I, C: Encoder<I> + Unpin> Sink<I> for Framed<C> {
 
     #[inline]
     fn start_send(mut self: Pin<&mut Self>, frame: I) -> Result<(), C::Error> {
+        let before = self.0.write_buffer().len();
         Pin::new(&mut self.0).start_send(frame)?;
-        let unsent = self.0.write_buffer().len();
+        let (unsent, io) = (self.0.write_buffer().len(), self.0.get_ref());
+        let account = &io.connection.state().account;
+        if io.is_over_budget && unsent - before > SMALL_MESSAGE && !account.admits_request(false) {
+            let error = io.fail(Limit::Memory, io::Error::other(OutOfMemory));
+            *self.0.write_buffer_mut() = self.0.write_buffer()[..before].into();
+            return Err(error.into());
+        }
         if unsent > KEPT {
             self.0.get_mut().unsent.grow_to(unsent);
         }
@@ -193,129 +178,5 @@ impl<I, C: Encoder<I> + Unpin> Sink<I> for Framed<C> {
 impl<C> fmt::Debug for Framed<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Framed").field(self.connection()).finish()
-    }
-}
-
-/// Reads only what the budget has room for.
-struct Metered {
-    connection: Connection,
-    receiver: MessageReceiver,
-    /// The read buffer's length: exact between polls of the stream, and an upper bound during one.
-    buffered: usize,
-    most_buffered: usize,
-    /// Since when the rest of a frame has been waited for.
-    waiting_since: Moment,
-    /// The last read waited for the budget, and not for the peer.
-    is_held_back: bool,
-    /// A task that waits for the sink to be flushed.
-    sink: Option<Waker>,
-    unsent: Charge,
-    _buffers: Charge,
-}
-
-impl Metered {
-    fn fail(&self, limit: Limit, error: io::Error) -> io::Error {
-        self.connection.state().report(limit);
-        self.connection.fail(error)
-    }
-
-    /// Waits until the budget allows a read, and returns how large a one.
-    #[inline]
-    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        self.is_held_back = false;
-        let account = &self.connection.state().account;
-        let max_frame = account.budget().usual_message;
-        let (bytes, size) = match self.buffered {
-            // Only the decoder knows whether that is one frame, so it gets its turn first.
-            buffered if buffered > max_frame => {
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
-            }
-            ..=BUFFER => {
-                // An overdraft lasts until the answer has gone, or each waiter would get one in turn.
-                if self.unsent.bytes() == 0 {
-                    self.receiver.reservation = None;
-                }
-                if account.admits_request(false) {
-                    return Poll::Ready(Ok(KEPT));
-                }
-                // A small request may have a large answer, so it waits too, once there is one.
-                self.connection.check_readable()?;
-                if self.buffered == 0 && self.connection.inner.poll_readable(cx).is_pending() {
-                    return Poll::Pending;
-                }
-                (self.buffered + KEPT, self.buffered + KEPT)
-            }
-            buffered @ ..=SMALL_MESSAGE => (2 * buffered, SMALL_MESSAGE),
-            buffered => (buffered + SMALL_MESSAGE, max_frame),
-        };
-        self.connection.set_idle(false);
-        let state = self.connection.state();
-        match self.receiver.poll_reserve(cx, state, bytes, size, COPIES) {
-            Poll::Ready(Ok(())) => Poll::Ready(Ok(bytes - self.buffered)),
-            Poll::Ready(Err(error)) => {
-                Poll::Ready(Err(self.fail(Limit::Memory, io::Error::other(error))))
-            }
-            Poll::Pending => {
-                (self.is_held_back, self.waiting_since) = (true, Moment::NEVER);
-                Poll::Pending
-            }
-        }
-    }
-
-    /// Waits for the rest of a frame. Ready once the peer has taken too long.
-    #[cold]
-    fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let state = self.connection.state();
-        self.waiting_since = self.waiting_since.min(Moment::now());
-        let due = self.waiting_since + state.service.timeouts.io;
-        ready!(self.receiver.poll_stalled(cx, state, due));
-        Poll::Ready(Err(self.fail(Limit::IoTimeout, ErrorKind::TimedOut.into())))
-    }
-}
-
-impl AsyncRead for Metered {
-    #[inline]
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let room = ready!(self.poll_room(cx))?;
-        let before = buf.filled().len();
-        if room >= buf.remaining() {
-            ready!(self.connection.poll_receive(cx, buf))?;
-        } else {
-            let mut part = ReadBuf::new(buf.initialize_unfilled_to(room));
-            ready!(self.connection.poll_receive(cx, &mut part))?;
-            let count = part.filled().len();
-            buf.advance(count);
-        }
-        let count = buf.filled().len() - before;
-        self.connection.set_idle(false);
-        self.receiver.received(count);
-        self.waiting_since = Moment::NEVER;
-        self.buffered += count;
-        self.most_buffered = self.most_buffered.max(self.buffered);
-        Poll::Ready(Ok(()))
-    }
-}
-
-/// `codec::Framed` encodes only for a writer. [`Framed`] does the writing itself.
-impl AsyncWrite for Metered {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.connection).poll_write(cx, buf)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.connection).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.connection).poll_shutdown(cx)
     }
 }

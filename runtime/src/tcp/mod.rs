@@ -23,10 +23,11 @@
 //! ```
 
 mod connection;
+mod flags;
 mod framed;
+mod metered;
 mod protocol;
-mod shared;
 
 pub use self::connection::Connection;
 pub use self::framed::Framed;
-pub(crate) use self::protocol::{Handler, TcpProtocol};
+pub(crate) use self::protocol::{ConnectionHandler, TcpProtocol};

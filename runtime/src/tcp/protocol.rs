@@ -12,24 +12,25 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::Connection;
-use super::shared::Shared;
+use super::flags::WatchFlags;
 use crate::context::{RequestContext, RequestScope};
 use crate::error::Result;
 use crate::net::{self, Action, CloseSignal, Closer, ConnectionState};
 use crate::net::{Executor, Protocol, ProtocolWorker};
 use crate::os::clock::{Moment, Throttle};
 
-pub(crate) type Handler = Box<dyn Fn(Connection) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+pub(crate) type ConnectionHandler =
+    Box<dyn Fn(Connection) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 pub(crate) struct TcpProtocol {
     name: Arc<str>,
-    handler: Handler,
+    handler: ConnectionHandler,
     access_log: bool,
     errors_logged: Throttle,
 }
 
 impl TcpProtocol {
-    pub(crate) fn new(name: &str, handler: Handler, access_log: bool) -> Self {
+    pub(crate) fn new(name: &str, handler: ConnectionHandler, access_log: bool) -> Self {
         Self {
             name: name.into(),
             handler,
@@ -39,33 +40,33 @@ impl TcpProtocol {
     }
 
     async fn run(&self, connection: net::Connection, closer: &mut Closer) {
-        let (state, shared) = (Arc::clone(connection.state()), Arc::<Shared>::default());
+        let (state, flags) = (Arc::clone(connection.state()), Arc::<WatchFlags>::default());
         // The server may be the first to speak, and nothing tells a client to stop writing.
         closer.opened();
         closer.expect_input();
         state.handle.pin_to_worker();
 
-        let connection = Connection::new(connection, Arc::clone(&shared));
+        let connection = Connection::new(connection, Arc::clone(&flags));
         let handler = async {
             let outcome = AssertUnwindSafe(async { (self.handler)(connection).await });
-            self.report(outcome.catch_unwind().await.ok(), &state, &shared);
+            self.report(outcome.catch_unwind().await.ok(), &state, &flags);
         };
         let mut handler = pin!(Some(handler));
         let context = RequestContext::for_connection(Arc::clone(&self.name), state.accepted);
         let mut scope = RequestScope::new(Arc::new(context));
         poll_fn(|cx| {
             if let Some(running) = handler.as_mut().as_pin_mut() {
-                shared.is_watched.store(true, Relaxed);
+                flags.is_watched.store(true, Relaxed);
                 if scope.enter(|| running.poll(cx)).is_ready() {
                     handler.set(None);
                 }
-                shared.is_watched.swap(false, SeqCst);
+                flags.is_watched.swap(false, SeqCst);
             }
             while let Poll::Ready(action) = closer.poll(cx) {
                 if action != Action::Shutdown {
                     return Poll::Ready(());
                 }
-                end_reads(&state, &shared, closer);
+                end_reads(&state, &flags, closer);
             }
             // The handler may have left the connection with a task of its own.
             match handler.is_none() && state.is_released() {
@@ -80,12 +81,12 @@ impl TcpProtocol {
     }
 
     /// `outcome` is `None` after a panic, which the panic hook has logged.
-    fn report(&self, outcome: Option<Result<()>>, state: &ConnectionState, shared: &Shared) {
+    fn report(&self, outcome: Option<Result<()>>, state: &ConnectionState, flags: &WatchFlags) {
         let (stats, listener, peer) = (state.service.listener(), &*self.name, state.peer);
         match outcome {
             None => stats.panics.increment(),
             Some(Ok(())) => {}
-            Some(Err(error)) if shared.has_failed.load(Relaxed) => {
+            Some(Err(error)) if flags.has_failed.load(Relaxed) => {
                 tracing::debug!(listener, %peer, %error, "connection failed");
             }
             Some(Err(error)) => {
@@ -112,8 +113,8 @@ impl TcpProtocol {
 /// Fails an idle connection's reads, and leaves it open for whatever its handler has to finish.
 ///
 /// An end of stream would let the handler take half a message for a whole one.
-fn end_reads(state: &ConnectionState, shared: &Shared, closer: &mut Closer) {
-    let _ = shared.read_error.set(match state.handle.signal() {
+fn end_reads(state: &ConnectionState, flags: &WatchFlags, closer: &mut Closer) {
+    let _ = flags.read_error.set(match state.handle.signal() {
         signal if signal >= CloseSignal::Drain => ErrorKind::ConnectionAborted,
         _ => ErrorKind::TimedOut,
     });

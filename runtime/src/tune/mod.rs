@@ -23,7 +23,7 @@ use self::candidates::Candidate;
 pub(crate) use self::candidates::Candidates;
 use self::load::Workload;
 pub(crate) use self::options::{Options, grammar};
-use self::process::Process;
+use self::process::ServiceProcess;
 use self::ranking::{Round, Trial};
 use crate::error::{Error, Result};
 use crate::os::clock;
@@ -73,7 +73,7 @@ async fn measure<'a>(
     ));
     all.notes.iter().for_each(progress);
 
-    let process = Process::start(&candidates[0]).await?;
+    let process = ServiceProcess::start(&candidates[0]).await?;
     let workload = Arc::new(Workload::prepare(&options.requests, process.address).await?);
     workload.try_once(process.address).await?;
     process.stop().await;
@@ -109,7 +109,7 @@ async fn one_round(
     warm_up: Duration,
     threads: usize,
 ) -> Result<Round> {
-    let process = Process::start(candidate).await?;
+    let process = ServiceProcess::start(candidate).await?;
     let load = workload.apply(process.address, options.connections);
     tokio::time::sleep(warm_up).await;
 

@@ -18,13 +18,13 @@ const START_TIMEOUT: Duration = Duration::from_secs(120);
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Dropping it kills the process.
-pub(super) struct Process {
+pub(super) struct ServiceProcess {
     child: Child,
     pid: Pid,
     pub(super) address: SocketAddr,
 }
 
-impl Process {
+impl ServiceProcess {
     /// Its standard error is this process's, so a failed start explains itself.
     pub(super) async fn start(candidate: &Candidate) -> Result<Self> {
         let mut child = Command::new(std::env::current_exe()?)

@@ -19,7 +19,7 @@ const COPIES: usize = 2;
 pub(super) struct Metered {
     pub(super) connection: Connection,
     pub(super) receiver: MessageReceiver,
-    frames: Frames,
+    frames: FrameScanner,
     max_message_size: usize,
     /// tungstenite has asked for more at the end of a message, so its buffer is empty.
     pub(super) is_drained: bool,
@@ -30,7 +30,7 @@ impl Metered {
         Self {
             connection,
             receiver: MessageReceiver::new(),
-            frames: Frames::default(),
+            frames: FrameScanner::default(),
             max_message_size,
             is_drained: true,
         }
@@ -102,7 +102,7 @@ impl AsyncWrite for Metered {
 
 /// Where the bytes so far have left off.
 #[derive(Default)]
-struct Frames {
+struct FrameScanner {
     /// The start of a frame's header.
     header: Vec<u8>,
     /// What is left of the current frame's payload.
@@ -114,7 +114,7 @@ struct Frames {
     is_fragmented: bool,
 }
 
-impl Frames {
+impl FrameScanner {
     /// The longest header: two bytes, a 64-bit length and a mask.
     const MAX_HEADER: usize = 14;
 
@@ -190,7 +190,7 @@ mod tests {
                 frame.format(&mut stream).unwrap();
                 ends.extend((!is_open).then_some(stream.len()));
             }
-            let (mut frames, mut position) = (Frames::default(), 0);
+            let (mut frames, mut position) = (FrameScanner::default(), 0);
             while position < stream.len() {
                 let next_end = ends.iter().find(|&&end| end > position);
                 let stop = *next_end.unwrap_or(&stream.len());

@@ -28,5 +28,5 @@ pub(crate) use python::{PYTHON_CLIENTS, grpcio, run_client};
 pub(crate) use reply::Reply;
 pub(crate) use rustix::process::Signal;
 pub(crate) use service::{probe, serve, start};
-pub(crate) use wait::{Gate, Tally, eventually, ms, soon};
+pub(crate) use wait::{Counter, Gate, eventually, ms, soon};
 pub(crate) use websocket::WebSocket;

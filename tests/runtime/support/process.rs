@@ -16,7 +16,7 @@ use super::{
     http1::{Http1, get},
     http2::Http2,
     reply::Reply,
-    wait::{PATIENCE, eventually},
+    wait::{WAIT_LIMIT, eventually},
 };
 
 /// Environment variables.
@@ -105,7 +105,7 @@ impl Lab {
     /// Waits until the process has ended and its log is complete.
     pub(crate) async fn exit(&mut self) -> ExitStatus {
         let mut log = self.log.clone();
-        let _ = time::timeout(PATIENCE, log.wait_for(|_| false))
+        let _ = time::timeout(WAIT_LIMIT, log.wait_for(|_| false))
             .await
             .expect("the process did not exit");
         eventually(async || self.child.try_wait().unwrap().is_some()).await;
@@ -163,7 +163,7 @@ impl Lab {
                 read = log.len();
                 found.is_some()
             });
-            drop(time::timeout(PATIENCE, search).await);
+            drop(time::timeout(WAIT_LIMIT, search).await);
             found.unwrap_or_else(|| panic!("the log line awaited at {caller} never came"))
         }
     }

@@ -9,7 +9,7 @@ use std::{
 use tokio::{sync::watch, time};
 
 /// Longer than anything takes on a loaded machine.
-pub(super) const PATIENCE: Duration = Duration::from_secs(40);
+pub(super) const WAIT_LIMIT: Duration = Duration::from_secs(40);
 
 pub(crate) const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -20,7 +20,7 @@ pub(crate) const fn ms(count: u64) -> Duration {
 pub(crate) fn soon<F: IntoFuture>(event: F) -> impl Future<Output = F::Output> {
     let caller = Location::caller();
     async move {
-        let outcome = time::timeout(PATIENCE, event).await;
+        let outcome = time::timeout(WAIT_LIMIT, event).await;
         outcome.unwrap_or_else(|_| panic!("gave up waiting at {caller}"))
     }
 }
@@ -37,9 +37,9 @@ pub(crate) fn eventually(mut holds: impl AsyncFnMut() -> bool) -> impl Future<Ou
 
 /// Counts events on any thread, for a test to await.
 #[derive(Clone, Default)]
-pub(crate) struct Tally(watch::Sender<usize>);
+pub(crate) struct Counter(watch::Sender<usize>);
 
-impl Tally {
+impl Counter {
     pub(crate) fn add(&self) {
         self.0.send_modify(|count| *count += 1);
     }
@@ -56,7 +56,7 @@ impl Tally {
 
     /// A guard that adds one when it is dropped.
     pub(crate) fn on_drop(&self) -> impl Send + Sync + use<> {
-        struct Guard(Tally);
+        struct Guard(Counter);
         impl Drop for Guard {
             fn drop(&mut self) {
                 self.0.add();
@@ -69,8 +69,8 @@ impl Tally {
 /// Holds handlers or jobs until the test opens it.
 #[derive(Clone, Default)]
 pub(crate) struct Gate {
-    pub(crate) entered: Tally,
-    opened: Tally,
+    pub(crate) entered: Counter,
+    opened: Counter,
     latch: Arc<(Mutex<bool>, Condvar)>,
 }
 
@@ -85,7 +85,7 @@ impl Gate {
     pub(crate) fn block(&self) {
         self.entered.add();
         let (open, changed) = &*self.latch;
-        drop(changed.wait_timeout_while(open.lock().unwrap(), PATIENCE, |open| !*open));
+        drop(changed.wait_timeout_while(open.lock().unwrap(), WAIT_LIMIT, |open| !*open));
     }
 
     pub(crate) fn open(&self) {

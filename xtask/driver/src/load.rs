@@ -23,7 +23,7 @@ const GRPC_CONNECTIONS: usize = 4;
 const STREAMS: usize = 4;
 /// Between one answer and the next request. It leaves a small machine time to start pods.
 const PAUSE: Duration = Duration::from_millis(25);
-const PATIENCE: Duration = Duration::from_secs(10);
+const WAIT_LIMIT: Duration = Duration::from_secs(10);
 const GREETING: &str = "Hello, Ada!";
 
 #[derive(Deserialize)]
@@ -99,10 +99,10 @@ where
 }
 
 async fn http_connection(address: &str, tally: &RefCell<Tally>) -> Result<()> {
-    let mut sender = timeout(PATIENCE, client::http1(address)).await??;
+    let mut sender = timeout(WAIT_LIMIT, client::http1(address)).await??;
     while !tally.borrow().stopping {
         let request = client::request(&mut sender, "/?name=Ada", Bytes::new());
-        let reply = timeout(PATIENCE, request).await??;
+        let reply = timeout(WAIT_LIMIT, request).await??;
         ensure!(reply.status == 200, "status {}", reply.status);
         let body: Value = serde_json::from_slice(&reply.body)?;
         ensure!(body["message"] == GREETING, "a wrong greeting");
@@ -120,7 +120,7 @@ async fn http_connection(address: &str, tally: &RefCell<Tally>) -> Result<()> {
 }
 
 async fn grpc_connection(address: &str, tally: &RefCell<Tally>) -> Result<()> {
-    let connection = timeout(PATIENCE, client::http2(address)).await??;
+    let connection = timeout(WAIT_LIMIT, client::http2(address)).await??;
     let stream = async || {
         let mut connection = connection.clone();
         while !tally.borrow().stopping {
@@ -132,7 +132,7 @@ async fn grpc_connection(address: &str, tally: &RefCell<Tally>) -> Result<()> {
                 }
                 sent => sent?,
             };
-            let greeting = timeout(PATIENCE, grpc::reply(response)).await??;
+            let greeting = timeout(WAIT_LIMIT, grpc::reply(response)).await??;
             ensure!(greeting == GREETING, "a wrong greeting");
             tally.borrow_mut().answered += 1;
             sleep(PAUSE).await;

@@ -31,7 +31,7 @@ pub(super) const GRPC_PATH: &str = "/lab.v1.Lab/Echo";
 pub(super) const GRPC_HEADERS: [&str; 4] =
     ["-H", "content-type: application/grpc", "-H", "te: trailers"];
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const WAIT_LIMIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Server<'a> {
     pub(super) kit: &'a Kit,
@@ -67,7 +67,7 @@ impl<'a> Server<'a> {
             process: command.start()?,
         };
         while server.connect().is_err() {
-            if server.process.0.try_wait()?.is_some() || started.elapsed() > PATIENCE {
+            if server.process.0.try_wait()?.is_some() || started.elapsed() > WAIT_LIMIT {
                 let log = fs::read_to_string(folder.join("log"))?;
                 bail!("it did not start:\n{log}");
             }
@@ -84,7 +84,7 @@ impl<'a> Server<'a> {
     /// Opens a connection, gets `/json` on it and leaves it open.
     pub(super) fn greet(&self) -> Result<TcpStream> {
         let mut socket = self.connect()?;
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(WAIT_LIMIT))?;
         socket.write_all(b"GET /json HTTP/1.1\r\nHost: localhost\r\n\r\n")?;
         let (mut reply, mut buf) = (Vec::new(), [0; 1024]);
         while !reply.ends_with(GREETING) {

@@ -26,7 +26,7 @@ use self::{cluster::Cluster, namespace::Namespace, release::Release};
 use crate::{no_more, project, step::step};
 
 /// How long anything in the cluster may take. A busy machine starts pods slowly.
-const PATIENCE: Duration = Duration::from_secs(180);
+const WAIT_LIMIT: Duration = Duration::from_secs(180);
 
 /// What `--only` chooses from.
 const PARTS: [&str; 4] = ["service", "rollouts", "memory", "shop"];
@@ -96,7 +96,7 @@ fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let started = Instant::now();
     loop {
         match attempt() {
-            Err(_) if started.elapsed() < PATIENCE => thread::sleep(Duration::from_millis(500)),
+            Err(_) if started.elapsed() < WAIT_LIMIT => thread::sleep(Duration::from_millis(500)),
             outcome => return outcome,
         }
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::{
-    PATIENCE,
+    WAIT_LIMIT,
     cluster::{Cluster, reference},
     eventually,
 };
@@ -153,7 +153,7 @@ impl<'a> Namespace<'a> {
 
 /// The option that makes kubectl or Helm wait as long as everything else does.
 pub(super) fn timeout() -> String {
-    format!("--timeout={}s", PATIENCE.as_secs())
+    format!("--timeout={}s", WAIT_LIMIT.as_secs())
 }
 
 pub(super) fn parse(text: &str) -> Result<Value> {

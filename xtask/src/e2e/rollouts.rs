@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    PATIENCE,
+    WAIT_LIMIT,
     namespace::{Namespace, parse},
     release::Release,
     service,
@@ -72,7 +72,7 @@ fn under_load(
     count: u32,
     change: impl FnOnce() -> Result<()>,
 ) -> Result<Value> {
-    let limit = (2 * PATIENCE * count).as_secs();
+    let limit = (2 * WAIT_LIMIT * count).as_secs();
     let load = json!({"http": "orders:80", "grpc": "orders:50051", "max_seconds": limit});
     let mut load = namespace.driver("load", &load);
     let mut load = load.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{step::Run, tools};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const WAIT_LIMIT: Duration = Duration::from_secs(30);
 /// Each open connection makes a request this often, which is within the idle timeout.
 const VISIT: Duration = Duration::from_secs(60);
 const ROUND: Duration = Duration::from_millis(100);
@@ -99,7 +99,7 @@ fn expect(client: &mut Client, request: &str, status: u16) -> Result<()> {
 }
 
 fn hold(addr: SocketAddr, end: Instant, connections: u32) -> Result<u32> {
-    let new = |_| Client::new(addr, PATIENCE);
+    let new = |_| Client::new(addr, WAIT_LIMIT);
     let mut clients: Vec<_> = (0..connections.max(1)).map(new).collect();
     let (count, json) = (clients.len() as u32, request("/json", ""));
     every(VISIT / count, end, |turn| {
@@ -114,7 +114,7 @@ fn hold(addr: SocketAddr, end: Instant, connections: u32) -> Result<u32> {
 }
 
 fn mix(addr: SocketAddr, end: Instant) -> Result<u32> {
-    let mut client = Client::new(addr, PATIENCE);
+    let mut client = Client::new(addr, WAIT_LIMIT);
     let upload = "POST /echo HTTP/1.1\r\nhost: localhost\r\ncontent-length: 100000\r\n\r\n";
     let upload = upload.to_owned() + &"x".repeat(100_000);
     every(ROUND, end, |turn| {
@@ -130,7 +130,7 @@ fn mix(addr: SocketAddr, end: Instant) -> Result<u32> {
 fn misbehave(addr: SocketAddr, end: Instant) -> Result<u32> {
     let upgrade = "connection: upgrade\r\nupgrade: websocket\r\nsec-websocket-version: 13\r\n\
                    sec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==\r\n";
-    let client = || Client::new(addr, PATIENCE);
+    let client = || Client::new(addr, WAIT_LIMIT);
     every(ROUND, end, |_| {
         // Closing a socket with unread data resets it.
         for request in [request("/stream", ""), request("/ws", upgrade)] {

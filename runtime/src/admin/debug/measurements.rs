@@ -10,8 +10,8 @@ pub(super) struct Measurements {
     pub(super) listeners: Vec<ListenerRow>,
     pub(super) requests_refused_per_second: f64,
     pub(super) refused_for_memory_per_second: f64,
-    pub(super) reactors: Vec<Reactor>,
-    pub(super) pools: Vec<Pool>,
+    pub(super) reactors: Vec<ReactorRow>,
+    pub(super) pools: Vec<PoolRow>,
     /// Newest first.
     pub(super) stalls: Vec<StallRow>,
     /// Tasks move between threads already, so that is no remedy.
@@ -36,7 +36,7 @@ pub(super) struct Accept {
 }
 
 #[derive(Default, Serialize)]
-pub(super) struct Reactor {
+pub(super) struct ReactorRow {
     pub(super) name: String,
     /// The CPU that it is pinned to.
     pub(super) cpu: Option<usize>,
@@ -51,7 +51,7 @@ pub(super) struct Reactor {
 }
 
 #[derive(Default, Serialize)]
-pub(super) struct Pool {
+pub(super) struct PoolRow {
     pub(super) name: String,
     pub(super) threads: u64,
     pub(super) running: u64,

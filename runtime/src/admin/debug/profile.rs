@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use super::flame::{self, Profile};
 use crate::os;
 use crate::os::clock;
-use crate::os::stack::{self, Sampler, Stack};
+use crate::os::stack::{self, Stack, StackSampler};
 
 /// 99 a second of CPU time, which keeps out of step with work that recurs 100 times.
 const PERIOD: Duration = Duration::from_micros(10_101);
@@ -75,7 +75,7 @@ fn record(duration: Duration, abandoned: impl Fn() -> bool) -> io::Result<Profil
     let mut groups = HashMap::new();
     // Stacks beyond the limit are still counted for their threads.
     let mut counts = HashMap::<(String, Option<Stack>), u64>::new();
-    let sampler = Sampler::start(PERIOD)?;
+    let sampler = StackSampler::start(PERIOD)?;
     let end = clock::instant() + duration;
     while clock::instant() < end {
         if abandoned() {

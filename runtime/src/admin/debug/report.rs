@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::measurements::{Accept, Cpu, ListenerRow, Measurements, Pool, Reactor, StallRow};
+use super::measurements::{Accept, Cpu, ListenerRow, Measurements, PoolRow, ReactorRow, StallRow};
 use super::snapshot::Snapshot;
 use super::verdict::{self, Verdict};
 use crate::os::clock;
@@ -90,11 +90,11 @@ impl Window<'_> {
         }
     }
 
-    fn reactor(&self, index: usize) -> Reactor {
+    fn reactor(&self, index: usize) -> ReactorRow {
         let (then, now) = (&self.then.reactors[index], &self.now.reactors[index]);
         let stats = &self.service.stats.workers[index];
         let name = format!("worker-{index}");
-        Reactor {
+        ReactorRow {
             cpu: match &self.service.plan.workers {
                 Workers::Reactors { cpus } => cpus[index],
                 Workers::PerConnection { .. } | Workers::Stealing { .. } => None,
@@ -110,11 +110,11 @@ impl Window<'_> {
         }
     }
 
-    fn pool(&self, index: usize) -> Pool {
+    fn pool(&self, index: usize) -> PoolRow {
         let (then, now) = (&self.then.pools[index], &self.now.pools[index]);
         let stats = &self.service.stats.pools[index];
         let threads = stats.threads.get();
-        Pool {
+        PoolRow {
             name: stats.name.clone(),
             threads,
             running: stats.running.get(),

@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 
-use super::measurements::{Measurements, Pool};
+use super::measurements::{Measurements, PoolRow};
 use crate::stats::StallCause;
 
 /// A reactor, or the CPU budget, that is used this much has no room for a burst.
@@ -88,7 +88,7 @@ fn quota(load: &Measurements) -> Option<Verdict> {
 }
 
 fn pools(load: &Measurements) -> Option<Verdict> {
-    let is_behind = |pool: &&Pool| {
+    let is_behind = |pool: &&PoolRow| {
         let backlog = pool.queued > 0 && pool.running >= pool.threads;
         let slow = pool.wait_ms.is_none_or(|wait| wait >= LONG_WAIT_MS);
         pool.threads > 0 && (pool.refused_per_second > 0.0 || backlog && slow)
@@ -190,26 +190,27 @@ fn requests(load: &Measurements) -> Option<Verdict> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::measurements::{Reactor, StallRow};
+    use super::super::measurements::{ReactorRow, StallRow};
     use super::*;
 
     /// Two idle reactors and two idle pools, on two CPUs.
     fn idle() -> Measurements {
         let mut load = Measurements::default();
         (load.cpu.budget, load.accept.limit) = (2.0, 100);
-        load.reactors.extend((0..2).map(|index| Reactor {
+        load.reactors.extend((0..2).map(|index| ReactorRow {
             name: format!("worker-{index}"),
-            ..Reactor::default()
+            ..ReactorRow::default()
         }));
-        load.pools.extend(["business", "pdf-out"].map(|name| Pool {
-            name: name.into(),
-            threads: 4,
-            ..Pool::default()
-        }));
+        load.pools
+            .extend(["business", "pdf-out"].map(|name| PoolRow {
+                name: name.into(),
+                threads: 4,
+                ..PoolRow::default()
+            }));
         load
     }
 
-    fn backlog(pool: &mut Pool, wait_ms: f64) {
+    fn backlog(pool: &mut PoolRow, wait_ms: f64) {
         (pool.running, pool.queued, pool.wait_ms) = (4, 9, Some(wait_ms));
     }
 

@@ -47,11 +47,11 @@ pub(super) struct Balancer {
 #[derive(Default)]
 struct State {
     lookup: Step,
-    backends: Vec<Backend>,
+    backends: Vec<Subchannel>,
     turn: usize,
 }
 
-struct Backend {
+struct Subchannel {
     address: SocketAddr,
     connection: Option<Sender>,
     connect: Step,
@@ -191,7 +191,7 @@ impl Balancer {
                         .iter()
                         .all(|backend| backend.address != *address)
                 });
-                let new = |address| Backend {
+                let new = |address| Subchannel {
                     address,
                     connection: None,
                     connect: Step::default(),

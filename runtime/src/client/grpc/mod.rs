@@ -28,9 +28,9 @@ pub(super) use self::balancer::{Resolver, system_resolver};
 use self::connect::Connector;
 use self::reply::Reply;
 use self::request::Outgoing;
-use super::attempts::{Policy, SafeToRetry, Verdict};
+use super::attempts::{RetryPolicy, RetryVerdict, SafeToRetry};
 use super::call::{self, Call, Meters};
-use super::failure::Failure;
+use super::failure::CallFailure;
 use super::target::Target;
 use crate::context::grpc_headers;
 use crate::os::clock;
@@ -43,10 +43,10 @@ const MAX_HANDOVERS: usize = 3;
 /// Calls take turns over every address that the upstream's name resolves to. Clones share the
 /// connections and the breaker.
 #[derive(Clone)]
-pub struct Channel(Arc<Shared>);
+pub struct Channel(Arc<ChannelState>);
 
-struct Shared {
-    policy: Policy,
+struct ChannelState {
+    policy: RetryPolicy,
     meters: Arc<Meters>,
     balancer: Arc<Balancer>,
     origin: Uri,
@@ -66,7 +66,7 @@ impl Channel {
             )
             .into());
         }
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(ChannelState {
             meters: Meters::new(
                 "rpc.client.call.duration",
                 "Duration of outbound gRPC calls.",
@@ -74,7 +74,7 @@ impl Channel {
             ),
             balancer: Balancer::new(target.clone(), resolver, Connector::new(&target, tls)?),
             origin: target.url.as_str().parse()?,
-            policy: Policy::new(target, timeout),
+            policy: RetryPolicy::new(target, timeout),
         })))
     }
 }
@@ -110,10 +110,10 @@ impl tower::Service<Request<Body>> for Channel {
         Box::pin(async move {
             let mut outgoing = Outgoing::new(request, &shared.origin, deadline);
             // A call that is still streaming its request may rightly get no response for hours.
-            let patience =
+            let own_limit =
                 (timeout.is_none() && outgoing.is_whole()).then_some(shared.policy.timeout);
-            let patience = patience.and_then(|patience| clock::instant().checked_add(patience));
-            let limit = patience.into_iter().chain(deadline).min();
+            let own_limit = own_limit.and_then(|own_limit| clock::instant().checked_add(own_limit));
+            let limit = own_limit.into_iter().chain(deadline).min();
             match shared.exchange(&mut outgoing, safe, limit, &call).await {
                 Ok(response) => Ok(Reply::wrap(response, call, deadline)),
                 Err(failure) => {
@@ -125,7 +125,7 @@ impl tower::Service<Request<Body>> for Channel {
     }
 }
 
-impl Shared {
+impl ChannelState {
     /// Gets a response's headers by `limit`, in as many attempts as the policy allows.
     async fn exchange(
         &self,
@@ -133,7 +133,7 @@ impl Shared {
         safe: bool,
         limit: Option<Instant>,
         call: &Call,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Incoming>, CallFailure> {
         let mut attempts = self.policy.attempts(safe && outgoing.is_whole(), limit);
         loop {
             attempts.start()?;
@@ -143,7 +143,7 @@ impl Shared {
             let result = match limit {
                 Some(limit) => tokio::time::timeout_at(limit.into(), self.send(outgoing))
                     .await
-                    .unwrap_or(Err(Failure::Timeout)),
+                    .unwrap_or(Err(CallFailure::Timeout)),
                 None => self.send(outgoing).await,
             };
             if !attempts.retry_after(judge(&result)).await {
@@ -154,33 +154,37 @@ impl Shared {
 
     /// One attempt. A call that a closing connection turned away gave no handler a message, so it
     /// moves to another whether or not it is safe to repeat.
-    async fn send(&self, outgoing: &mut Outgoing) -> Result<Response<Incoming>, Failure> {
+    async fn send(&self, outgoing: &mut Outgoing) -> Result<Response<Incoming>, CallFailure> {
         let mut handovers = 0;
         loop {
-            let mut connection = self.balancer.pick().await.map_err(Failure::Unreachable)?;
+            let mut connection = self
+                .balancer
+                .pick()
+                .await
+                .map_err(CallFailure::Unreachable)?;
             let mut error = match connection.try_send_request(outgoing.next()).await {
                 Ok(response) => return Ok(response),
                 Err(error) => error,
             };
             let untouched = outgoing.take_back(&mut error);
             if !untouched || handovers == MAX_HANDOVERS + self.balancer.len() {
-                return Err(Failure::Broken(error.into_error().into()));
+                return Err(CallFailure::Broken(error.into_error().into()));
             }
             handovers += 1;
         }
     }
 }
 
-fn judge(result: &Result<Response<Incoming>, Failure>) -> Verdict {
+fn judge(result: &Result<Response<Incoming>, CallFailure>) -> RetryVerdict {
     match result
         .as_ref()
         .map_or_else(|failure| Some(failure.code()), early_code)
     {
-        Some(Code::Unavailable) => Verdict::TRANSIENT,
-        Some(Code::DeadlineExceeded) => Verdict::TimedOut,
-        Some(Code::Internal | Code::Unknown | Code::DataLoss) => Verdict::Failed,
-        Some(Code::Cancelled) => Verdict::Untested,
-        _ => Verdict::Healthy,
+        Some(Code::Unavailable) => RetryVerdict::TRANSIENT,
+        Some(Code::DeadlineExceeded) => RetryVerdict::TimedOut,
+        Some(Code::Internal | Code::Unknown | Code::DataLoss) => RetryVerdict::Failed,
+        Some(Code::Cancelled) => RetryVerdict::Untested,
+        _ => RetryVerdict::Healthy,
     }
 }
 

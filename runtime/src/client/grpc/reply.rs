@@ -15,7 +15,7 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 
 use crate::client::call::Call;
-use crate::client::failure::Failure;
+use crate::client::failure::CallFailure;
 use crate::context::grpc_headers;
 use crate::context::trace::conventions::code_name;
 
@@ -53,7 +53,7 @@ impl Reply {
         }
     }
 
-    fn fail(&mut self, failure: Failure) -> Status {
+    fn fail(&mut self, failure: CallFailure) -> Status {
         self.deadline = None;
         if let Some(mut call) = self.call.take() {
             record_failure(&mut call, &failure);
@@ -79,7 +79,9 @@ impl http_body::Body for Reply {
                 }
                 Some(Ok(frame))
             }
-            Poll::Ready(Some(Err(error))) => Some(Err(self.fail(Failure::Broken(error.into())))),
+            Poll::Ready(Some(Err(error))) => {
+                Some(Err(self.fail(CallFailure::Broken(error.into()))))
+            }
             Poll::Ready(None) => {
                 self.end(Code::Unknown);
                 None
@@ -92,7 +94,7 @@ impl http_body::Body for Reply {
                 {
                     return Poll::Pending;
                 }
-                Some(Err(self.fail(Failure::Timeout)))
+                Some(Err(self.fail(CallFailure::Timeout)))
             }
         })
     }
@@ -105,7 +107,7 @@ pub(super) fn record(call: &mut Call, code: Code) {
     );
 }
 
-pub(super) fn record_failure(call: &mut Call, failure: &Failure) {
+pub(super) fn record_failure(call: &mut Call, failure: &CallFailure) {
     call.outcome(Some(label(failure.code())), Some(failure.kind()));
 }
 

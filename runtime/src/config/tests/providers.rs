@@ -29,7 +29,7 @@ fn load(yaml: &TestFile, variables: &[(&str, &str)]) -> Loaded<Own> {
 #[test]
 fn a_provider_beats_earlier_ones_and_loses_to_the_file_and_the_environment() {
     let yaml = TestFile::new(
-        "backlog: 2\nmax_body: 1MiB\nmax_headers: null\napp:\n  retries: 3\n  ratio: 0.5\n  note:\n",
+        "backlog: 2\nmax_body: 1MiB\nmax_streams: null\napp:\n  retries: 3\n  ratio: 0.5\n  note:\n",
     );
     let file = TestFile::new("max_body = '2MiB'");
     let loaded = load(

@@ -96,12 +96,12 @@ pub(crate) struct Trace {
     ids: Ids,
     /// The caller's `tracestate`, not read until it is needed.
     state: Option<HeaderValue>,
-    scope: Option<Arc<Scope>>,
+    scope: Option<Arc<TraceScope>>,
 }
 
 /// What has to be current while the request's code runs.
 #[derive(Debug)]
-enum Scope {
+enum TraceScope {
     Recorded(Span),
     Baggage(Context),
 }
@@ -166,9 +166,9 @@ impl Trace {
             let start = || Span::start("server", "request", context);
             let span = sampler::with_trace_id(self.ids.trace, start);
             self.ids = Ids::of(&span.context).unwrap_or(self.ids);
-            Scope::Recorded(span)
+            TraceScope::Recorded(span)
         } else {
-            Scope::Baggage(self.within(&context))
+            TraceScope::Baggage(self.within(&context))
         };
         self.scope = Some(Arc::new(scope));
     }
@@ -181,19 +181,19 @@ impl Trace {
     #[inline]
     pub(crate) fn span(&self) -> Option<&Span> {
         match self.scope.as_deref()? {
-            Scope::Recorded(span) => Some(span),
-            Scope::Baggage(_) => None,
+            TraceScope::Recorded(span) => Some(span),
+            TraceScope::Baggage(_) => None,
         }
     }
 
     /// Makes the request's span and baggage current, if it has either.
     #[inline]
     pub(super) fn enter(&self) -> Option<Entered> {
-        self.scope.as_deref().map(Scope::enter)
+        self.scope.as_deref().map(TraceScope::enter)
     }
 }
 
-impl Scope {
+impl TraceScope {
     #[cold]
     fn enter(&self) -> Entered {
         let (_span, _context) = match self {

@@ -7,12 +7,12 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use crate::engine::balance::Balancer;
+use crate::engine::balance::WorkerBalancer;
 use crate::engine::heartbeat::Heartbeats;
 use crate::os::clock::{Moment, nanos};
 use crate::stats::Stats;
 
-pub(in crate::engine) struct Watched {
+pub(in crate::engine) struct WatchedRuntime {
     pub(super) heartbeats: Arc<Heartbeats>,
     handle: Handle,
     /// Where its workers start in [`Stats::workers`].
@@ -30,7 +30,7 @@ struct Sample {
     window: (Duration, Duration),
 }
 
-impl Watched {
+impl WatchedRuntime {
     pub(in crate::engine) fn new(
         first: usize,
         handle: Handle,
@@ -49,7 +49,7 @@ impl Watched {
     pub(super) fn sample(
         &mut self,
         stats: &Arc<Stats>,
-        balancer: &Balancer,
+        balancer: &WorkerBalancer,
         elapsed: Duration,
     ) -> Option<usize> {
         let metrics = self.handle.metrics();

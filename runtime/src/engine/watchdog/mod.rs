@@ -14,25 +14,25 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use self::cause::StallSamples;
-pub(super) use self::load::Watched;
+pub(super) use self::load::WatchedRuntime;
 use self::report::Reporter;
 use super::EngineContext;
-use super::balance::Balancer;
+use super::balance::WorkerBalancer;
 use super::heartbeat::Heartbeat;
 use crate::os::clock::Moment;
 use crate::os::thread::{self, Tid};
 
 pub(super) struct Watchdog {
     context: Arc<EngineContext>,
-    balancer: Arc<Balancer>,
-    runtimes: Vec<Watched>,
-    threads: HashMap<Tid, Record>,
+    balancer: Arc<WorkerBalancer>,
+    runtimes: Vec<WatchedRuntime>,
+    threads: HashMap<Tid, ThreadRecord>,
     reporter: Reporter,
     period: Duration,
 }
 
 /// What the last tick saw of a thread.
-struct Record {
+struct ThreadRecord {
     heartbeat: Arc<Heartbeat>,
     turns: u64,
     stall: Option<OngoingStall>,
@@ -46,8 +46,8 @@ struct OngoingStall {
 impl Watchdog {
     pub(super) fn new(
         context: &Arc<EngineContext>,
-        runtimes: Vec<Watched>,
-        balancer: &Arc<Balancer>,
+        runtimes: Vec<WatchedRuntime>,
+        balancer: &Arc<WorkerBalancer>,
     ) -> Self {
         let period = context.settings.stall_warn / 5;
         Self {
@@ -87,7 +87,7 @@ impl Watchdog {
                         .and_then(|record| record.stall);
                     stall = Some(self.prolong(ongoing, &heartbeat, worker, elapsed));
                 }
-                let record = Record {
+                let record = ThreadRecord {
                     heartbeat,
                     turns,
                     stall,
@@ -99,7 +99,7 @@ impl Watchdog {
                 stuck.store(frozen.is_some() && any_still, Relaxed);
             }
         }
-        for Record {
+        for ThreadRecord {
             heartbeat, stall, ..
         } in before.into_values()
         {

@@ -44,6 +44,7 @@ pub(super) enum State {
     Multiplexed(Moment),
     /// GOAWAY was sent at this time, with no ping. The h2 crate's client answers a ping ahead of
     /// the requests that it has queued, and its answer would mean that no more are coming.
+    /// h2's own shutdown always pings: <https://github.com/hyperium/h2/pull/250>.
     GoingAway(Moment),
     /// GOAWAY and a ping were sent at this time. Open streams finish, and no new one is expected.
     Draining(Moment),

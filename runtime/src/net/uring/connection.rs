@@ -26,7 +26,7 @@ use super::kernel::{Completion, Kernel, OperationId};
 pub(super) const LIMIT: usize = 16 * 1024;
 
 /// What a ring's connections share.
-pub(super) struct Shared {
+pub(super) struct RingContext {
     pub(super) kernel: Kernel,
     pub(super) spares: Spares,
     /// Tasks to wake once the ring's lock is released.
@@ -117,7 +117,7 @@ impl SocketState {
 
     pub(super) fn poll_read(
         &mut self,
-        shared: &mut Shared,
+        shared: &mut RingContext,
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
@@ -159,7 +159,7 @@ impl SocketState {
 
     pub(super) fn poll_write(
         &mut self,
-        shared: &mut Shared,
+        shared: &mut RingContext,
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
@@ -200,7 +200,7 @@ impl SocketState {
     /// Waits until the kernel has every byte, from when they outlive the process.
     pub(super) fn poll_shutdown(
         &mut self,
-        shared: &mut Shared,
+        shared: &mut RingContext,
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<()>> {
         self.send_outbox_now(shared);
@@ -215,7 +215,7 @@ impl SocketState {
     }
 
     /// The stream is gone. The runtime may stop before another turn, so its last bytes leave now.
-    pub(super) fn close(&mut self, shared: &mut Shared) {
+    pub(super) fn close(&mut self, shared: &mut RingContext) {
         self.send_outbox_now(shared);
         self.closed = true;
         self.reader = None;
@@ -223,7 +223,7 @@ impl SocketState {
     }
 
     /// Gives up on unsent bytes. The peer sees a reset, so it cannot mistake a part for the whole.
-    pub(super) fn abort(&mut self, shared: &mut Shared) {
+    pub(super) fn abort(&mut self, shared: &mut RingContext) {
         // If this fails, the connection is already broken.
         let _ = SockRef::from(&*self.socket).set_linger(Some(Duration::ZERO));
         self.send_error = Some(libc::ETIMEDOUT);
@@ -253,7 +253,7 @@ impl SocketState {
         input || !self.outbox.is_empty() || self.is_finished()
     }
 
-    pub(super) fn start_operations(&mut self, shared: &mut Shared, key: usize) {
+    pub(super) fn start_operations(&mut self, shared: &mut RingContext, key: usize) {
         let kernel = &mut shared.kernel;
         if !self.outbox.is_empty() {
             self.sending = Some(kernel.send(key, &self.socket, mem::take(&mut self.outbox)));
@@ -269,7 +269,7 @@ impl SocketState {
         }
     }
 
-    pub(super) fn complete(&mut self, shared: &mut Shared, completion: Completion) {
+    pub(super) fn complete(&mut self, shared: &mut RingContext, completion: Completion) {
         match completion {
             Completion::Received { bytes, ended } => {
                 if let Some(bytes) = bytes {
@@ -315,7 +315,7 @@ impl SocketState {
         }
     }
 
-    fn send_outbox_now(&mut self, shared: &mut Shared) {
+    fn send_outbox_now(&mut self, shared: &mut RingContext) {
         if !self.outbox.is_empty() {
             let slices = [IoSlice::new(&self.outbox)];
             let count = shared.kernel.send_now(&self.socket, &slices);
@@ -323,7 +323,7 @@ impl SocketState {
         }
     }
 
-    fn record_sent(&mut self, shared: &mut Shared, count: io::Result<usize>) {
+    fn record_sent(&mut self, shared: &mut RingContext, count: io::Result<usize>) {
         match count {
             Ok(count) => drop(self.outbox.drain(..count)),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}

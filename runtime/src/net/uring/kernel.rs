@@ -50,11 +50,11 @@ pub(super) struct OperationId(u32);
 
 struct Operation {
     owner: usize,
-    kind: Kind,
+    kind: OperationKind,
     _socket: Arc<TcpStream>,
 }
 
-enum Kind {
+enum OperationKind {
     Receive,
     AwaitReadable,
     Send(Vec<u8>),
@@ -115,12 +115,12 @@ impl Kernel {
     /// Receives into the shared buffers until cancelled, out of buffers or at the stream's end.
     pub(super) fn receive(&mut self, owner: usize, socket: &Arc<TcpStream>) -> OperationId {
         let entry = opcode::RecvMulti::new(Fd(socket.as_raw_fd()), buffers::GROUP).build();
-        self.start(owner, socket, Kind::Receive, entry)
+        self.start(owner, socket, OperationKind::Receive, entry)
     }
 
     pub(super) fn await_readable(&mut self, owner: usize, socket: &Arc<TcpStream>) -> OperationId {
         let entry = opcode::PollAdd::new(Fd(socket.as_raw_fd()), libc::POLLIN as u32).build();
-        self.start(owner, socket, Kind::AwaitReadable, entry)
+        self.start(owner, socket, OperationKind::AwaitReadable, entry)
     }
 
     /// Sends some of `bytes`, waiting for room in the socket if it must.
@@ -133,7 +133,7 @@ impl Kernel {
         let entry = opcode::Send::new(Fd(socket.as_raw_fd()), bytes.as_ptr(), clamp(bytes.len()))
             .flags(libc::MSG_NOSIGNAL)
             .build();
-        self.start(owner, socket, Kind::Send(bytes), entry)
+        self.start(owner, socket, OperationKind::Send(bytes), entry)
     }
 
     pub(super) fn cancel(&mut self, operation: OperationId) {
@@ -207,12 +207,12 @@ impl Kernel {
         let Operation { owner, kind, .. } = self.operations.remove(id);
         let count = outcome(entry.result());
         let completion = match kind {
-            Kind::Receive => Completion::Received {
+            OperationKind::Receive => Completion::Received {
                 bytes,
                 ended: Some(count),
             },
-            Kind::AwaitReadable => Completion::Readable,
-            Kind::Send(bytes) => Completion::Sent { bytes, count },
+            OperationKind::AwaitReadable => Completion::Readable,
+            OperationKind::Send(bytes) => Completion::Sent { bytes, count },
         };
         Some((owner, completion))
     }
@@ -225,7 +225,7 @@ impl Kernel {
         &mut self,
         owner: usize,
         socket: &Arc<TcpStream>,
-        kind: Kind,
+        kind: OperationKind,
         entry: squeue::Entry,
     ) -> OperationId {
         let id = self.operations.insert(Operation {

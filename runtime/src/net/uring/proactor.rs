@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use super::connection::{Shared, SocketState, Spares};
+use super::connection::{RingContext, SocketState, Spares};
 use super::kernel::Kernel;
 use crate::os::clock;
 
@@ -27,7 +27,7 @@ const BATCH: usize = 32;
 pub(super) const MOST_LINGERING: usize = 64;
 
 pub(super) struct Proactor {
-    pub(super) shared: Shared,
+    pub(super) shared: RingContext,
     pub(super) connections: Slab<SocketState>,
     /// The connections that need a turn, each once.
     queue: VecDeque<usize>,
@@ -43,7 +43,7 @@ pub(super) struct Proactor {
 impl Proactor {
     pub(super) fn new(linger: Duration) -> io::Result<Self> {
         Ok(Self {
-            shared: Shared {
+            shared: RingContext {
                 kernel: Kernel::new()?,
                 spares: Spares::default(),
                 woken: Vec::new(),
@@ -65,7 +65,7 @@ impl Proactor {
     pub(super) fn update<T>(
         &mut self,
         key: usize,
-        action: impl FnOnce(&mut SocketState, &mut Shared) -> T,
+        action: impl FnOnce(&mut SocketState, &mut RingContext) -> T,
     ) -> T {
         let result = action(&mut self.connections[key], &mut self.shared);
         self.enqueue(key);

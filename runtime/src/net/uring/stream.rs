@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::connection::{Shared, SocketState};
+use super::connection::{RingContext, SocketState};
 use super::ring::Ring;
 
 /// As with any socket, a write that succeeds has been accepted, not delivered, and a failure to
@@ -39,7 +39,7 @@ impl Stream {
         self.update(|connection, _| connection.guard = Some(guard));
     }
 
-    fn update<T>(&self, action: impl FnOnce(&mut SocketState, &mut Shared) -> T) -> T {
+    fn update<T>(&self, action: impl FnOnce(&mut SocketState, &mut RingContext) -> T) -> T {
         self.ring.with(|proactor| proactor.update(self.key, action))
     }
 }

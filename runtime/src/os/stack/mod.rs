@@ -3,7 +3,7 @@
 //! A thread can only unwind itself, so it is sent a signal. The handler follows the unwind tables
 //! that every Rust binary carries, and so needs neither frame pointers nor debug information.
 //!
-//! Invariant: a handler only copies addresses into a static [`Slot`]. Finding their names
+//! Invariant: a handler only copies addresses into a static [`StackSlot`]. Finding their names
 //! allocates, locks and reads files, so it happens later and on another thread.
 
 #![allow(unsafe_code)]
@@ -22,7 +22,7 @@ use rustix::thread::futex;
 use crate::os::clock;
 
 #[cfg(feature = "profiler")]
-pub(crate) use self::sampler::Sampler;
+pub(crate) use self::sampler::StackSampler;
 
 /// Deeper stacks lose their outermost frames.
 const MAX_FRAMES: usize = 192;
@@ -108,7 +108,7 @@ pub(crate) fn capture(tid: i32) -> io::Result<Stack> {
 }
 
 static WANTED: AtomicI32 = AtomicI32::new(0);
-static CAPTURED: Slot = Slot::new();
+static CAPTURED: StackSlot = StackSlot::new();
 
 extern "C" fn on_capture(_: c_int, _: *mut libc::siginfo_t, signal_frame: *mut c_void) {
     if WANTED.load(Ordering::SeqCst) == rustix::thread::gettid().as_raw_pid() {
@@ -117,9 +117,9 @@ extern "C" fn on_capture(_: c_int, _: *mut libc::siginfo_t, signal_frame: *mut c
     }
 }
 
-type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+type SignalHandler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-fn install(signal: c_int, handler: Handler) -> io::Result<()> {
+fn install(signal: c_int, handler: SignalHandler) -> io::Result<()> {
     // The unwinder sets itself up on first use, which must not be inside a handler.
     // SAFETY: see `Slot::fill`.
     unsafe { backtrace::trace_unsynchronized(|_| false) };
@@ -139,14 +139,14 @@ fn install(signal: c_int, handler: Handler) -> io::Result<()> {
 }
 
 /// Room for one stack, passed from a signal handler to one reader without a lock.
-struct Slot {
+struct StackSlot {
     state: AtomicU32,
     tid: AtomicI32,
     depth: AtomicUsize,
     frames: [AtomicUsize; MAX_FRAMES],
 }
 
-impl Slot {
+impl StackSlot {
     const EMPTY: u32 = 0;
     const FILLING: u32 = 1;
     const FULL: u32 = 2;
@@ -259,8 +259,8 @@ mod tests {
     #[test]
     fn a_thread_inside_the_allocator_is_sampled_and_captured_at_once() {
         let (tid, _stop) = spawn(allocating);
-        let sampler = Sampler::start(Duration::from_millis(1)).unwrap();
-        let second = Sampler::start(Duration::from_millis(1)).map(drop);
+        let sampler = StackSampler::start(Duration::from_millis(1)).unwrap();
+        let second = StackSampler::start(Duration::from_millis(1)).map(drop);
         assert_eq!(second.unwrap_err().kind(), io::ErrorKind::ResourceBusy);
         for _ in 0..20 {
             stack_through("allocating", || capture(tid).ok());

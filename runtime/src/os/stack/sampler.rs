@@ -7,14 +7,14 @@ use std::{io, ptr};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Slot, Stack, install};
+use super::{Stack, StackSlot, install};
 
 /// Samples whichever threads use the CPU, until it is dropped. A process has at most one.
-pub(crate) struct Sampler {
+pub(crate) struct StackSampler {
     _turn: MutexGuard<'static, ()>,
 }
 
-impl Sampler {
+impl StackSampler {
     /// Takes a sample for each `period` of CPU time. Fails with `ResourceBusy` beside another.
     pub(crate) fn start(period: Duration) -> io::Result<Self> {
         static TURN: Mutex<()> = Mutex::new(());
@@ -30,17 +30,17 @@ impl Sampler {
     /// The samples since the last call, with their threads' ids. Call it often: when all slots
     /// are full, samples are lost.
     pub(crate) fn drain(&self) -> impl Iterator<Item = (i32, Stack)> {
-        SAMPLES.iter().filter_map(Slot::take)
+        SAMPLES.iter().filter_map(StackSlot::take)
     }
 }
 
-impl Drop for Sampler {
+impl Drop for StackSampler {
     fn drop(&mut self) {
         let _ = set_cpu_timer(Duration::ZERO); // Fails only for an invalid period.
     }
 }
 
-static SAMPLES: [Slot; 256] = [const { Slot::new() }; 256];
+static SAMPLES: [StackSlot; 256] = [const { StackSlot::new() }; 256];
 
 extern "C" fn on_sample(_: c_int, _: *mut libc::siginfo_t, signal_frame: *mut c_void) {
     static NEXT: AtomicUsize = AtomicUsize::new(0);

@@ -13,7 +13,8 @@ use crate::os::clock;
 /// What a field takes in a `HeaderMap`, beyond its value.
 const FIELD_OVERHEAD: usize = 128;
 
-/// Joins a request's cookies into one field (section 8.2.3). Returns the memory that its headers take.
+/// Joins a request's cookies into one field (section 8.2.3), which hyper does not
+/// (<https://github.com/hyperium/hyper/issues/2528>). Returns the memory that its headers take.
 #[inline]
 pub(super) fn prepare_request(headers: &mut HeaderMap) -> usize {
     if headers.len() > headers.keys_len()
@@ -30,6 +31,7 @@ pub(super) fn prepare_request(headers: &mut HeaderMap) -> usize {
 
 /// Whether the client is tonic's `Channel`. hyper's client learns of a GOAWAY only when the
 /// connection closes or it is given a request, which it then drops, and tonic does not retry that.
+/// <https://github.com/anthropics/connect-rust/issues/285> traces the same fault in another client.
 pub(super) fn is_from_tonic(headers: &HeaderMap) -> bool {
     let agent = headers
         .get(USER_AGENT)

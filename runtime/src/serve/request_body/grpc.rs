@@ -12,8 +12,8 @@ use tonic::Status;
 
 use super::decompress::Decompressor;
 use super::deframer::Deframer;
-use super::reader::{Patience, ReadError};
-use super::{Reader, Source};
+use super::reader::{ReadError, ReadTimeout};
+use super::{BodyReader, Source};
 use crate::context::RequestContext;
 use crate::net::OutOfMemory;
 use crate::serve::connection::HttpConnection;
@@ -24,7 +24,7 @@ const COPIES: usize = 2;
 type Polled<T> = Poll<Option<Result<T, Status>>>;
 
 pub(in crate::serve) struct GrpcBody {
-    reader: Reader,
+    reader: BodyReader,
     deframer: Deframer,
     /// Received, and not yet handed over.
     pending: Bytes,
@@ -46,7 +46,7 @@ impl GrpcBody {
         context: &Arc<RequestContext>,
     ) -> Self {
         Self {
-            reader: Reader::new(source, connection, context),
+            reader: BodyReader::new(source, connection, context),
             deframer: Deframer::default(),
             pending: Bytes::new(),
             decompressor: Decompressor::take(headers, connection.server().settings.max_body),
@@ -63,7 +63,7 @@ impl GrpcBody {
                 return self.poll_decompressed(cx).map(Some).map_ok(Frame::data);
             }
             while self.pending.is_empty() {
-                match ready!(self.reader.poll_frame(cx, self.patience())) {
+                match ready!(self.reader.poll_frame(cx, self.read_timeout())) {
                     Some(Ok(frame)) if frame.is_data() => {
                         self.pending = frame.into_data().unwrap_or_default();
                     }
@@ -158,13 +158,13 @@ impl GrpcBody {
 
     /// A stream may be silent between messages, and so may one whose server speaks first.
     #[inline]
-    fn patience(&self) -> Patience {
+    fn read_timeout(&self) -> ReadTimeout {
         let is_under_way = self.has_started || self.reader.context.body.is_answered.load(Relaxed);
         match self.reader.source {
             // gRPC-Web, where no ping would find a dead peer.
-            Source::Http1(_) => Patience::Timed,
-            _ if is_under_way && !self.deframer.is_mid_message() => Patience::Endless,
-            _ => Patience::UnlessShort,
+            Source::Http1(_) => ReadTimeout::Always,
+            _ if is_under_way && !self.deframer.is_mid_message() => ReadTimeout::Never,
+            _ => ReadTimeout::WhenMemoryIsShort,
         }
     }
 

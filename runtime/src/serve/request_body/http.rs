@@ -9,8 +9,8 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
 use super::expect::{ExpectProbe, watched};
-use super::reader::{Patience, ReadError};
-use super::{Reader, Source};
+use super::reader::{ReadError, ReadTimeout};
+use super::{BodyReader, Source};
 use crate::context::RequestContext;
 use crate::net::OutOfMemory;
 use crate::serve::connection::HttpConnection;
@@ -21,7 +21,7 @@ const COPY_BELOW: usize = 8 * 1024;
 const CHUNK_OVERHEAD: usize = 64;
 
 pub(in crate::serve) struct HttpBody {
-    reader: Reader,
+    reader: BodyReader,
     /// Received, and waiting for room.
     pending: Option<Bytes>,
     /// What the handler is taken to hold.
@@ -48,7 +48,7 @@ impl HttpBody {
         let probe = (source.expects_continue() && !may_be_buffered)
             .then(|| ExpectProbe::new(size.lower(), server.memory_limit, context));
         Self {
-            reader: Reader::new(source, connection, context),
+            reader: BodyReader::new(source, connection, context),
             pending: None,
             held: 0,
             has_started: false,
@@ -62,7 +62,7 @@ impl HttpBody {
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, ReadError>>> {
         let chunk = match self.pending.take() {
             Some(chunk) => chunk,
-            None => match ready!(self.reader.poll_frame(cx, Patience::Timed)) {
+            None => match ready!(self.reader.poll_frame(cx, ReadTimeout::Always)) {
                 Some(Ok(frame)) if frame.is_data() => frame.into_data().unwrap_or_default(),
                 other => return Poll::Ready(other),
             },

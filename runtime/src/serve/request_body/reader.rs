@@ -26,15 +26,15 @@ pub(super) enum ReadError {
 
 /// How long the peer may keep the reader waiting.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Patience {
+pub(super) enum ReadTimeout {
     /// For `BOSUN_IO_TIMEOUT`.
-    Timed,
+    Always,
     /// For as long as nobody else needs the room.
-    UnlessShort,
-    Endless,
+    WhenMemoryIsShort,
+    Never,
 }
 
-pub(super) struct Reader {
+pub(super) struct BodyReader {
     pub(super) source: Source,
     pub(super) receiver: MessageReceiver,
     pub(super) context: Arc<RequestContext>,
@@ -44,7 +44,7 @@ pub(super) struct Reader {
     busy: Busy,
 }
 
-impl Reader {
+impl BodyReader {
     #[inline]
     pub(super) fn new(
         source: Source,
@@ -70,10 +70,10 @@ impl Reader {
     pub(super) fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,
-        patience: Patience,
+        read_timeout: ReadTimeout,
     ) -> Poll<Option<Result<Frame<Bytes>, ReadError>>> {
         let Poll::Ready(frame) = Pin::new(&mut self.source).poll_frame(cx) else {
-            ready!(self.poll_stalled(cx, patience));
+            ready!(self.poll_stalled(cx, read_timeout));
             return Poll::Ready(Some(Err(self.fail(ReadError::Stalled))));
         };
         self.stop_waiting();
@@ -115,13 +115,13 @@ impl Reader {
         }
     }
 
-    fn poll_stalled(&mut self, cx: &mut Context<'_>, patience: Patience) -> Poll<()> {
+    fn poll_stalled(&mut self, cx: &mut Context<'_>, read_timeout: ReadTimeout) -> Poll<()> {
         self.wait();
         let connection = &self.busy.0;
-        let due = match patience {
-            Patience::Endless => return Poll::Pending,
-            Patience::UnlessShort => Moment::NEVER,
-            Patience::Timed => {
+        let due = match read_timeout {
+            ReadTimeout::Never => return Poll::Pending,
+            ReadTimeout::WhenMemoryIsShort => Moment::NEVER,
+            ReadTimeout::Always => {
                 let since = self.waiting_since.max(connection.upload_progress.get());
                 since + connection.net.service.timeouts.io
             }
@@ -172,7 +172,7 @@ impl Reader {
 }
 
 /// What the handler has read stays in memory after the body is gone.
-impl Drop for Reader {
+impl Drop for BodyReader {
     #[inline]
     fn drop(&mut self) {
         self.stop_waiting();

@@ -19,7 +19,7 @@ use tonic::{Code, Status};
 
 use crate::stats::Counter;
 use crate::telemetry::log::with_causes;
-use crate::telemetry::settings::destination::{Destination, Protocol};
+use crate::telemetry::settings::destination::{Destination, OtlpProtocol};
 
 const MAX_REPLY_BYTES: usize = 64 << 10;
 
@@ -34,13 +34,13 @@ pub(super) struct Collector {
     exiting: CancellationToken,
 }
 
-struct Failure {
+struct ExportFailure {
     cause: String,
     /// The least wait before another try, if one could help.
     retry: Option<Duration>,
 }
 
-impl Failure {
+impl ExportFailure {
     fn new(cause: impl ToString, transient: bool) -> Self {
         Self {
             cause: cause.to_string(),
@@ -81,7 +81,7 @@ impl Collector {
 
     async fn deliver(&self, body: Bytes, last_cause: &mut String) -> bool {
         let mut backoff = Duration::from_millis(250);
-        while let Err(Failure { cause, retry }) = self.send(body.clone()).await {
+        while let Err(ExportFailure { cause, retry }) = self.send(body.clone()).await {
             *last_cause = cause;
             let Some(least) = retry else { return false };
             let pause = tokio::time::sleep(least.max(backoff.mul_f64(0.5 + fastrand::f64())));
@@ -99,23 +99,23 @@ impl Collector {
             let written = encoder.write_all(&message).and_then(|()| encoder.finish());
             message = written.expect("a Vec takes every write");
         }
-        if self.to.protocol == Protocol::Grpc {
+        if self.to.protocol == OtlpProtocol::Grpc {
             let length = (message.len() as u32).to_be_bytes();
             message = [&[u8::from(self.to.gzip)][..], &length, &message].concat();
         }
         message.into()
     }
 
-    async fn send(&self, body: Bytes) -> Result<(), Failure> {
+    async fn send(&self, body: Bytes) -> Result<(), ExportFailure> {
         let client = self.client.get_or_try_init(async || self.client()).await;
-        let client = client.map_err(|error| Failure::new(with_causes(&error), false))?;
+        let client = client.map_err(|error| ExportFailure::new(with_causes(&error), false))?;
         let request = client.post(self.to.url.clone()).body(body);
         let (request, encoding) = match self.to.protocol {
-            Protocol::Http => (
+            OtlpProtocol::Http => (
                 request.header(CONTENT_TYPE, "application/x-protobuf"),
                 CONTENT_ENCODING.as_str(),
             ),
-            Protocol::Grpc => (
+            OtlpProtocol::Grpc => (
                 (request.header(CONTENT_TYPE, "application/grpc")).header(TE, "trailers"),
                 "grpc-encoding",
             ),
@@ -125,7 +125,8 @@ impl Collector {
             false => request,
         };
         let response = request.send().await;
-        let response = response.map_err(|e| Failure::new(with_causes(&e.without_url()), true))?;
+        let response =
+            response.map_err(|e| ExportFailure::new(with_causes(&e.without_url()), true))?;
         let (head, reply) = Response::from(response).into_parts();
         let reply = Limited::new(reply, MAX_REPLY_BYTES).collect().await;
 
@@ -133,15 +134,15 @@ impl Collector {
             let transient = matches!(head.status.as_u16(), 429 | 502..=504);
             let asked = head.headers.get(RETRY_AFTER);
             let asked = asked.and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-            return Err(Failure {
+            return Err(ExportFailure {
                 cause: format!("the collector answered {}", head.status),
                 retry: transient.then(|| Duration::from_secs(asked.unwrap_or(0))),
             });
         }
-        if self.to.protocol == Protocol::Http {
+        if self.to.protocol == OtlpProtocol::Http {
             return Ok(());
         }
-        let reply = reply.map_err(|error| Failure::new(with_causes(&*error), false))?;
+        let reply = reply.map_err(|error| ExportFailure::new(with_causes(&*error), false))?;
         let status = Status::from_header_map(reply.trailers().unwrap_or(&head.headers));
         let status = status.unwrap_or_else(|| Status::unknown("the answer is not gRPC"));
         let transient = match status.code() {
@@ -151,7 +152,7 @@ impl Collector {
             _ => false,
         };
         let cause = format!("{:?}: {}", status.code(), status.message());
-        Err(Failure::new(cause, transient))
+        Err(ExportFailure::new(cause, transient))
     }
 
     fn client(&self) -> reqwest::Result<Client> {
@@ -169,7 +170,7 @@ impl Collector {
         if let Some(identity) = &self.to.identity {
             client = client.identity(identity.clone());
         }
-        if self.to.protocol == Protocol::Grpc {
+        if self.to.protocol == OtlpProtocol::Grpc {
             // Pings find a collector that vanished, whose connection would be kept for ever.
             client = client.http2_prior_knowledge();
             client = client.http2_keep_alive_interval(self.to.timeout / 2);

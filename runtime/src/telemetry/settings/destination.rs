@@ -25,22 +25,24 @@ impl Signal {
 
     pub(in crate::telemetry) fn grpc_path(self) -> &'static str {
         match self {
-            Self::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
-            Self::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
-            Self::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+            Self::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/ExportSettings",
+            Self::Metrics => {
+                "/opentelemetry.proto.collector.metrics.v1.MetricsService/ExportSettings"
+            }
+            Self::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/ExportSettings",
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::telemetry) enum Protocol {
+pub(in crate::telemetry) enum OtlpProtocol {
     Http,
     Grpc,
 }
 
 pub(in crate::telemetry) struct Destination {
     pub(in crate::telemetry) signal: Signal,
-    pub(in crate::telemetry) protocol: Protocol,
+    pub(in crate::telemetry) protocol: OtlpProtocol,
     pub(in crate::telemetry) url: Url,
     pub(in crate::telemetry) headers: HeaderMap,
     pub(in crate::telemetry) gzip: bool,

@@ -5,11 +5,11 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Identity, Url};
 
-use super::destination::{Destination, Protocol, Signal};
-use super::reader::{Reader, Var};
+use super::destination::{Destination, OtlpProtocol, Signal};
+use super::reader::{Var, VariableReader};
 use crate::context::trace::Sampler;
 
-pub(in crate::telemetry) struct Export {
+pub(in crate::telemetry) struct ExportSettings {
     pub(in crate::telemetry) destinations: Vec<Destination>,
     pub(in crate::telemetry) metric_interval: Duration,
 }
@@ -20,9 +20,9 @@ impl Var<'_> {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> VariableReader<'a> {
     /// With a sampler if spans have somewhere to go.
-    pub(super) fn export(&mut self) -> (Export, Option<Sampler>) {
+    pub(super) fn export(&mut self) -> (ExportSettings, Option<Sampler>) {
         let mut destinations = Vec::new();
         if !self.flag(self.get("OTEL_SDK_DISABLED")) {
             destinations.extend(Signal::ALL.into_iter().filter_map(|s| self.destination(s)));
@@ -34,7 +34,7 @@ impl<'a> Reader<'a> {
             self.unsupported(&var, var.value, "metrics are cumulative");
         }
         let interval = self.millis(self.get("OTEL_METRIC_EXPORT_INTERVAL"));
-        let export = Export {
+        let export = ExportSettings {
             destinations,
             metric_interval: interval.unwrap_or(Duration::from_secs(60)),
         };
@@ -126,9 +126,12 @@ impl<'a> Reader<'a> {
         if !asked.unwrap_or(signal != Signal::Logs || !shared) {
             return None;
         }
-        let protocols = [("http/protobuf", Protocol::Http), ("grpc", Protocol::Grpc)];
+        let protocols = [
+            ("http/protobuf", OtlpProtocol::Http),
+            ("grpc", OtlpProtocol::Grpc),
+        ];
         let protocol = self.keyword(self.option(signal, "PROTOCOL"), &protocols);
-        let protocol = protocol.unwrap_or(Protocol::Http);
+        let protocol = protocol.unwrap_or(OtlpProtocol::Http);
         let compressions = [("gzip", true), ("none", false)];
         let gzip = self.keyword(self.option(signal, "COMPRESSION"), &compressions);
         let timeout = self.millis(self.option(signal, "TIMEOUT"));
@@ -144,9 +147,15 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn url(&mut self, signal: Signal, how: Protocol, var: &Var<'_>, shared: bool) -> Option<Url> {
+    fn url(
+        &mut self,
+        signal: Signal,
+        how: OtlpProtocol,
+        var: &Var<'_>,
+        shared: bool,
+    ) -> Option<Url> {
         let mut text = var.value.to_owned();
-        if how == Protocol::Grpc && !text.contains("://") {
+        if how == OtlpProtocol::Grpc && !text.contains("://") {
             let insecure = self.flag(self.option(signal, "INSECURE"));
             text.insert_str(0, if insecure { "http://" } else { "https://" });
         }
@@ -155,16 +164,16 @@ impl<'a> Reader<'a> {
             return self.refuse(var, "use a URL such as http://collector:4318");
         };
         match how {
-            Protocol::Grpc => url.set_path(signal.grpc_path()),
-            Protocol::Http if shared => {
+            OtlpProtocol::Grpc => url.set_path(signal.grpc_path()),
+            OtlpProtocol::Http if shared => {
                 let base = url.path().trim_end_matches('/');
                 url.set_path(&format!("{base}/v1/{}", signal.as_str()));
             }
-            Protocol::Http => {}
+            OtlpProtocol::Http => {}
         }
         let usual = match (how, url.port()) {
-            (Protocol::Http, Some(4317)) => "grpc",
-            (Protocol::Grpc, Some(4318)) => "http/protobuf",
+            (OtlpProtocol::Http, Some(4317)) => "grpc",
+            (OtlpProtocol::Grpc, Some(4318)) => "http/protobuf",
             _ => return Some(url),
         };
         let name = &var.name;

@@ -13,7 +13,7 @@ use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::TelemetryResourceDetector;
 
-use self::reader::Reader;
+use self::reader::VariableReader;
 use crate::config::{Environment, Problem};
 use crate::context::trace::{Policy, Sampler};
 
@@ -22,12 +22,12 @@ pub(super) struct OtelSettings {
     pub(super) policy: Policy,
     pub(super) warnings: Vec<String>,
     #[cfg(feature = "otlp")]
-    pub(super) export: export::Export,
+    pub(super) export: export::ExportSettings,
 }
 
 impl OtelSettings {
     pub(super) fn read(name: &str, version: &str, env: &Environment) -> Result<Self, Vec<Problem>> {
-        let mut reader = Reader {
+        let mut reader = VariableReader {
             env,
             problems: Vec::new(),
             warnings: Vec::new(),
@@ -50,7 +50,7 @@ impl OtelSettings {
     }
 }
 
-impl Reader<'_> {
+impl VariableReader<'_> {
     /// Warns if there is a collector that this build cannot send to. Nothing is sampled.
     #[cfg(not(feature = "otlp"))]
     fn no_export(&mut self) -> Option<Sampler> {

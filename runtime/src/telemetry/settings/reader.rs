@@ -28,13 +28,13 @@ impl Var<'_> {
     }
 }
 
-pub(super) struct Reader<'a> {
+pub(super) struct VariableReader<'a> {
     pub(super) env: &'a Environment,
     pub(super) problems: Vec<Problem>,
     pub(super) warnings: Vec<String>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> VariableReader<'a> {
     pub(super) fn get(&self, name: &str) -> Option<Var<'a>> {
         let value = self.env.get(name)?.trim();
         let name = name.to_owned();

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
 #[derive(Default)]
-pub(super) struct Shared {
+pub(super) struct WatchFlags {
     /// Set at the idle timeout, and for an idle connection at the cap or in the drain. Reads fail
     /// with it from then on, and the handler can still write.
     pub(super) read_error: OnceLock<ErrorKind>,
