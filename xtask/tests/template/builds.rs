@@ -138,7 +138,8 @@ fn a_service_builds_against_the_packaged_runtime() -> Result<()> {
     let service = Service::generate("packaged", &[])?;
     fs::remove_dir_all(service.folder.join("vendor"))?;
     let path = unpacked.path().to_string_lossy();
-    service.edit("Cargo.toml", "vendor/bosun", &path)?;
+    let manifest = service.read("Cargo.toml")?;
+    service.write("Cargo.toml", &manifest.replace("vendor/bosun", &path))?;
     assert!(
         service
             .check()?

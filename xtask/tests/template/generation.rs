@@ -50,7 +50,8 @@ fn a_git_url_and_a_path_give_the_same_service() -> Result<()> {
 /// cargo-generate would render one as nothing, and succeed.
 #[test]
 fn no_placeholder_is_misspelt() -> Result<()> {
-    let known = "project-name crate_name protocols postgres runtime_git runtime_package start";
+    let known =
+        "project-name crate_name protocols postgres runtime_git runtime_package source start";
     let mut seen = 0;
     for (file, bytes) in files(&root().join("template"))? {
         if file.starts_with(".github") {
