@@ -20,11 +20,11 @@ where
     S: DeserializeOwned + Send + 'static,
     F: AsyncFnOnce(&mut App, S) -> Result<()> + Send + 'static,
 {
-    crate::os::memory::return_large_blocks();
     let (launch, own) = match Launch::prepare::<S>(identity, environment) {
         Ok(prepared) => prepared,
         Err(problems) => return refuse(&problems),
     };
+    crate::os::memory::return_large_blocks(launch.plan.spare_per_heap());
     let (name, version) = (identity.name, identity.version);
     let telemetry = match telemetry::init(name, version, &launch.settings, environment) {
         Ok(telemetry) => telemetry,

@@ -50,6 +50,12 @@ impl Account {
         usage.admits(false, may_wait) || usage.admits(self.is_light(), may_wait)
     }
 
+    /// Whether a request may start whose answer, of any size, cannot be refused later.
+    #[inline]
+    pub(crate) fn is_within_budget(&self) -> bool {
+        self.budget.usage().admits(false, false)
+    }
+
     #[inline]
     pub(crate) fn charge(self: &Arc<Self>, kind: Kind, bytes: usize) -> Charge {
         let mut charge = Charge {

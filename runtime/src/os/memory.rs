@@ -36,15 +36,18 @@ impl Resident {
 ///
 /// Left alone, glibc learns to serve blocks of up to 32 MiB from each thread's heap, where small
 /// allocations strand them: two threads that hash passwords in 19 MiB come to hold over 300.
-pub(crate) fn return_large_blocks() {
+///
+/// [`trim`] cannot shrink the end of a thread's heap, so each heap keeps at most `spare` bytes there.
+pub(crate) fn return_large_blocks(spare: usize) {
     #[cfg(target_env = "gnu")]
     {
         const LARGE: libc::c_int = 4 << 20;
+        // The most is glibc's own ratio to the other limit, and the least is its default.
+        let spare = spare.clamp(128 << 10, 2 * LARGE as usize) as libc::c_int;
         // SAFETY: `mallopt` takes no pointers, and locks the allocator while it sets a limit.
         unsafe {
             libc::mallopt(libc::M_MMAP_THRESHOLD, LARGE);
-            // Fixing the one limit stops the other from adapting; this is glibc's own ratio.
-            libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * LARGE);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, spare);
         }
     }
 }

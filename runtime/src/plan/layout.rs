@@ -80,6 +80,15 @@ impl Workers {
 }
 
 impl Plan {
+    /// The free memory that the allocator may keep for each thread that serves connections.
+    pub(crate) fn spare_per_heap(&self) -> usize {
+        let threads = match self.workers {
+            Workers::PerConnection { .. } => self.max_connections,
+            _ => self.workers.threads(),
+        };
+        self.memory_limit / 16 / threads
+    }
+
     /// Has `config` show the values chosen here in place of `auto`.
     pub(crate) fn show_in(&self, settings: &mut Settings) {
         settings.show_planned("BOSUN_BOSS_THREADS", self.bosses);

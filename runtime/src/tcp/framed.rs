@@ -151,7 +151,7 @@ impl<I, C: Encoder<I> + Unpin> Sink<I> for Framed<C> {
         Pin::new(&mut self.0).start_send(frame)?;
         let (unsent, io) = (self.0.write_buffer().len(), self.0.get_ref());
         let account = &io.connection.state().account;
-        if io.is_over_budget && unsent - before > SMALL_MESSAGE && !account.admits_request(false) {
+        if io.is_over_budget && unsent - before > SMALL_MESSAGE && !account.is_within_budget() {
             let error = io.fail(Limit::Memory, io::Error::other(OutOfMemory));
             *self.0.write_buffer_mut() = self.0.write_buffer()[..before].into();
             return Err(error.into());

@@ -91,7 +91,7 @@ impl MeteredRead {
                     self.receiver.reservation = None;
                 }
                 self.is_over_budget = false;
-                if account.admits_request(false) {
+                if account.is_within_budget() {
                     self.short_since = Moment::NEVER;
                     return Poll::Ready(Ok(KEPT));
                 }
@@ -104,7 +104,8 @@ impl MeteredRead {
                     self.is_over_budget = true;
                     return Poll::Ready(Ok(KEPT));
                 }
-                (self.buffered + KEPT, self.buffered + KEPT)
+                // It waits as the end of a large message does.
+                (self.buffered + KEPT, SMALL_MESSAGE + 1)
             }
             buffered @ ..=SMALL_MESSAGE => (2 * buffered, SMALL_MESSAGE),
             buffered => (buffered + SMALL_MESSAGE, max_frame),

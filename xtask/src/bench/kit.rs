@@ -65,10 +65,11 @@ pub(super) struct Kit {
 }
 
 impl Kit {
-    /// Builds `lab` and the Rust peers, unless their paths are given or no workload runs them.
+    /// Builds `lab`, `kv` and the Rust peers, unless their paths are given or no workload runs them.
     pub(super) fn prepare(
         workloads: &[Workload],
         lab: Option<PathBuf>,
+        kv: Option<PathBuf>,
         peers: Option<PathBuf>,
     ) -> Result<Self> {
         let uses = |wanted: fn(Program) -> bool| {
@@ -110,12 +111,17 @@ impl Kit {
             }
             None => PathBuf::new(),
         };
-        let mut kv = PathBuf::new();
         if uses(|program| matches!(program, Program::Kv(_) | Program::Redis)) {
             tools::redis("redis-benchmark")?;
             tools::redis("redis-server")?;
-            kv = build("kv", root(), &["--package", "kv"])?.join("kv");
         }
+        let kv = match kv {
+            Some(path) => path::absolute(path)?,
+            None if uses(|program| matches!(program, Program::Kv(_))) => {
+                build("kv", root(), &["--package", "kv"])?.join("kv")
+            }
+            None => PathBuf::new(),
+        };
         let peers = match peers {
             Some(path) => path::absolute(path)?,
             None if uses(|program| matches!(program, Program::Rust(..))) => {

@@ -35,6 +35,7 @@ pub fn run(mut args: Arguments) -> Result<()> {
     let rounds = args.opt_value_from_str("--rounds")?.unwrap_or(5);
     let seconds = args.opt_value_from_str("--seconds")?.unwrap_or(1);
     let lab = args.opt_value_from_str("--lab")?;
+    let kv = args.opt_value_from_str("--kv")?;
     let peers = args.opt_value_from_str("--peers")?;
     let build_only = args.contains("--build-only");
     no_more(args)?;
@@ -42,7 +43,7 @@ pub fn run(mut args: Arguments) -> Result<()> {
     ensure!((1..=30).contains(&seconds), "--seconds takes 1 to 30");
 
     let chosen = select(workloads.as_deref(), subjects.as_deref())?;
-    let kit = Kit::prepare(&chosen, lab, peers)?;
+    let kit = Kit::prepare(&chosen, lab, kv, peers)?;
     if build_only {
         return Ok(());
     }

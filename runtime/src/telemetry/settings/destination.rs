@@ -25,11 +25,9 @@ impl Signal {
 
     pub(in crate::telemetry) fn grpc_path(self) -> &'static str {
         match self {
-            Self::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/ExportSettings",
-            Self::Metrics => {
-                "/opentelemetry.proto.collector.metrics.v1.MetricsService/ExportSettings"
-            }
-            Self::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/ExportSettings",
+            Self::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+            Self::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+            Self::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
         }
     }
 }

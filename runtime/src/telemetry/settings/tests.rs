@@ -16,7 +16,7 @@ fn valid(vars: &str) -> OtelSettings {
 
 #[test]
 fn endpoints_and_exporters_decide_what_goes_where() {
-    let grpc = "opentelemetry.proto.collector.trace.v1.TraceService/ExportSettings";
+    let grpc = "opentelemetry.proto.collector.trace.v1.TraceService/Export";
     for (vars, want) in [
         ("", ""),
         ("OTEL_TRACES_EXPORTER=otlp ~ENDPOINT=", ""),
