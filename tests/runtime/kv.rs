@@ -247,8 +247,8 @@ async fn each_timeout_closes_a_connection_and_is_counted_by_listener() {
 async fn the_lists_and_the_cap_are_shared_with_http() {
     let (kv, address) = start(&[("BOSUN_DENY", "127.0.0.1")]).await;
     assert_eq!(rest(&mut connect(address).await).await, "");
-    let denied = kv.metric("bosun_listener_denied_total", &["listener=\"redis\""]);
-    assert_eq!(denied.await, 1.0);
+    let denied = || kv.metric("bosun_listener_denied_total", &["listener=\"redis\""]);
+    eventually(async || denied().await == 1.0).await;
 
     let (kv, address) = start(&[("BOSUN_MAX_CONNECTIONS", "1")]).await;
     let mut idle = connect(address).await;

@@ -64,7 +64,7 @@ fn logs_and_the_lists_see_the_real_client_in_both_versions() {
             let denied = connect_from("127.0.0.3", proxy.address).await.unwrap();
             assert!(Http1::over(denied).try_get("/json").await.is_err());
         }
-        assert_eq!(lab.metric("bosun_connections_denied_total", &[]).await, 2.0);
+        eventually(async || lab.metric("bosun_connections_denied_total", &[]).await == 2.0).await;
     });
 }
 
