@@ -10,7 +10,7 @@ use std::{
 
 use bosun::testing::Postgres;
 use futures_util::future::join_all;
-use sqlx::Executor;
+use sqlx::{Column, Executor, Row, postgres::PgRow};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 use xtask::tools;
@@ -162,6 +162,39 @@ async fn a_commands_pool_works_there_too() {
         }
     };
     join_all((0..8).map(caller)).await;
+}
+
+#[tokio::test]
+async fn a_row_is_read_by_the_columns_that_it_has_after_a_migration() {
+    let postgres = Postgres::start().unwrap();
+    let schema = [
+        "CREATE TYPE role AS ENUM ('admin')",
+        "CREATE TABLE users (name text, email text, hash text, credit int, role role)",
+        "INSERT INTO users VALUES ('Ada', 'ada@example.com', 'secret', 100, 'admin')",
+    ];
+    let mut owner = administer(&postgres, &schema).await;
+    let pgbouncer = PgBouncer::start(&postgres, TRANSACTIONS).await;
+    let url = pgbouncer.url.as_str().into();
+    let pool = bosun::postgres::connect(&url).await.unwrap();
+    // One connection, which remembers the statement.
+    let mut connection = pool.acquire().await.unwrap();
+    let mut read = async || -> PgRow {
+        let query = sqlx::query("SELECT * FROM users");
+        query.fetch_one(&mut *connection).await.unwrap()
+    };
+    assert_eq!(read().await.get::<&str, _>("email"), "ada@example.com");
+
+    owner.execute("ALTER TABLE users DROP name").await.unwrap();
+    let row = read().await;
+    assert_eq!(row.get::<&str, _>("email"), "ada@example.com");
+    assert!(row.try_get::<&str, _>("name").is_err());
+
+    let retype = "ALTER TABLE users ALTER credit TYPE real";
+    owner.execute(retype).await.unwrap();
+    let row = read().await;
+    assert!(row.try_get::<i32, _>("credit").is_err());
+    assert_eq!(row.get::<f32, _>("credit"), 100.0);
+    assert_eq!(row.column("role").type_info().to_string(), "role");
 }
 
 #[tokio::test]

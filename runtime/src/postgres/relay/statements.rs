@@ -2,8 +2,11 @@
 //!
 //! sqlx prepares a statement in one round trip and binds it in a later one. In between, a pooler
 //! may change the server connection, where that name is unknown or is another client's statement.
-//! So here every statement is the unnamed one, and is parsed again with each `Bind`. sqlx ignores
-//! the extra `ParseComplete`, so what the server sends needs no change.
+//! So here every statement is the unnamed one, and is parsed again with each `Bind`.
+//!
+//! A statement that is parsed again may have other columns than those that sqlx remembers, and the
+//! server cannot know to object. So each portal is described as well. sqlx decodes the rows by that
+//! `RowDescription` and ignores the extra `ParseComplete`, so what the server sends needs no change.
 
 use std::collections::HashMap;
 use std::io;
@@ -49,9 +52,10 @@ impl Statements {
             (b'B', _) => {
                 let (portal, rest) = split_name(body)?;
                 let (name, parameters) = split_name(rest)?;
-                let mut both = frame(b'P', &[b"\0", self.0.get(name)?]);
-                both.extend(frame(b'B', &[portal, b"\0\0", parameters]));
-                Some(both)
+                let mut messages = frame(b'P', &[b"\0", self.0.get(name)?]);
+                messages.extend(frame(b'B', &[portal, b"\0\0", parameters]));
+                messages.extend(frame(b'D', &[b"P", portal, b"\0"]));
+                Some(messages)
             }
             (b'C', [b'S', name @ ..]) => {
                 self.0.remove(split_name(name)?.0);

@@ -23,6 +23,7 @@ proptest! {
                 (1, Some(sql)) => {
                     sent.push(frame(b'B', &[b"p\0", name, b"\0", text]));
                     want.extend([frame(b'P', &[b"\0", sql]), frame(b'B', &[b"p\0\0", text])]);
+                    want.push(frame(b'D', &[b"Pp\0"]));
                 }
                 (2, _) => {
                     open.remove(name);
