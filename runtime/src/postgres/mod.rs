@@ -14,6 +14,7 @@
 
 mod migrations;
 mod monitor;
+mod parameters;
 mod relay;
 mod route;
 #[cfg(test)]

@@ -1,57 +1,21 @@
-//! The database URL, read by libpq's rules where sqlx's are laxer.
+//! The database URL and the `PG*` variables, read by libpq's rules where sqlx's are laxer.
 //!
-//! Invariant: no part of it is logged or quoted. sqlx logs the parameters that it does not know, so
-//! it is given none, and an error names a parameter only if that name is libpq's.
+//! Invariant: no part of the URL is logged or quoted.
 
+use std::fs;
 use std::net::IpAddr;
-use std::{env, fs};
+use std::path::Path;
 
-use percent_encoding::percent_decode_str;
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use url::Url;
 
+use super::parameters::{FORM, ONE_HOST, Parameters, refuse};
 use crate::config::Secret;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
-const FORM: &str = "should read postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any of / ? # % @ \
-                    inside a part percent-encoded, and a valid sslmode if it has one";
-const ONE_HOST: &str = "names several hosts or ports, and sqlx connects to one; give a name that \
-                        follows the primary, such as its Service's";
-
-/// sqlx honours these.
-const SUPPORTED: &str = "application_name dbname host hostaddr options password port sslmode \
-                         ssl-mode statement-cache-capacity user";
-/// These change neither where nor how safely it connects.
-const HARMLESS: &str = "client_encoding connect_timeout fallback_application_name gsslib \
-                        keepalives keepalives_count keepalives_idle keepalives_interval \
-                        krbsrvname pgbouncer sslcompression tcp_user_timeout";
-/// These do, and sqlx ignores them. With each are the values that ask for what it does anyway.
-const UNSUPPORTED: [(&str, &[&str]); 23] = [
-    ("channel_binding", &["disable", "prefer"]),
-    ("gssdelegation", &["0"]),
-    ("gssencmode", &["disable", "prefer"]),
-    ("load_balance_hosts", &["disable"]),
-    ("max_protocol_version", &["3.0", "3.2", "latest"]),
-    ("min_protocol_version", &["3.0"]),
-    ("oauth_client_id", &[]),
-    ("oauth_issuer", &[]),
-    ("passfile", &[]),
-    ("replication", &["0", "false", "no", "off"]),
-    ("require_auth", &[]),
-    ("requirepeer", &[]),
-    ("requiressl", &["0"]),
-    ("service", &[]),
-    ("ssl", &[]),
-    ("ssl_max_protocol_version", &["TLSv1.3"]),
-    ("ssl_min_protocol_version", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
-    ("sslcertmode", &["allow"]),
-    ("sslcrl", &[]),
-    ("sslcrldir", &[]),
-    ("sslnegotiation", &["postgres"]),
-    ("sslsni", &["1"]),
-    ("target_session_attrs", &["any"]),
-];
+/// libpq's default `sslrootcert`, below the user's home.
+const DEFAULT_ROOT_CERT: &str = ".postgresql/root.crt";
 
 #[derive(Clone)]
 pub(super) struct DatabaseUrl {
@@ -81,23 +45,12 @@ impl PemSource {
     }
 }
 
-fn refuse(why: impl std::fmt::Display) -> Error {
-    Error::internal(format!("the database URL {why}"))
-}
-
-/// What sqlx is not given as it stands.
-#[derive(Default)]
-struct Extracted {
-    socket: Option<String>,
-    hostaddr: Option<String>,
-    root_cert: Option<String>,
-    cert: Option<String>,
-    key: Option<String>,
-    has_ssl_mode: bool,
-}
-
 impl DatabaseUrl {
     pub(super) fn parse(secret: &Secret) -> Result<Self> {
+        Self::parse_with(secret, |name| std::env::var(name).ok())
+    }
+
+    fn parse_with(secret: &Secret, env: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let text = secret.expose().trim();
         // sqlx would read `db:5432/orders` as a URL with no host, and try localhost.
         let after_scheme = (text.strip_prefix("postgres://"))
@@ -113,20 +66,19 @@ impl DatabaseUrl {
         let url = url.filter(|url| !url.path().contains('@'));
         let mut url = url.ok_or_else(|| refuse(FORM))?;
 
-        let given = extract(&mut url)?;
+        let given = Parameters::extract(&mut url, &env)?;
         let mut options = PgConnectOptions::from_url(&url).map_err(|_| refuse(FORM))?;
         if let Some(folder) = &given.socket {
             options = options.host(folder);
         }
-        let or_env = |given: Option<String>, variable| {
-            (given.or_else(|| env::var(variable).ok())).filter(|value| !value.is_empty())
-        };
-        let mut root_cert = or_env(given.root_cert, "PGSSLROOTCERT");
-        let has_mode = given.has_ssl_mode || env::var_os("PGSSLMODE").is_some();
+        let mut root_cert = given.root_cert.or_else(|| {
+            let file = Path::new(&env("HOME")?).join(DEFAULT_ROOT_CERT);
+            file.exists().then(|| file.display().to_string())
+        });
         let is_system = root_cert.take_if(|root| root == "system").is_some();
         let mode = match options.get_ssl_mode() {
             PgSslMode::VerifyFull => PgSslMode::VerifyFull,
-            _ if is_system && has_mode => {
+            _ if is_system && given.has_ssl_mode => {
                 return Err(refuse(
                     "has sslrootcert=system, which needs sslmode=verify-full",
                 ));
@@ -136,12 +88,16 @@ impl DatabaseUrl {
             PgSslMode::Require if root_cert.is_some() => PgSslMode::VerifyCa,
             // libpq turns to TLS if the server insists, and sqlx never would.
             PgSslMode::Allow => PgSslMode::Prefer,
+            PgSslMode::VerifyCa if root_cert.is_none() => {
+                return Err(refuse(
+                    "asks for sslmode=verify-ca with no sslrootcert, so anybody's public \
+                     certificate would pass; set sslrootcert to a file with the server's \
+                     authority, or use sslmode=verify-full",
+                ));
+            }
             mode => mode,
         };
-        let identity = match (
-            or_env(given.cert, "PGSSLCERT"),
-            or_env(given.key, "PGSSLKEY"),
-        ) {
+        let identity = match (given.cert, given.key) {
             (Some(cert), Some(key)) => Some([cert, key].map(PemSource)),
             (None, None) => None,
             _ => return Err(refuse("needs both sslcert and sslkey, or neither")),
@@ -157,7 +113,7 @@ impl DatabaseUrl {
         Ok(Self {
             // PgBouncer refuses this parameter, and PostgreSQL has not needed it since 12.
             options: options.ssl_mode(mode).extra_float_digits(None),
-            hostaddr: or_env(given.hostaddr, "PGHOSTADDR").and_then(|ip| ip.parse().ok()),
+            hostaddr: given.hostaddr,
             root_cert: root_cert.map(PemSource),
             identity,
         })
@@ -169,7 +125,8 @@ impl DatabaseUrl {
         options = match &self.root_cert {
             Some(pem) if pem.is_inline() => options.ssl_root_cert_from_pem(pem.0.clone().into()),
             Some(file) => options.ssl_root_cert(&file.0),
-            None if env::var_os("PGSSLROOTCERT").is_some() => {
+            // sqlx would take the variable's `system` for a file's name.
+            None if std::env::var_os("PGSSLROOTCERT").is_some() => {
                 options.ssl_root_cert_from_pem(Vec::new())
             }
             None => options,
@@ -190,7 +147,7 @@ impl DatabaseUrl {
     /// sqlx trusts the system's authorities as well as `sslrootcert`. With no check of the host's
     /// name, it would take anybody's public certificate for the server's.
     pub(super) fn needs_own_tls(&self) -> bool {
-        matches!(self.options.get_ssl_mode(), PgSslMode::VerifyCa) && self.root_cert.is_some()
+        matches!(self.options.get_ssl_mode(), PgSslMode::VerifyCa)
     }
 
     /// What its certificate files hold now. Blocks.
@@ -198,63 +155,6 @@ impl DatabaseUrl {
         let sources = self.root_cert.iter().chain(self.identity.iter().flatten());
         sources.map(|source| source.read().ok()).collect()
     }
-}
-
-/// Checks the parameters, and leaves in `url` only those for sqlx.
-fn extract(url: &mut Url) -> Result<Extracted> {
-    let (mut given, mut kept) = (Extracted::default(), Vec::new());
-    let host = percent_decode_str(url.host_str().unwrap_or_default()).decode_utf8_lossy();
-    if host.starts_with('/') {
-        given.socket = Some(host.into_owned());
-        url.set_host(Some("localhost")).map_err(|_| refuse(FORM))?;
-    }
-    let is_in = |names: &str, name: &str| names.split(' ').any(|known| known == name);
-    for (index, (name, value)) in url.query_pairs().into_owned().enumerate() {
-        match name.as_str() {
-            "host" | "hostaddr" | "port" if value.contains(',') => return Err(refuse(ONE_HOST)),
-            "host" if value.starts_with('/') => given.socket = Some(value),
-            "sslrootcert" | "ssl-root-cert" | "ssl-ca" => given.root_cert = Some(value),
-            "sslcert" | "ssl-cert" => given.cert = Some(value),
-            "sslkey" | "ssl-key" => given.key = Some(value),
-            // It matters only for an encrypted key, which is refused.
-            "sslpassword" => {}
-            _ if is_in(HARMLESS, &name) => {}
-            _ if is_in(SUPPORTED, &name) || name.starts_with("options[") && name.ends_with(']') => {
-                match name.as_str() {
-                    "host" => given.socket = None,
-                    "hostaddr" => given.hostaddr = Some(value.clone()),
-                    "sslmode" | "ssl-mode" => given.has_ssl_mode = true,
-                    _ => {}
-                }
-                kept.push((name, value));
-            }
-            _ => check_unsupported(index + 1, &name, &value)?,
-        }
-    }
-    url.query_pairs_mut().clear().extend_pairs(kept);
-    Ok(given)
-}
-
-fn check_unsupported(position: usize, name: &str, value: &str) -> Result<()> {
-    let Some((name, allowed)) = UNSUPPORTED.iter().find(|(known, _)| *known == name) else {
-        return Err(refuse(format!(
-            "has a parameter, number {position}, that neither libpq nor sqlx knows; check its \
-             spelling, and percent-encode any ? or & in the password"
-        )));
-    };
-    if value.is_empty() || allowed.iter().any(|one| one.eq_ignore_ascii_case(value)) {
-        return Ok(());
-    }
-    let remedy = match (*name, allowed.last()) {
-        ("ssl" | "requiressl", _) => "use sslmode instead".into(),
-        ("passfile", _) => "set PGPASSFILE instead".into(),
-        (_, Some(allowed)) => format!("remove it, or set it to {allowed}"),
-        (_, None) => "remove it".into(),
-    };
-    Err(refuse(format!(
-        "has {name}, which sqlx cannot honour, and which would change where or how safely it \
-         connects; {remedy}"
-    )))
 }
 
 #[cfg(test)]

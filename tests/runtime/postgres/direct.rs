@@ -5,8 +5,8 @@ use std::{fs, os::unix::fs::symlink};
 use bosun::testing::Postgres;
 use futures_util::future::join_all;
 
-use super::{administer, migrate, query, socket_folder, spawn};
-use crate::support::eventually;
+use super::{PROGRAM, administer, migrate, query, socket_folder, spawn};
+use crate::support::{Lab, command, eventually};
 
 const READ_ONLY: [&str; 2] = [
     "ALTER SYSTEM SET default_transaction_read_only = on",
@@ -45,6 +45,27 @@ async fn no_part_of_the_url_is_logged_and_one_that_cannot_be_honoured_stops_the_
     );
     for output in outputs.into_iter().chain([refused.output()]) {
         assert!(!output.contains("hunter2") && !output.contains(socket_folder(&postgres)));
+    }
+}
+
+#[tokio::test]
+async fn a_variable_that_asks_for_a_check_is_never_passed_over() {
+    let postgres = Postgres::start().unwrap();
+    for (variable, cause) in [
+        (
+            ("PGSSLMODE", "verify_full"),
+            "PGSSLMODE has an unknown sslmode",
+        ),
+        (("PGSSLMODE", "verify-ca"), "with no sslrootcert"),
+        (
+            ("PGCHANNELBINDING", "require"),
+            "PGCHANNELBINDING has channel_binding",
+        ),
+    ] {
+        let vars = [("APP_DATABASE_URL", postgres.url()), variable];
+        let mut service = Lab::spawn(command(PROGRAM, &vars));
+        assert_eq!(service.exit().await.code(), Some(1));
+        assert!(service.output().contains(cause), "{}", service.output());
     }
 }
 

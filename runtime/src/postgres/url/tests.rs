@@ -3,7 +3,16 @@ use super::*;
 const BASE: &str = "postgres://ada:hunter2@db/orders";
 
 fn parse(url: &str) -> Result<DatabaseUrl, String> {
-    DatabaseUrl::parse(&url.into()).map_err(|error| error.to_string())
+    parse_with(url, &[])
+}
+
+fn parse_with(url: &str, variables: &[(&str, &str)]) -> Result<DatabaseUrl, String> {
+    let env = |name: &str| Some(variables.iter().find(|own| own.0 == name)?.1.to_owned());
+    DatabaseUrl::parse_with(&url.into(), env).map_err(|error| error.to_string())
+}
+
+fn mode(url: &DatabaseUrl) -> String {
+    format!("{:?}", url.options().get_ssl_mode())
 }
 
 #[test]
@@ -17,7 +26,7 @@ fn a_bad_url_is_refused_without_being_quoted() {
         ("postgres://ada:12#hunter2@db/orders", "should read"),
         ("postgres://ada:12/hunter2@db/orders", "should read"),
         ("postgres://ada:12?hunter2@db/orders", "number 1"),
-        ("postgres://db?sslmode=hunter2", "should read"),
+        ("postgres://db?sslmode=hunter2", "unknown sslmode"),
         ("postgres://db?user=ada&sslmdoe=hunter2", "number 2"),
         ("postgres://ada:hunter2@a,b/orders", "several hosts"),
         (
@@ -74,7 +83,7 @@ fn a_parameter_is_refused_only_if_it_asks_for_what_sqlx_does_not_do() {
 
 #[test]
 fn tls_is_as_strict_as_libpqs() {
-    for (parameters, mode, needs_own_tls) in [
+    for (parameters, want, needs_own_tls) in [
         ("sslmode=require", "Require", false),
         ("sslmode=require&sslrootcert=ca.crt", "VerifyCa", true),
         ("sslmode=verify-ca&sslrootcert=ca.crt", "VerifyCa", true),
@@ -87,9 +96,74 @@ fn tls_is_as_strict_as_libpqs() {
         ("sslmode=allow", "Prefer", false),
     ] {
         let url = parse(&format!("{BASE}?{parameters}")).unwrap();
-        let got = format!("{:?}", url.options().get_ssl_mode());
-        assert_eq!((&*got, url.needs_own_tls()), (mode, needs_own_tls));
+        assert_eq!((&*mode(&url), url.needs_own_tls()), (want, needs_own_tls));
     }
+}
+
+#[test]
+fn verify_ca_needs_an_authority_which_may_be_in_libpqs_default_file() {
+    let home = tempfile::tempdir().unwrap();
+    let variables = [("HOME", home.path().to_str().unwrap())];
+    let parse = |parameters| parse_with(&format!("{BASE}?{parameters}"), &variables);
+    for parameters in ["sslmode=verify-ca", "sslmode=verify-ca&sslrootcert="] {
+        assert!(parse(parameters).err().unwrap().contains("set sslrootcert"));
+    }
+    assert!(!parse("sslmode=require").unwrap().needs_own_tls());
+
+    fs::create_dir(home.path().join(".postgresql")).unwrap();
+    fs::write(home.path().join(DEFAULT_ROOT_CERT), "ours").unwrap();
+    for parameters in ["sslmode=verify-ca", "sslmode=require"] {
+        let url = parse(parameters).unwrap();
+        assert!(url.needs_own_tls());
+        assert_eq!(url.certificates(), [Some(b"ours".to_vec())]);
+    }
+}
+
+#[test]
+fn a_variable_is_judged_as_its_parameter_is_unless_the_url_has_that() {
+    for (variable, name, bad, good) in [
+        ("PGSSLMODE", "sslmode", "verify_full", "verify-full"),
+        ("PGCHANNELBINDING", "channel_binding", "require", "prefer"),
+        ("PGGSSENCMODE", "gssencmode", "require", "disable"),
+        ("PGREQUIREAUTH", "require_auth", "scram-sha-256", ""),
+        ("PGREQUIRESSL", "requiressl", "1", "0"),
+        ("PGSSLCRL", "sslcrl", "/tls/revoked.pem", ""),
+        ("PGSERVICE", "service", "orders", ""),
+        (
+            "PGSSLMINPROTOCOLVERSION",
+            "ssl_min_protocol_version",
+            "TLSv1.3",
+            "TLSv1.2",
+        ),
+        (
+            "PGTARGETSESSIONATTRS",
+            "target_session_attrs",
+            "read-write",
+            "any",
+        ),
+        ("PGHOST", "host", "a,b", "db"),
+        ("PGHOSTADDR", "hostaddr", "db", "10.0.0.1"),
+        ("PGPORT", "port", "tcp://10.0.0.1:5432", "6432"),
+    ] {
+        let (bare, with) = ("postgres:///orders", |value| {
+            format!("postgres:///orders?{name}={value}")
+        });
+        let error = parse_with(bare, &[(variable, bad)]).err().expect(variable);
+        let as_parameter = error.replace(&format!("variable {variable}"), "database URL");
+        assert!(error.contains(variable), "{error}");
+        assert_eq!(parse(&with(bad)).err(), Some(as_parameter));
+        parse_with(bare, &[(variable, good)]).unwrap();
+        parse_with(&with(good), &[(variable, bad)]).unwrap();
+    }
+    let from_a_secret = parse_with(BASE, &[("PGSSLMODE", "verify-full\r\n")]).unwrap();
+    assert_eq!(mode(&from_a_secret), "VerifyFull");
+    assert!(parse_with(BASE, &[("PGSSLMODE", "verify-ca")]).is_err());
+    let in_authority = [
+        ("PGHOST", "a,b"),
+        ("PGPORT", "none"),
+        ("PGPASSFILE", "/pgpass"),
+    ];
+    parse_with("postgres://db:5432/orders", &in_authority).unwrap();
 }
 
 #[test]
