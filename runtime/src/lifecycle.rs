@@ -23,7 +23,8 @@ pub(crate) enum Phase {
 #[derive(Debug, Default)]
 struct Health {
     phase: Phase,
-    /// Readiness checks that fail, by name.
+    /// The name of each readiness check, and of those that fail.
+    checks: BTreeSet<String>,
     failing: BTreeSet<String>,
     /// Faults that call for a restart, each as a sentence.
     fatal: BTreeSet<String>,
@@ -87,16 +88,38 @@ impl Lifecycle {
         }
     }
 
-    /// Records a readiness check's result, and says whether that is news.
-    pub(crate) fn set_failing(&self, check: &str, failing: bool) -> bool {
-        self.0
-            .send_if_modified(|health| toggle(&mut health.failing, check, failing))
+    /// Adds a readiness check that passes. A name that is taken gets a number, as in `postgres #2`.
+    pub(crate) fn add_check(&self, wanted: &str) -> ReadinessCheck {
+        let mut name = wanted.to_owned();
+        self.0.send_modify(|health| {
+            let mut number = 1;
+            while !health.checks.insert(name.clone()) {
+                number += 1;
+                name = format!("{wanted} #{number}");
+            }
+        });
+        let lifecycle = self.clone();
+        ReadinessCheck { name, lifecycle }
     }
 
     /// Raises or withdraws a fault that fails liveness, and says whether that is news.
     pub(crate) fn set_fatal(&self, fault: &str, present: bool) -> bool {
         self.0
             .send_if_modified(|health| toggle(&mut health.fatal, fault, present))
+    }
+}
+
+/// One condition of readiness, which no other can clear.
+pub(crate) struct ReadinessCheck {
+    pub(crate) name: String,
+    lifecycle: Lifecycle,
+}
+
+impl ReadinessCheck {
+    /// Records a result, and says whether that is news.
+    pub(crate) fn set_failing(&self, failing: bool) -> bool {
+        (self.lifecycle.0)
+            .send_if_modified(|health| toggle(&mut health.failing, &self.name, failing))
     }
 }
 

@@ -176,6 +176,11 @@ async fn a_failure_a_panic_or_a_timeout_is_nacked_and_counted_and_holds_up_nothi
         "hang: the request ran out of time: not done in 200ms",
     ];
     assert_eq!(*broker.nacked.lock().unwrap(), nacked);
+    // The `ack` that panicked ended the first subscription.
+    assert_eq!(
+        (broker.unsubscribed.count(), broker.attempts.count()),
+        (1, 2)
+    );
 
     let metrics = scrape(&service).await;
     let [process, settle] = ["process", "client_operation"]

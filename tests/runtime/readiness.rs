@@ -8,7 +8,7 @@ use std::{
 use bosun::Error;
 use tonic_health::pb::health_check_response::ServingStatus::{NotServing, Serving};
 
-use crate::support::{self, Watch, eventually, health, probe, start};
+use crate::support::{self, Counter, Watch, eventually, health, probe, start};
 
 #[derive(Clone, Copy)]
 enum Database {
@@ -74,4 +74,29 @@ async fn a_service_is_not_ready_before_its_checks_have_passed() {
     })
     .await;
     assert_eq!(probe(&service, "/readyz").await, 503);
+}
+
+#[tokio::test]
+async fn checks_that_share_a_name_each_count() {
+    for (failing, shown) in [(0, "postgres"), (1, "postgres #2"), (2, "postgres #3")] {
+        let runs = Counter::default();
+        let counted = runs.clone();
+        let service = start(&[], move |app| {
+            for number in 0..3 {
+                let runs = counted.clone();
+                app.readiness("postgres", move || {
+                    runs.add();
+                    future::ready(match number == failing {
+                        true => Err(Error::unavailable("down")),
+                        false => Ok(()),
+                    })
+                });
+            }
+        })
+        .await;
+        runs.reached(6).await;
+        let readyz = service.http().get(service.admin_url("/readyz")).send();
+        let why = readyz.await.unwrap().text().await.unwrap();
+        assert_eq!(why, format!("failing checks: {shown}\n"));
+    }
 }

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::background::Repeatable;
 use super::tasks::guarded;
 use crate::engine::{IfStuck, Threads};
-use crate::lifecycle::{Lifecycle, Phase};
+use crate::lifecycle::{Lifecycle, Phase, ReadinessCheck};
 
 const PERIOD: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -39,11 +39,11 @@ pub(super) async fn start(
     for (name, work) in checks {
         let (results, received) = mpsc::channel(1);
         runners.push(repeat(work, results, lifecycle.clone()));
-        let lifecycle = lifecycle.clone();
+        let check = lifecycle.add_check(name);
         recorders.push(async move {
             let mut received = received;
-            record(name, &mut received, &lifecycle).await;
-            tokio::spawn(async move { while record(name, &mut received, &lifecycle).await {} });
+            record(&check, &mut received).await;
+            tokio::spawn(async move { while record(&check, &mut received).await {} });
         });
     }
     let run_all = async move || drop(join_all(runners).await);
@@ -64,7 +64,7 @@ async fn repeat(mut work: Repeatable, results: Sender<Outcome>, lifecycle: Lifec
 }
 
 /// Waits for one result or its expiry. Returns whether more will come.
-async fn record(check: &str, results: &mut Receiver<Outcome>, lifecycle: &Lifecycle) -> bool {
+async fn record(check: &ReadinessCheck, results: &mut Receiver<Outcome>) -> bool {
     let outcome = match timeout(EXPIRY, results.recv()).await {
         Ok(Some(outcome)) => outcome,
         Ok(None) => return false,
@@ -72,7 +72,8 @@ async fn record(check: &str, results: &mut Receiver<Outcome>, lifecycle: &Lifecy
             "no result for {EXPIRY:?}: the checks or app thread is blocked"
         )),
     };
-    if lifecycle.set_failing(check, outcome.is_err()) {
+    if check.set_failing(outcome.is_err()) {
+        let check = &check.name;
         match outcome {
             Ok(()) => tracing::info!(check, "readiness check passes"),
             Err(error) => tracing::warn!(check, error, "readiness check fails"),

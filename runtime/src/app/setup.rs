@@ -120,6 +120,8 @@ impl App {
     ///
     /// It runs before the service starts, and then a second after each result. Taking more than
     /// 2 s is a failure, and so is a blocked thread that lets the last result grow 5 s old.
+    ///
+    /// Checks may share a name. The second is then shown as `name #2`.
     pub fn readiness<F>(
         &mut self,
         name: &'static str,

@@ -1,4 +1,7 @@
 //! A consumer's loop: takes messages while it has room, and stops in order.
+//!
+//! Invariant: once a message could not be settled, its stream is read no further. On a broker that
+//! commits offsets, the next message's `ack` would commit past it.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,7 +16,7 @@ use super::executor::Executor;
 use super::message::Message;
 use super::process::Processor;
 use super::spec::ConsumerSpec;
-use super::subscription::{self, Status};
+use super::subscription::{Status, Subscription};
 use crate::error::{Error, Result};
 use crate::lifecycle::{Lifecycle, Phase};
 use crate::stats::{ConsumerStats, Stats};
@@ -51,7 +54,8 @@ impl Consumer {
 
         let status = Status {
             stats: Arc::clone(&own),
-            lifecycle: spec.affects_readiness.then(|| lifecycle.clone()),
+            check: (spec.affects_readiness)
+                .then(|| lifecycle.add_check(&format!("consumer {name}"))),
         };
         status.set(false);
         let timeout = spec.timeout.unwrap_or(default_timeout);
@@ -61,8 +65,8 @@ impl Consumer {
             let start = move |message| {
                 executor.run(Arc::clone(&processor).process(message, handler.clone()))
             };
-            let messages = subscription::messages(subscribe, status);
-            Box::pin(consume(messages, start, concurrency, own, lifecycle))
+            let subscription = Subscription::new(subscribe, status);
+            Box::pin(consume(subscription, start, concurrency, own, lifecycle))
         };
         let run = Box::new(run);
         Self { name, run }
@@ -74,23 +78,39 @@ impl Consumer {
     }
 }
 
-async fn consume<M, F: Future<Output = ()>>(
-    messages: impl Stream<Item = M>,
+async fn consume<M, S, E, SF, F>(
+    subscription: Subscription<impl FnOnce() -> SF + Clone>,
     start: impl Fn(M) -> F,
     concurrency: usize,
     stats: Arc<ConsumerStats>,
     lifecycle: Lifecycle,
-) {
+) where
+    S: Stream<Item = Result<M, E>>,
+    E: Into<Error>,
+    SF: Future<Output = Result<S>>,
+    F: Future<Output = Result<()>>,
+{
     let mut in_flight = FuturesUnordered::new();
-    let mut messages = Box::pin(messages);
+    let mut messages = Box::pin(subscription.messages());
+    // After a failed settlement, the messages in hand finish before the broker is asked again.
+    let mut is_paused = false;
     // No load balancer has to hear of it first, so the drain's delay does not apply.
     let mut told_to_stop = pin!(lifecycle.reached(Phase::Unready));
     loop {
+        is_paused &= !in_flight.is_empty();
         tokio::select! {
             biased;
             () = &mut told_to_stop => break,
-            Some(()) = in_flight.next() => {}
-            Some(message) = messages.next(), if in_flight.len() < concurrency => {
+            Some(settled) = in_flight.next() => match settled {
+                _ if is_paused => {}
+                Ok(()) => subscription.progressed(),
+                Err(error) => {
+                    messages.set(subscription.messages());
+                    subscription.failed(&error);
+                    is_paused = true;
+                }
+            },
+            Some(message) = messages.next(), if !is_paused && in_flight.len() < concurrency => {
                 stats.consumed.increment();
                 in_flight.push(start(message));
             }

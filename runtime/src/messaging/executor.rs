@@ -6,6 +6,8 @@ use futures_util::future::Either;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::error::Result;
+
 /// The workers' runtimes, or with none, the consumer's own thread.
 #[derive(Clone)]
 pub(crate) struct Executor {
@@ -21,15 +23,18 @@ impl Executor {
     }
 
     /// Dropping the result cancels `work`.
-    pub(super) fn run<F>(&self, work: F) -> impl Future<Output = ()> + use<F>
+    pub(super) fn run<F>(&self, work: F) -> impl Future<Output = Result<()>> + use<F>
     where
-        F: Future<Output = ()> + Send + 'static,
+        F: Future<Output = Result<()>> + Send + 'static,
     {
         let least_loaded = self.workers.iter().min_by_key(|one| Arc::strong_count(one));
         let Some(worker) = least_loaded.cloned() else {
             return Either::Left(work);
         };
         let task = AbortOnDropHandle::new(worker.spawn(work));
-        Either::Right(async move { drop((task.await, worker)) })
+        Either::Right(async move {
+            let _load = worker;
+            task.await?
+        })
     }
 }

@@ -7,6 +7,9 @@ use crate::error::{Error, Result};
 ///
 /// If the process dies or the drain runs out of time, neither is, and the broker must deliver the
 /// message again. Both may be called after the stream that gave the message has been dropped.
+///
+/// If either fails, the consumer takes no further message from that stream. It subscribes again
+/// once the other messages in hand are settled.
 pub trait Message: Send + Sync + 'static {
     /// The value of a header that the producer set. `name` is in lower case.
     fn header(&self, name: &str) -> Option<&[u8]>;

@@ -42,11 +42,12 @@ impl Processor {
         }
     }
 
+    /// Fails if the message could not be settled.
     pub(super) async fn process<M: Message, F: Future<Output = Result<()>>>(
         self: Arc<Self>,
         message: M,
         handler: impl FnOnce(Arc<M>) -> F,
-    ) {
+    ) -> Result<()> {
         let read = catch_unwind(AssertUnwindSafe(|| (headers(&message), message.id())));
         let (headers, message_id) = read.unwrap_or_default();
         let request = Arc::new(self.context(&headers, message_id.as_deref()));
@@ -74,13 +75,14 @@ impl Processor {
                 tracing::warn!(%consumer, message_id, %error, "message not settled");
             }
             if let Some(span) = request.trace.span() {
-                if let Err((_, kind)) = handled.and(settled) {
+                if let Err((_, kind)) = handled.as_ref().and(settled.as_ref()) {
                     span.fail(kind);
                 }
                 span.end();
             }
+            settled.map_err(|(error, _)| error)
         };
-        context::scope(RequestScope::new(Arc::clone(&request)), work).await;
+        context::scope(RequestScope::new(Arc::clone(&request)), work).await
     }
 
     fn context(&self, headers: &HeaderMap, message_id: Option<&str>) -> RequestContext {

@@ -1,16 +1,17 @@
 //! A consumer's messages, over as many connections as it takes. Runs on the consumer's thread.
 
+use std::cell::Cell;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, Stream, StreamExt, stream};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::backoff::{self, Backoff};
 use crate::error::{Error, Result};
-use crate::lifecycle::Lifecycle;
+use crate::lifecycle::ReadinessCheck;
 use crate::stats::ConsumerStats;
 
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -19,81 +20,92 @@ const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Status {
     pub(super) stats: Arc<ConsumerStats>,
     /// `None` if readiness does not depend on it.
-    pub(super) lifecycle: Option<Lifecycle>,
+    pub(super) check: Option<ReadinessCheck>,
 }
 
 impl Status {
     pub(super) fn set(&self, is_subscribed: bool) {
         self.stats.subscribed.set(is_subscribed.into());
-        if let Some(lifecycle) = &self.lifecycle {
-            let check = format!("consumer {}", self.stats.names);
-            lifecycle.set_failing(&check, !is_subscribed);
+        if let Some(check) = &self.check {
+            check.set_failing(!is_subscribed);
         }
     }
 }
 
-struct Subscription<C, S> {
+pub(super) struct Subscription<C> {
     subscribe: C,
     status: Status,
     backoff: Backoff,
-    /// With the time at which it began.
-    open: Option<(Pin<Box<S>>, Instant)>,
+    /// When the stream that is open began.
+    opened: Cell<Option<Instant>>,
+    /// When the next attempt may begin.
+    retry_at: Cell<Option<Instant>>,
 }
 
-/// Never ends. An error or the end of the inner stream makes it subscribe again.
-pub(super) fn messages<C, F, S, M, E>(subscribe: C, status: Status) -> impl Stream<Item = M>
+impl<C, F, S, M, E> Subscription<C>
 where
     C: FnOnce() -> F + Clone,
     F: Future<Output = Result<S>>,
     S: Stream<Item = Result<M, E>>,
     E: Into<Error>,
 {
-    let subscription = Subscription {
-        subscribe,
-        status,
-        backoff: Backoff::default(),
-        open: None,
-    };
-    stream::unfold(subscription, async |mut subscription| {
-        loop {
-            let outcome = AssertUnwindSafe(subscription.next()).catch_unwind().await;
-            match outcome.unwrap_or_else(|_| Err(Error::internal("it panicked"))) {
-                Ok(message) => return Some((message, subscription)),
-                Err(error) => sleep(subscription.close(&error)).await,
-            }
+    pub(super) fn new(subscribe: C, status: Status) -> Self {
+        Self {
+            subscribe,
+            status,
+            backoff: Backoff::default(),
+            opened: Cell::default(),
+            retry_at: Cell::default(),
         }
-    })
-}
+    }
 
-impl<C, S> Subscription<C, S> {
-    async fn next<F, M, E>(&mut self) -> Result<M>
-    where
-        C: FnOnce() -> F + Clone,
-        F: Future<Output = Result<S>>,
-        S: Stream<Item = Result<M, E>>,
-        E: Into<Error>,
-    {
-        let (stream, _) = match &mut self.open {
-            Some(open) => open,
-            closed => {
-                let late = |_| Error::internal(format!("no answer in {SUBSCRIBE_TIMEOUT:?}"));
-                let subscribing = timeout(SUBSCRIBE_TIMEOUT, self.subscribe.clone()());
-                let stream = subscribing.await.map_err(late)??;
-                self.status.set(true);
-                tracing::info!(consumer = %self.status.stats.names, "consumer subscribed");
-                closed.insert((Box::pin(stream), Instant::now()))
+    /// Never ends. An error or the end of the broker's stream makes it subscribe again.
+    pub(super) fn messages(&self) -> impl Stream<Item = M> {
+        stream::unfold(None, async |mut open| {
+            loop {
+                let outcome = AssertUnwindSafe(self.next(&mut open)).catch_unwind().await;
+                match outcome.unwrap_or_else(|_| Err(Error::internal("it panicked"))) {
+                    Ok(message) => return Some((message, open)),
+                    Err(error) => {
+                        open = None;
+                        self.failed(&error);
+                    }
+                }
             }
+        })
+    }
+
+    async fn next(&self, open: &mut Option<Pin<Box<S>>>) -> Result<M> {
+        let stream = match open {
+            Some(stream) => stream,
+            None => open.insert(Box::pin(self.open().await?)),
         };
         let item = stream.next().await;
         let item = item.ok_or_else(|| Error::internal("the stream of messages ended"))?;
-        let message = item.map_err(Into::into)?;
-        self.backoff.reset();
-        Ok(message)
+        item.map_err(Into::into)
     }
 
-    /// Returns how long to wait before the next attempt.
-    fn close(&mut self, error: &Error) -> Duration {
-        if (self.open.take()).is_some_and(|(_, since)| since.elapsed() >= backoff::LONGEST) {
+    async fn open(&self) -> Result<S> {
+        if let Some(moment) = self.retry_at.take() {
+            sleep_until(moment).await;
+        }
+        let late = |_| Error::internal(format!("no answer in {SUBSCRIBE_TIMEOUT:?}"));
+        let subscribing = timeout(SUBSCRIBE_TIMEOUT, self.subscribe.clone()());
+        let stream = subscribing.await.map_err(late)??;
+        self.opened.set(Some(Instant::now()));
+        self.status.set(true);
+        tracing::info!(consumer = %self.status.stats.names, "consumer subscribed");
+        Ok(stream)
+    }
+
+    /// A message has been settled. Receiving one is no progress: it may be the same one each time.
+    pub(super) fn progressed(&self) {
+        self.backoff.reset();
+    }
+
+    /// The stream has been dropped, or never opened. This delays the next attempt.
+    pub(super) fn failed(&self, error: &Error) {
+        if (self.opened.take()).is_some_and(|since| since.elapsed() >= backoff::LONGEST) {
             self.backoff.reset();
         }
         self.status.set(false);
@@ -101,6 +113,6 @@ impl<C, S> Subscription<C, S> {
         let (consumer, delay) = (&self.status.stats.names, self.backoff.next());
         let retry_ms = delay.as_millis() as u64;
         tracing::warn!(%consumer, %error, retry_ms, "consumer is not subscribed");
-        delay
+        self.retry_at.set(Some(Instant::now() + delay));
     }
 }

@@ -144,9 +144,114 @@ proptest! {
     }
 }
 
+/// A partition whose `ack` commits an offset, as Kafka's does.
+#[derive(Default)]
+struct Partition {
+    /// For each record: whether its handler fails, and how often settling it still will.
+    records: Vec<(bool, u32)>,
+    committed: usize,
+    /// The records that were handled or set aside.
+    done: Vec<usize>,
+    /// When each subscription began, and how many records were in hand then.
+    subscriptions: Vec<(Instant, usize)>,
+    in_hand: usize,
+}
+
+struct Record(usize, Arc<Mutex<Partition>>);
+
+impl Record {
+    async fn commit(&self) -> Result<()> {
+        sleep(Duration::from_millis(self.0 as u64 % 3 * 100)).await;
+        let mut partition = self.1.lock();
+        partition.in_hand -= 1;
+        if let (_, failures @ 1..) = &mut partition.records[self.0] {
+            *failures -= 1;
+            return Err(Error::unavailable("scripted"));
+        }
+        partition.done.push(self.0);
+        partition.committed = self.0 + 1;
+        Ok(())
+    }
+}
+
+impl Message for Record {
+    fn header(&self, _: &str) -> Option<&[u8]> {
+        None
+    }
+
+    async fn ack(&self) -> Result<()> {
+        self.commit().await
+    }
+
+    async fn nack(&self, _: &Error) -> Result<()> {
+        self.commit().await
+    }
+}
+
+/// Consumes the records for an hour of a paused clock.
+#[tokio::main(flavor = "current_thread", start_paused = true)]
+async fn consume_partition(records: &[(bool, u32)], concurrency: usize) -> Partition {
+    let (shared, lifecycle) = (Arc::<Mutex<Partition>>::default(), Lifecycle::default());
+    shared.lock().records = records.to_vec();
+    let own = Arc::clone(&shared);
+    let subscribe = async move || {
+        let mut partition = own.lock();
+        let (offsets, in_hand) = (
+            partition.committed..partition.records.len(),
+            partition.in_hand,
+        );
+        partition.subscriptions.push((Instant::now(), in_hand));
+        drop(partition);
+        let records = offsets.map(move |offset| {
+            own.lock().in_hand += 1;
+            Ok::<_, Infallible>(Record(offset, Arc::clone(&own)))
+        });
+        Ok(stream::iter(records).chain(stream::pending()))
+    };
+    let handler = async |record: Arc<Record>| match record.1.lock().records[record.0] {
+        (true, _) => Err(Error::invalid("scripted")),
+        (false, _) => Ok(()),
+    };
+    let spec = ConsumerSpec::new("test", "log").concurrency(concurrency);
+    let service = (&Stats::new(0, [], []), &lifecycle, Duration::from_secs(1));
+    let consumer = Consumer::new(spec, service, subscribe, handler).run(Executor::new([]));
+    let outcome = tokio::time::timeout(Duration::from_hours(1), consumer).await;
+    assert!(outcome.is_err() && lifecycle.phase() == Phase::Starting);
+    std::mem::take(&mut *shared.lock())
+}
+
+proptest! {
+    #![proptest_config(crate::config::tests::seeded())]
+
+    #[test]
+    fn no_offset_is_committed_past_a_record_that_was_not_settled(
+        records in prop::collection::vec((any::<bool>(), 0..3_u32), 0..12),
+    ) {
+        let partition = consume_partition(&records, 1);
+        prop_assert_eq!(partition.done, Vec::from_iter(0..records.len()));
+    }
+
+    #[test]
+    fn records_in_hand_are_settled_before_the_next_subscription(
+        records in prop::collection::vec((any::<bool>(), 0..3_u32), 0..12),
+        concurrency in 2..6_usize,
+    ) {
+        let subscriptions = consume_partition(&records, concurrency).subscriptions;
+        prop_assert_eq!(subscriptions.len() > 1, records.iter().any(|record| record.1 > 0));
+        prop_assert!(subscriptions.iter().all(|(_, in_hand)| *in_hand == 0));
+    }
+}
+
+#[test]
+fn a_record_that_cannot_be_settled_comes_back_ever_more_slowly() {
+    let subscriptions = consume_partition(&[(true, 20)], 1).subscriptions;
+    assert_eq!(subscriptions.len(), 21);
+    assert!(subscriptions[20].0 - subscriptions[19].0 >= LONGEST / 2);
+}
+
 #[test]
 fn the_backoff_doubles_up_to_its_limit_and_starts_again() {
-    let (mut backoff, mut limit) = (Backoff::default(), Duration::from_millis(100));
+    let (backoff, mut limit) = (Backoff::default(), Duration::from_millis(100));
     for _ in 0..100 {
         let delay = backoff.next();
         assert!(
