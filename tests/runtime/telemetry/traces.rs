@@ -189,11 +189,7 @@ async fn an_unsampled_request_makes_no_span_and_its_ids_still_travel() {
     for message in ["placing", "priced"] {
         assert_eq!(lab.logged(message).await["trace_id"], TRACE);
     }
-    let parent = passed[0].as_str().unwrap();
-    assert!(
-        parent.contains(TRACE) && parent.ends_with("-00"),
-        "{parent}"
-    );
+    assert_eq!(passed[0], format!("00-{TRACE}-{CALLER}-00"));
     assert_eq!([&passed[1], &passed[2]], ["a=1", "k=v%20w"]);
 }
 
@@ -239,6 +235,23 @@ async fn one_trace_crosses_two_services() {
 }
 
 #[tokio::test]
+async fn a_service_with_no_collector_hides_no_span_of_the_next() {
+    let collector = Collector::start("grpc").await;
+    let (lab, mut next) = (Lab::fixture(&[]).await, collector.fixture(&[]).await);
+    let relay = format!("GET /relay/{}", next.addr.port());
+    for headers in [&[][..], &["baggage: k=v"], &["traceparent: malformed"]] {
+        assert_eq!(lab.send_with(&relay, headers).await.json()[0], json!(null));
+    }
+    lab.send_with(&relay, &[&traceparent("01")]).await.ok();
+    next.stop().await;
+
+    let spans = collector.take().spans();
+    let mut parents = Vec::from_iter(spans.iter().map(|span| hex(&span.parent_span_id)));
+    parents.sort();
+    assert_eq!(parents, ["", "", "", CALLER]);
+}
+
+#[tokio::test]
 async fn with_no_exporter_the_callers_context_passes_through_unless_told_not_to() {
     let headers = [&traceparent("01"), "baggage: k=v"];
     for (propagators, has_parent, baggage) in [
@@ -251,7 +264,7 @@ async fn with_no_exporter_the_callers_context_passes_through_unless_told_not_to(
         let sent = lab.send_with(&relay, &headers).await.json();
         assert_eq!((sent[0].is_string(), &sent[2]), (has_parent, &baggage));
         if let Some(parent) = sent[0].as_str() {
-            assert!(parent.contains(TRACE) && parent.ends_with("-01") && !parent.contains(CALLER));
+            assert_eq!(parent, format!("00-{TRACE}-{CALLER}-01"));
         }
     }
 }

@@ -1,6 +1,5 @@
 //! What a call takes along from the request that a real service is serving.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use axum::Router;
@@ -56,7 +55,6 @@ async fn calls(options: fn(Upstream) -> Upstream, carry: fn() -> Context) -> Vec
 #[tokio::test]
 async fn calls_carry_the_requests_id_trace_deadline_and_named_headers() {
     let seen = calls(|upstream| upstream, Context::current).await;
-    let mut spans = BTreeSet::from([SPAN]);
     for headers in &seen {
         let version = env!("CARGO_PKG_VERSION");
         assert_eq!(
@@ -64,8 +62,7 @@ async fn calls_carry_the_requests_id_trace_deadline_and_named_headers() {
             format!("bosun-runtime/{version} bosun/{version}")
         );
         assert_eq!(headers["x-request-id"], "order-7");
-        let parent = Vec::from_iter(headers["traceparent"].to_str().unwrap().split('-'));
-        assert!(parent[1] == TRACE && parent[3] == "00" && spans.insert(parent[2]));
+        assert_eq!(headers["traceparent"], format!("00-{TRACE}-{SPAN}-00"));
         assert_eq!(headers["tracestate"], STATE);
         assert_eq!(headers["baggage"], "tenant=acme");
         assert_eq!(headers["x-tenant-id"], "acme");

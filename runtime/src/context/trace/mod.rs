@@ -1,6 +1,6 @@
 //! Distributed traces: a request's place in one, the spans that are recorded, and their headers.
 //!
-//! Invariant: an unsampled request has ids, for its logs and outbound calls, and nothing more. It
+//! Invariant: an unsampled request has ids, for its logs and perhaps its outbound calls, and nothing more. It
 //! makes no span, takes no lock and, unless it brings baggage, allocates nothing.
 
 mod b3;

@@ -19,6 +19,8 @@ pub(crate) struct ClientSpan(Option<Box<Recording>>);
 
 impl ClientSpan {
     /// Writes the headers that make the receiver's span its child. Outside any trace, it starts one.
+    ///
+    /// If it is not recorded, nobody would export that parent, so the current context is passed on.
     pub(crate) fn start(
         request: Option<&RequestContext>,
         headers: &mut HeaderMap,
@@ -26,20 +28,18 @@ impl ClientSpan {
     ) -> Self {
         let context = Context::current();
         let parent = current(&context, request);
-        let ids = match (recorder(), parent) {
-            (Some(recorder), _) => recorder.ids_under(parent),
-            (None, parent) => parent.map_or_else(Ids::random, |parent| parent.ids.child()),
+        let own = recorder().map(|recorder| (recorder, recorder.ids_under(parent)));
+        let recorded = own.filter(|(_, ids)| ids.flags.is_sampled());
+        let ids = match (recorded, parent) {
+            (None, Some(parent)) => Some(parent.ids),
+            _ => own.map(|(_, ids)| ids),
         };
-        inject(Some(ids), &context, request, headers, with_baggage);
-        Self(
-            recorder()
-                .filter(|_| ids.flags.is_sampled())
-                .map(|recorder| {
-                    let state = context.span().span_context().trace_state().clone();
-                    let (origin, kind) = (Origin::this_thread(), SpanKind::Client);
-                    Box::new(Recording::start(recorder, origin, kind, ids, parent, state))
-                }),
-        )
+        inject(ids, &context, request, headers, with_baggage);
+        Self(recorded.map(|(recorder, ids)| {
+            let state = context.span().span_context().trace_state().clone();
+            let (origin, kind) = (Origin::this_thread(), SpanKind::Client);
+            Box::new(Recording::start(recorder, origin, kind, ids, parent, state))
+        }))
     }
 
     pub(crate) fn set(&mut self, attribute: impl FnOnce() -> KeyValue) {
@@ -80,7 +80,7 @@ pub(crate) fn inject_current(request: Option<&RequestContext>, headers: &mut Hea
 fn current(context: &Context, request: Option<&RequestContext>) -> Option<Parent> {
     Parent::of(context).or_else(|| {
         Some(Parent {
-            ids: request?.trace.ids,
+            ids: request?.trace.propagated()?,
             is_remote: false,
         })
     })
@@ -95,7 +95,8 @@ fn inject(
 ) {
     let propagators = propagators();
     if let Some(ids) = ids {
-        if propagators.trace_context {
+        // W3C cannot leave the decision open, as B3 can, and would say "not sampled".
+        if propagators.trace_context && ids.decision().is_some() {
             let mut parent = w3c::write_parent(ids);
             grpc_headers::mark_unique(&mut parent);
             headers.insert(w3c::TRACEPARENT, parent);

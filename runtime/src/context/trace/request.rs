@@ -16,6 +16,9 @@ use super::{b3, w3c};
 #[derive(Clone, Debug)]
 pub(crate) struct Trace {
     pub(crate) ids: Ids,
+    /// No caller sent the ids and no sampler judged them, so they are only for the log. Passed on,
+    /// they would tell the next service not to record.
+    is_local: bool,
     /// The caller's `tracestate`, not read until it is needed.
     pub(super) state: Option<HeaderValue>,
     scope: Option<Scope>,
@@ -39,6 +42,7 @@ impl Trace {
     pub(in crate::context) fn unsampled() -> Self {
         Self {
             ids: Ids::random(),
+            is_local: policy::recorder().is_none(),
             state: None,
             scope: None,
         }
@@ -71,12 +75,17 @@ impl Trace {
         let parent = caller.map(|ids| Parent { ids, is_remote });
         let ids = match (recorder, caller) {
             (Some(recorder), _) => recorder.ids_under(parent),
-            // The caller's sampling decision passes through.
+            // B3 can send a decision with no span.
             (None, Some(caller)) if caller.span == SpanId::INVALID => caller.child(),
             (None, caller) => caller.unwrap_or_else(Ids::random),
         };
+        // A request that is not recorded has no span of its own, so the caller's stands for it.
+        let span = caller.map(|caller| caller.span);
+        let span = span.filter(|span| *span != SpanId::INVALID && !ids.flags.is_sampled());
+        let ids = span.map_or(ids, |span| Ids { span, ..ids });
         let mut trace = Self {
             ids,
+            is_local: recorder.is_none() && caller.is_none(),
             state,
             scope: None,
         };
@@ -101,8 +110,18 @@ impl Trace {
         (self.state.as_ref().and_then(w3c::state)).unwrap_or(TraceState::NONE)
     }
 
+    /// The ids that calls and messages carry, if there are any.
+    pub(super) fn propagated(&self) -> Option<Ids> {
+        (!self.is_local).then_some(self.ids)
+    }
+
     pub(super) fn within(&self, context: &Context) -> Context {
-        context.with_remote_span_context(self.ids.span_context(self.parsed_state(), false))
+        match self.propagated() {
+            Some(ids) => {
+                context.with_remote_span_context(ids.span_context(self.parsed_state(), false))
+            }
+            None => context.clone(),
+        }
     }
 
     /// The request's span, if it is sampled.
