@@ -12,6 +12,7 @@ pub(crate) mod machine;
 #[cfg(portable)]
 mod portable;
 pub(crate) mod socket;
+pub(crate) mod stdout;
 pub(crate) mod thread;
 pub(crate) mod timer;
 mod types;

@@ -133,3 +133,26 @@ async fn a_stuck_stdout_holds_up_neither_requests_nor_the_exit() {
     kill_process(pid, Signal::TERM).unwrap();
     assert!(soon(child.wait()).await.unwrap().success());
 }
+
+#[tokio::test]
+async fn a_slow_non_blocking_stdout_gets_every_line_whole() {
+    let (output, input) = std::io::pipe().unwrap();
+    rustix::io::ioctl_fionbio(&input, true).unwrap();
+    let mut child = tokio::process::Command::from(command(Lab::FIXTURE, &[]));
+    child.stdin(Stdio::null()).stdout(input).kill_on_drop(true);
+    let _child = { child }.spawn().unwrap();
+    let parse = |line: std::io::Result<String>| serde_json::from_str::<Value>(&line.unwrap());
+    let lines = BufReader::with_capacity(64, output).lines();
+    let mut lines = lines.map(|line| parse(line).expect("a line is torn"));
+    let ready = lines.find(|line| line["message"] == "ready").unwrap();
+
+    // More than the pipe holds, and less than the queue does.
+    let mut client = Http1::connect(ready["listen"].as_str().unwrap().parse().unwrap()).await;
+    for _ in 0..20 {
+        client.get("/shout").await.ok();
+    }
+    client.get("/orders/1").await.ok();
+    let before = lines.take_while(|line| line["message"] != "placing");
+    let is_shout = |line: &Value| line["message"].as_str().unwrap().starts_with("!!!");
+    assert_eq!(before.filter(is_shout).count(), 20);
+}

@@ -27,8 +27,9 @@ use self::record::Origin;
 pub(super) use self::record::Record;
 use self::writer::Writer;
 use crate::config::{Environment, LogFormat};
+use crate::os::stdout::Stdout;
 
-/// The longest that a stuck stdout delays the exit.
+/// How long the exit waits for stdout to take the queued lines, and then the count of the rest.
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
 
 /// A second destination for every record.
@@ -69,7 +70,7 @@ impl Log {
             },
         };
         let notices = format.clone();
-        let writer = Writer::start(io::stdout(), move |count, out| {
+        let writer = Writer::start(Stdout, move |count, out| {
             let count = ("count", Value::Unsigned(count));
             warning("log lines dropped", count, |record| {
                 notices.write(&record, out)
@@ -120,8 +121,10 @@ impl Log {
     }
 
     pub(super) fn flush(&self) {
-        if let Some(writer) = &self.0.writer {
-            writer.flush(FLUSH_LIMIT);
+        if let Some(writer) = &self.0.writer
+            && !writer.flush(FLUSH_LIMIT)
+        {
+            writer.drop_queued(FLUSH_LIMIT);
         }
     }
 

@@ -4,6 +4,7 @@
 //! bytes queue up, and lines beyond that are dropped whole and counted.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -13,8 +14,9 @@ use crate::export::{Amount, Queue};
 use crate::os::clock::Moment;
 
 const CAPACITY: Amount = Amount::of_bytes(4 << 20);
-/// Lines are joined into writes of about this size.
-const WRITE_BYTES: usize = 32 << 10;
+/// Lines are joined into writes of up to this size, Linux's `PIPE_BUF`. A pipe takes such a write
+/// whole or not at all, so neither the exit nor another writer can cut a line that fits.
+const WRITE_BYTES: usize = 4096;
 /// After a write, lines gather for this long or up to [`BATCH`], so that a busy log does not wake the
 /// thread for each. A quiet log's line is written at once.
 const LINGER: Duration = Duration::from_millis(10);
@@ -24,6 +26,7 @@ pub(super) struct Writer {
     queue: Arc<Queue>,
     commands: mpsc::Sender<Command>,
     thread: Unparker,
+    is_dropping: Arc<AtomicBool>,
 }
 
 type SlowLine = Box<dyn FnOnce(&mut Vec<u8>) + Send>;
@@ -43,7 +46,10 @@ impl Writer {
         let (parker, (commands, received)) = (Parker::new(), mpsc::channel());
         let [thread, waker] = [(); 2].map(|()| parker.unparker().clone());
         let queue = Arc::new(Queue::new(CAPACITY, BATCH, move || waker.unpark()));
+        let is_dropping = Arc::<AtomicBool>::default();
         let mut pump = Pump {
+            is_dropping: Arc::clone(&is_dropping),
+            is_mid_line: false,
             queue: Arc::clone(&queue),
             output,
             notice,
@@ -56,6 +62,7 @@ impl Writer {
             queue,
             commands,
             thread,
+            is_dropping,
         })
     }
 
@@ -69,11 +76,18 @@ impl Writer {
         self.send(Command::Slow(Box::new(line)));
     }
 
-    /// Waits until the lines so far are written, or for `limit`.
-    pub(super) fn flush(&self, limit: Duration) {
+    /// Waits until the lines so far are written, or for `limit`. Says whether they were.
+    pub(super) fn flush(&self, limit: Duration) -> bool {
         let (done, wait) = mpsc::channel();
         self.send(Command::Flush(done));
-        let _ = wait.recv_timeout(limit);
+        wait.recv_timeout(limit) != Err(mpsc::RecvTimeoutError::Timeout)
+    }
+
+    /// Drops the lines so far, and waits up to `limit` for the notice that counts them.
+    pub(super) fn drop_queued(&self, limit: Duration) {
+        self.is_dropping.store(true, Relaxed);
+        self.flush(limit);
+        self.is_dropping.store(false, Relaxed);
     }
 
     fn send(&self, command: Command) {
@@ -94,7 +108,10 @@ impl Drop for Writer {
 
 struct Pump<W, N> {
     queue: Arc<Queue>,
+    is_dropping: Arc<AtomicBool>,
     output: W,
+    /// The output failed inside a line, as a full disk does.
+    is_mid_line: bool,
     notice: N,
     buffer: Vec<u8>,
     /// How many are in the buffer.
@@ -134,11 +151,15 @@ impl<W: Write, N: Fn(u64, &mut Vec<u8>)> Pump<W, N> {
     fn write_queued(&mut self) {
         let taken = self.queue.take();
         for line in taken.records() {
-            self.buffer.extend_from_slice(line);
-            self.lines += 1;
-            if self.buffer.len() >= WRITE_BYTES {
+            if self.buffer.len() + line.len() > WRITE_BYTES {
                 self.write_buffer();
             }
+            if self.is_dropping.load(Relaxed) {
+                self.queue.dropped.increment();
+                continue;
+            }
+            self.buffer.extend_from_slice(line);
+            self.lines += 1;
         }
         self.write_buffer();
         self.queue.release(taken.amount());
@@ -153,7 +174,7 @@ impl<W: Write, N: Fn(u64, &mut Vec<u8>)> Pump<W, N> {
 
     /// Says whether the output took it.
     fn write_buffer(&mut self) -> bool {
-        let written = (self.output.write_all(&self.buffer)).and_then(|()| self.output.flush());
+        let written = self.try_write_buffer();
         if written.is_err() {
             self.queue.dropped.add(self.lines);
         }
@@ -161,6 +182,20 @@ impl<W: Write, N: Fn(u64, &mut Vec<u8>)> Pump<W, N> {
         self.buffer.clear();
         self.buffer.shrink_to(2 * WRITE_BYTES);
         written.is_ok()
+    }
+
+    fn try_write_buffer(&mut self) -> io::Result<()> {
+        if self.is_mid_line {
+            self.output.write_all(b"\n")?;
+            self.is_mid_line = false;
+        }
+        let mut rest = &self.buffer[..];
+        while !rest.is_empty() {
+            let written = rest.split_off(..self.output.write(rest)?);
+            let last = written.and_then(<[u8]>::last);
+            self.is_mid_line = *last.ok_or(io::ErrorKind::WriteZero)? != b'\n';
+        }
+        self.output.flush()
     }
 }
 
