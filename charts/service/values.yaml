@@ -72,8 +72,9 @@ shutdown:
   # How long a pod keeps serving after SIGTERM, while its endpoint is withdrawn. Raise it if
   # rollouts refuse connections, as they can behind a cloud load balancer.
   delaySeconds: 5
-  # How long work in flight then has to finish.
-  timeoutSeconds: 20
+  # How long work in flight then has to finish. By default 35: the request timeout, from `config`
+  # or `env`, and 5 more. Set it if that timeout comes from elsewhere, or a route has a longer one.
+  timeoutSeconds: null
   # Time for shutdown hooks and the last export of telemetry. The grace period is the three's sum.
   cleanupSeconds: 10
 # Replaces that sum, to leave time for a preStop command or a sidecar. It may not be lower.

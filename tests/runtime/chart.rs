@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use xtask::{root, step::Run, tools};
 
-use crate::support::Lab;
+use crate::support::{Lab, command};
 
 /// What `fixture config` prints in the pod that these values give, or `None` if Helm refuses them.
 fn in_the_pod(values: &Value) -> Option<String> {
@@ -51,6 +51,27 @@ fn fixed_and_live_settings_both_arrive() {
     ] {
         let words = Vec::from_iter(printed.split_whitespace()).join(" ");
         assert!(words.contains(row), "{row} in {printed}");
+    }
+}
+
+#[test]
+fn the_drain_outlasts_the_request_timeout_with_the_chart_and_without() {
+    for (timeout, alone, in_chart) in [
+        ("", "35s", "35s"),
+        ("90s", "1m 35s", "95s"),
+        ("1.5 Minutes", "1m 35s", "95s"),
+        ("1h 30min", "1h 30m 5s", "5405s"),
+        ("2m500ms", "2m 5s 500ms", "126s"),
+        ("7d", "1day", "86400s"),
+    ] {
+        let mut service = command(Lab::FIXTURE, &[("BOSUN_REQUEST_TIMEOUT", timeout)]);
+        let without = service.arg("config").read().unwrap();
+        let with = in_the_pod(&json!({"config": {"request_timeout": timeout}})).unwrap();
+        for (printed, want) in [(without, alone), (with, in_chart)] {
+            let words = Vec::from_iter(printed.split_whitespace()).join(" ");
+            let row = format!("BOSUN_DRAIN_TIMEOUT {want} ");
+            assert!(words.contains(&row), "{row} in {printed}");
+        }
     }
 }
 

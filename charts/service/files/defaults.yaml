@@ -12,7 +12,7 @@ threads: {business: {}, pools: {}}
 config: {}
 env: []
 envFrom: []
-shutdown: {delaySeconds: 5, timeoutSeconds: 20, cleanupSeconds: 10}
+shutdown: {delaySeconds: 5, cleanupSeconds: 10}
 lifecycle: {}
 tls: {secretName: '', clientAuth: none}
 ports: {http: 8080, admin: 9090}

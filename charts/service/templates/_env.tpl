@@ -33,7 +33,7 @@ Each row is a variable, the value it comes from, and its setting; an empty one i
     (list "BOSUN_ADMIN_LISTEN" "ports.admin" (printf "[::]:%d" (int $v.ports.admin)))
     (list "BOSUN_HEALTH_PATH" "healthPath" $v.healthPath)
     (list "BOSUN_DRAIN_DELAY" "shutdown.delaySeconds" (printf "%ds" (int $v.shutdown.delaySeconds)))
-    (list "BOSUN_DRAIN_TIMEOUT" "shutdown.timeoutSeconds" (printf "%ds" (int $v.shutdown.timeoutSeconds)))
+    (list "BOSUN_DRAIN_TIMEOUT" "shutdown.timeoutSeconds" (print (include "service.drainSeconds" .root) "s"))
     (list "BOSUN_MODEL" "threads.model" $v.threads.model)
     (list "BOSUN_IO" "threads.io" $v.threads.io)
     (list "BOSUN_BOSS_THREADS" "threads.boss" $v.threads.boss)

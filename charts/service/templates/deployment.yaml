@@ -12,10 +12,10 @@
 {{- with get $taken $port }}{{ fail (printf "listeners.%s.port and %s are the same: change one" $name .) }}{{ end }}
 {{- $_ := set $taken $port (printf "listeners.%s.port" $name) }}
 {{- end }}
-{{- $needed := add (dig "preStop" "sleep" "seconds" 0 $v.lifecycle) $v.shutdown.delaySeconds $v.shutdown.timeoutSeconds $v.shutdown.cleanupSeconds }}
+{{- $needed := add (dig "preStop" "sleep" "seconds" 0 $v.lifecycle) $v.shutdown.delaySeconds (include "service.drainSeconds" .) $v.shutdown.cleanupSeconds }}
 {{- $grace := $v.terminationGracePeriodSeconds | default $needed | int64 }}
 {{- if lt $grace $needed }}
-{{- fail (printf "terminationGracePeriodSeconds would cut the shutdown, which may take %d: raise it, or lower the values under shutdown" $needed) }}
+{{- fail (printf "terminationGracePeriodSeconds would cut the shutdown, which may take %d: raise it, or set lower values under shutdown" $needed) }}
 {{- end }}
 {{- $selector := include "service.selector" . | fromYaml }}
 {{- $serving := dict "root" . "serving" true "env" $v.env "envFrom" $v.envFrom

@@ -5,6 +5,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::environment::Environment;
 use super::keywords::{Io, LogFormat, Model, Pin};
@@ -21,7 +22,7 @@ use super::{auth, hosts};
 #[rustfmt::skip]
 pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec], named: &[ListenerSpec]) -> Settings {
     let timeout = || duration_in("1ms", "7d");
-    let http;
+    let (http, request_timeout);
     // `sources` has taken its settings already. It may hold secrets, so it is never shown.
     let inline = r.optional("BOSUN_CONFIG_TOML", "none",
         "Settings as TOML text. `BOSUN_CONFIG` wins over it. The chart passes those that need a \
@@ -134,19 +135,20 @@ pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec], named:
         idle_timeout: r.value("BOSUN_IDLE_TIMEOUT", "120s",
             "A connection with no request. Keep it above the load balancer's own, often 60s.",
             timeout()),
-        request_timeout: r.value("BOSUN_REQUEST_TIMEOUT", "30s",
-            "To an HTTP response's headers, not counting a progressing upload. A route can change \
-             it. gRPC follows `grpc-timeout`.",
-            timeout()),
+        request_timeout: {
+            request_timeout = r.value("BOSUN_REQUEST_TIMEOUT", "30s",
+                "To an HTTP response's headers, not counting a progressing upload. A route can \
+                 change it. gRPC follows `grpc-timeout`.",
+                timeout());
+            request_timeout
+        },
         max_connection_age: r.value("BOSUN_MAX_CONNECTION_AGE", "5m",
             "After this, with jitter, a client is asked to reconnect, or `off`. It cuts nothing.",
             or_off(timeout())),
         drain_delay: r.value("BOSUN_DRAIN_DELAY", "0s",
             "How long to go on serving after SIGTERM, with `/readyz` failing. The chart sets `5s`.",
             duration_in("0s", "1h")),
-        drain_timeout: r.value("BOSUN_DRAIN_TIMEOUT", "20s",
-            "How long work in flight may take after that delay.",
-            duration_in("0s", "24h")),
+        drain_timeout: drain_timeout(r, request_timeout),
         stall_warn: r.value("BOSUN_STALL_WARN", "250ms",
             "A reactor or task blocked for this long is reported, with its stack.",
             timeout()),
@@ -222,6 +224,20 @@ fn listener(r: &mut Reader, declared: &ListenerSpec, http: &ListenerSettings) ->
         idle_timeout: declared.idle_timeout.unwrap_or(http.idle_timeout),
         variable, address, tls,
     }
+}
+
+/// By default, a request that began just before the drain has its whole timeout, and time to send
+/// its response. The chart does the same sum.
+#[rustfmt::skip]
+fn drain_timeout(r: &mut Reader, request_timeout: Duration) -> Duration {
+    let given = r.optional("BOSUN_DRAIN_TIMEOUT", "`BOSUN_REQUEST_TIMEOUT` and 5s more",
+        "How long work in flight may take after that delay.",
+        duration_in("0s", "24h"));
+    given.unwrap_or_else(|| {
+        let timeout = (request_timeout + Duration::from_secs(5)).min(Duration::from_hours(24));
+        r.last_row().value = humantime::format_duration(timeout).to_string();
+        timeout
+    })
 }
 
 fn pool(r: &mut Reader, declared: &PoolSpec) -> PoolSpec {

@@ -51,14 +51,21 @@ fn only_readiness_depends_on_readiness_checks() {
 #[test]
 fn the_grace_period_follows_from_the_drain() {
     for (values, delay, timeout, grace) in [
-        ("", "5s", "20s", 35),
+        ("", "5s", "35s", 50),
+        ("config: {request_timeout: 2m}", "5s", "125s", 140),
+        (
+            "{config: {request_timeout: 2m}, env: [{name: BOSUN_REQUEST_TIMEOUT, value: 10s}]}",
+            "5s",
+            "15s",
+            30,
+        ),
         (
             "lifecycle: {preStop: {sleep: {seconds: 7}}}",
             "5s",
-            "20s",
-            42,
+            "35s",
+            57,
         ),
-        ("terminationGracePeriodSeconds: 60", "5s", "20s", 60),
+        ("terminationGracePeriodSeconds: 60", "5s", "35s", 60),
         (
             "shutdown: {delaySeconds: 0, timeoutSeconds: 300}",
             "0s",

@@ -64,7 +64,7 @@ fn wrong_values_are_refused_by_name() {
             "{config: {business_threads: 2}, threads: {model: single}}",
             "inline",
         ),
-        ("terminationGracePeriodSeconds: 30", "may take 35"),
+        ("terminationGracePeriodSeconds: 30", "may take 50"),
         ("healthPath: healthz", "healthPath"),
         ("cronJobs: {a: {args: [a]}}", "cronJobs.a.schedule"),
         ("cronJobs: {a: {schedule: '0 0 2 * * *'}}", "five fields"),
