@@ -13,16 +13,21 @@ use super::{
 };
 use crate::step::Run;
 
-/// Gives the project a route that stalls, and one whose job computes.
+/// Gives the project a route that stalls, and one whose job computes. They are behind a default
+/// feature, so the checks also show that the image has the features that the tests had.
 pub(super) fn add_faults(project: &Path) -> Result<()> {
     fs::write(
         project.join("src/faults.rs"),
         include_str!("stacks/faults.rs"),
     )?;
+    let manifest = project.join("Cargo.toml");
+    let features = "[features]\ndefault = [\"faults\"]\nfaults = []";
+    let text = fs::read_to_string(&manifest)?;
+    fs::write(manifest, text.replace("[features]", features))?;
     let file = project.join("src/lib.rs");
     let text = fs::read_to_string(&file)?;
     let (setup, end) = text.rsplit_once("Ok(())").context("no set-up")?;
-    let routes = "app.http(faults::routes(app.business()));";
+    let routes = r#"#[cfg(feature = "faults")] app.http(faults::routes(app.business()));"#;
     Ok(fs::write(
         file,
         format!("{setup}{routes}\nOk(()){end}\nmod faults;\n"),
