@@ -1,5 +1,6 @@
 """Prints, as JSON, a key set and tokens from PyJWT for the issuer in the first argument."""
 
+import base64
 import hashlib
 import hmac
 import json
@@ -56,6 +57,11 @@ valid = {algorithm: token(algorithm) for algorithm in KEYS} | {
     "two audiences": token(aud=["other", "lab"]),
     "a fraction of a second": token(exp=NOW + 3600.5),
     "a clock slightly ahead": token(nbf=NOW + 20),
+    "Cognito's access token": token(aud=None, client_id="lab", token_use="access"),
+    "Keycloak's access token": token(typ="Bearer", azp="web"),
+    "Google's or Dex's ID token": token(at_hash="x", nonce="y", azp="web"),
+    "a claim of the application's": token(events=["regatta"]),
+    "a modulus with a leading zero and padding": token(header={"kid": "padded"}),
 }
 invalid = {
     "expired": token(exp=NOW - 10),
@@ -72,6 +78,17 @@ invalid = {
     "a list of issuers": token(iss=[sys.argv[1]]),
     "another key's algorithm": token("PS512", {"kid": "RS256"}),
     "a logout token": token(header={"kid": "RS256", "typ": "logout+jwt"}),
+    "Cognito's ID token": token(token_use="id"),
+    "Cognito's, for another client": token(aud=None, client_id="x", token_use="access"),
+    "Cognito's, for another API": token(aud="x", client_id="lab", token_use="access"),
+    "a client and no audience": token(aud=None, client_id="lab"),
+    "Keycloak's ID token": token(typ="ID"),
+    "Keycloak's refresh token": token(typ="Refresh"),
+    "an untyped logout token": token(
+        events={"http://schemas.openid.net/event/backchannel-logout": {}}
+    ),
+    "bound by DPoP": token(typ="Bearer", cnf={"jkt": "x"}),
+    "bound to a certificate": token(cnf={"x5t#S256": "x"}),
     "a critical extension": token(header={"kid": "RS256", "crit": ["x"], "x": 1}),
     "unsigned": jwt.encode(CLAIMS, "", "none"),
     "key confusion": signed_with_the_public_key(),
@@ -80,9 +97,21 @@ invalid = {
     "not a token": "a.b.c",
 }
 shared = {"kty": "oct", "kid": "shared", "k": base64url_encode(b"s" * 32).decode()}
-keys = [
+modulus = KEYS["RS256"].public_key().public_numbers().n.to_bytes(257, "big")
+padded = jwk("RS256", KEYS["RS256"], "padded")
+padded["n"] = base64.urlsafe_b64encode(modulus).decode()
+unusable = [
     {"kty": "future"},
     shared,
+    jwk("RS256", rsa.generate_private_key(65537, 1024), "short"),
+    jwk("ES512", ec.generate_private_key(ec.SECP521R1()), "p521"),
+    jwk("ES256", NEXT, "clipped") | {"x": "AQAB"},
+    jwk("RS256", KEYS["RS256"], "sealing") | {"use": "enc"},
+    jwk("RS256", KEYS["RS256"], "oaep") | {"alg": "RSA-OAEP"},
+]
+keys = [
+    *unusable,
+    padded,
     *(jwk(name, key, name) for name, key in KEYS.items()),
 ]
 rotated = {
@@ -94,6 +123,7 @@ print(
     json.dumps(
         {
             "keys": keys,
+            "unusable": unusable,
             "valid": valid,
             "invalid": invalid,
             "next": rotated,

@@ -28,7 +28,7 @@ impl App {
     /// That holds for those added later too. See [`auth`](crate::auth).
     ///
     /// It fails unless `BOSUN_AUTH_ISSUER` and `BOSUN_AUTH_AUDIENCE` are set. The service is not
-    /// ready until it has the issuer's keys.
+    /// ready until it has a usable key of the issuer's.
     #[cfg(feature = "auth")]
     pub fn bearer_tokens(&mut self) -> crate::error::Result<&mut crate::auth::Access> {
         use std::sync::Arc;

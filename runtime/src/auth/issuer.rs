@@ -26,6 +26,7 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a request waits for the key that its token names.
 const KEY_WAIT: Duration = Duration::from_secs(2);
 const MAX_DOCUMENT: usize = 1 << 20;
+const NO_USABLE_KEY: &str = "the issuer publishes no usable key";
 
 pub(crate) struct Issuer {
     pub(super) audiences: Vec<String>,
@@ -81,13 +82,18 @@ impl Issuer {
         self.generation.fetch_add(1, AcqRel);
     }
 
-    /// Fails until the keys have been fetched once. After that, an outage leaves them as they are.
+    /// Fails while no usable key is known. An outage of the issuer leaves the keys as they are.
     pub(crate) async fn check(self: Arc<Self>) -> Result<()> {
-        if self.keys().is_none() {
+        if self.keys().is_none_or(|set| set.keys.is_empty()) {
             self.refresh().await;
         }
         let unknown = || Error::unavailable("the issuer's keys are not known yet");
-        self.keys().map(drop).ok_or_else(unknown)
+        let set = self.keys().ok_or_else(unknown)?;
+        match set.keys.is_empty() {
+            true if set.skipped.is_empty() => Err(Error::unavailable(NO_USABLE_KEY)),
+            true => Err(Error::unavailable(NO_USABLE_KEY).caused_by(set.skipped.clone())),
+            false => Ok(()),
+        }
     }
 
     /// Waits for a new fetch, unless the last one is too recent.
@@ -106,7 +112,11 @@ impl Issuer {
                 let document = source.fetch().await?;
                 if document != last {
                     let keys = KeySet::read(source.name.clone(), &document)?;
-                    tracing::info!(keys = keys.keys.len(), "the issuer's keys were loaded");
+                    let skipped = Some(&*keys.skipped).filter(|why| !why.is_empty());
+                    match keys.keys.len() {
+                        0 => tracing::warn!(skipped, "{NO_USABLE_KEY}"),
+                        keys => tracing::info!(keys, skipped, "the issuer's keys were loaded"),
+                    }
                     self.replace(keys);
                     last = document;
                 }

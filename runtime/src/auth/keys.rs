@@ -1,8 +1,7 @@
 //! An issuer's signing keys.
 
-use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, KeyOperations, PublicKeyUse};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::{Algorithm, DecodingKey};
-use serde::Deserialize;
 use serde_json::Value;
 
 const MAX_KEYS: usize = 100;
@@ -11,6 +10,8 @@ pub(super) struct KeySet {
     /// As the issuer writes it in its tokens.
     pub(super) issuer: String,
     pub(super) keys: Vec<Key>,
+    /// Why each of the other keys cannot verify a token.
+    pub(super) skipped: String,
 }
 
 pub(super) struct Key {
@@ -21,46 +22,99 @@ pub(super) struct Key {
 }
 
 impl KeySet {
-    /// Passes over keys for encryption, symmetric ones, and those of unknown kinds.
     pub(super) fn read(issuer: String, document: &Value) -> Result<Self, String> {
         let listed = document["keys"]
             .as_array()
             .ok_or("it has no list of keys")?;
-        let keys = Vec::from_iter(listed.iter().filter_map(Key::read).take(MAX_KEYS));
-        Ok(Self { issuer, keys })
+        let (mut keys, mut skipped) = (Vec::new(), Vec::new());
+        for (index, json) in listed.iter().enumerate() {
+            match (Key::read(json), json["kid"].as_str()) {
+                (Ok(key), _) => keys.push(key),
+                (Err(why), Some(id)) => skipped.push(format!("the key \"{id:.80}\" {why}")),
+                (Err(why), None) => skipped.push(format!("key number {} {why}", index + 1)),
+            }
+        }
+        keys.truncate(MAX_KEYS);
+        skipped.truncate(MAX_KEYS);
+        Ok(Self {
+            issuer,
+            keys,
+            skipped: skipped.join("; "),
+        })
     }
 }
 
 impl Key {
-    fn read(json: &Value) -> Option<Self> {
+    /// Refuses whatever ring would, so that a key in the set is one that works.
+    fn read(json: &Value) -> Result<Self, String> {
         use Algorithm::{ES256, ES384, EdDSA, PS256, PS384, PS512, RS256, RS384, RS512};
 
-        let jwk = Jwk::deserialize(json).ok()?;
-        let (purpose, operations) = (&jwk.common.public_key_use, &jwk.common.key_operations);
-        let verifies = |all: &Vec<_>| all.contains(&KeyOperations::Verify);
-        if !matches!(purpose, None | Some(PublicKeyUse::Signature))
-            || !operations.as_ref().is_none_or(verifies)
+        let verifies = |all: &Vec<Value>| all.iter().any(|operation| operation == "verify");
+        if json["use"].as_str().is_some_and(|purpose| purpose != "sig")
+            || !json["key_ops"].as_array().is_none_or(verifies)
         {
-            return None;
+            return Err("is not for verifying signatures".into());
         }
-        let mut algorithms = match &jwk.algorithm {
-            AlgorithmParameters::RSA(_) => vec![RS256, RS384, RS512, PS256, PS384, PS512],
-            AlgorithmParameters::EllipticCurve(key) => match key.curve {
-                EllipticCurve::P256 => vec![ES256],
-                EllipticCurve::P384 => vec![ES384],
-                _ => return None,
-            },
-            AlgorithmParameters::OctetKeyPair(_) => vec![EdDSA],
-            AlgorithmParameters::OctetKey(_) => return None,
+        let (mut algorithms, material) = match (json["kty"].as_str(), json["crv"].as_str()) {
+            (Some("RSA"), _) => (vec![RS256, RS384, RS512, PS256, PS384, PS512], rsa(json)?),
+            (Some("EC"), Some("P-256")) => (vec![ES256], elliptic(json, 32)?),
+            (Some("EC"), Some("P-384")) => (vec![ES384], elliptic(json, 48)?),
+            (Some("OKP"), Some("Ed25519")) => {
+                let point = coordinate(json, "x", 32)?;
+                (vec![EdDSA], DecodingKey::from_ed_der(&point))
+            }
+            (Some("EC" | "OKP"), _) => {
+                return Err("has a curve other than P-256, P-384 and Ed25519".into());
+            }
+            _ => return Err("has a type other than RSA, EC and OKP".into()),
         };
         if let Some(only) = json["alg"].as_str() {
             algorithms.retain(|algorithm| only.parse().ok() == Some(*algorithm));
+            if algorithms.is_empty() {
+                return Err(format!(
+                    "has an algorithm, {only:.20}, that Bosun does not take for it"
+                ));
+            }
         }
-        let material = DecodingKey::from_jwk(&jwk).ok()?;
-        (!algorithms.is_empty()).then_some(Self {
-            id: jwk.common.key_id,
+        Ok(Self {
+            id: json["kid"].as_str().map(String::from),
             algorithms,
             material,
         })
     }
+}
+
+fn rsa(json: &Value) -> Result<DecodingKey, String> {
+    let (modulus, exponent) = (integer(json, "n")?, integer(json, "e")?);
+    match 8 * modulus.len() {
+        2048..=8192 => Ok(DecodingKey::from_rsa_raw_components(&modulus, &exponent)),
+        bits => Err(format!("has {bits} bits, and RSA needs 2048 to 8192")),
+    }
+}
+
+/// The point in SEC 1's uncompressed form, which is what ring reads.
+fn elliptic(json: &Value, size: usize) -> Result<DecodingKey, String> {
+    let [x, y] = ["x", "y"].map(|name| coordinate(json, name, size));
+    Ok(DecodingKey::from_ec_der(&[vec![4], x?, y?].concat()))
+}
+
+fn coordinate(json: &Value, name: &str, size: usize) -> Result<Vec<u8>, String> {
+    member(json, name, |bytes| (bytes.len() == size).then_some(bytes))
+}
+
+/// Without the zero that some issuers put in front, as for a sign.
+fn integer(json: &Value, name: &str) -> Result<Vec<u8>, String> {
+    member(json, name, |mut bytes| {
+        Some(bytes.split_off(bytes.iter().position(|&byte| byte != 0)?))
+    })
+}
+
+fn member(
+    json: &Value,
+    name: &str,
+    read: impl FnOnce(Vec<u8>) -> Option<Vec<u8>>,
+) -> Result<Vec<u8>, String> {
+    let text = json[name].as_str().unwrap_or_default();
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('='));
+    (bytes.ok().and_then(read)).ok_or_else(|| format!("has a malformed `{name}`"))
 }

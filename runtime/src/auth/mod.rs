@@ -17,11 +17,13 @@ mod issuer;
 mod keys;
 mod refusal;
 mod rules;
+mod target;
 mod token;
 
 pub use self::claims::Claims;
 pub(crate) use self::issuer::Issuer;
 pub(crate) use self::refusal::Refusal;
 pub use self::rules::Access;
-pub(crate) use self::rules::{Requirement, Resource, Rules, Target};
+pub(crate) use self::rules::{Requirement, Rules};
+pub(crate) use self::target::{Resource, Target};
 pub(crate) use self::token::Verifier;

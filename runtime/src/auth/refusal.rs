@@ -10,7 +10,7 @@ pub(crate) enum Refusal {
     Invalid(&'static str),
     /// Its key may be newer than those known.
     UnknownKey,
-    /// The issuer has never answered.
+    /// The issuer has never answered, or has no key that can be used.
     NoKeys,
     /// With every scope that is needed.
     Scopes(String),
@@ -19,7 +19,7 @@ pub(crate) enum Refusal {
 impl Refusal {
     pub(crate) fn into_error(self) -> Error {
         let (error, challenge) = match self {
-            Self::NoKeys => return Error::unavailable("the issuer's keys are not known yet"),
+            Self::NoKeys => return Error::unavailable("no key of the issuer's is known"),
             Self::UnknownKey => return Self::Invalid("the issuer has no such key").into_error(),
             Self::NoToken => (
                 Error::unauthenticated("this needs a bearer token"),

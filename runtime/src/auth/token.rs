@@ -1,5 +1,6 @@
 //! Verifies a request's token, and remembers those that were good.
 
+use std::slice;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -26,6 +27,9 @@ const MAX_CACHED: usize = 256 << 10;
 const AHEAD: f64 = 60.0;
 const BEHIND: f64 = 5.0;
 const MALFORMED: Refusal = Refusal::Invalid("it is not a signed JWT");
+const OTHER_TYPE: Refusal = Refusal::Invalid("its type is not that of an access token");
+/// What issuers call an access token in its payload, in lower case.
+const ACCESS_TYPES: [&str; 5] = ["access", "access_token", "at+jwt", "bearer", "jwt"];
 
 /// One worker's.
 pub(crate) struct Verifier {
@@ -75,8 +79,11 @@ impl Verifier {
         let words = value.to_str().ok().and_then(|text| text.split_once(' '));
         let bearer = words.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let token = bearer.ok_or(Refusal::NoToken)?.1.trim();
-        let keys = self.issuer.keys().ok_or(Refusal::NoKeys)?;
-        let payload = verify(token, &keys, &self.issuer.audiences)?;
+        let keys = self.issuer.keys().filter(|set| !set.keys.is_empty());
+        let keys = keys.ok_or(Refusal::NoKeys)?;
+        let payload = verify(token, &keys)?;
+        check_purpose(&payload)?;
+        check_audience(&payload, &self.issuer.audiences)?;
         let expiry = lifetime(&payload, now)?;
         let entry = (Claims::new(payload), expiry);
         (self.cache.lock()).insert(value.as_bytes(), generation, entry.clone());
@@ -100,24 +107,23 @@ impl Cache {
     }
 }
 
-/// The payload of a token that the issuer signed for this service.
-fn verify(token: &str, set: &KeySet, audiences: &[String]) -> Result<Value, Refusal> {
+/// The payload of a token that the issuer signed.
+fn verify(token: &str, set: &KeySet) -> Result<Value, Refusal> {
     let (header, _) = token.split_once('.').ok_or(MALFORMED)?;
     let header = BASE64_URL_SAFE_NO_PAD.decode(header).or(Err(MALFORMED))?;
     let header: Header = serde_json::from_slice(&header).or(Err(MALFORMED))?;
     let kind = header.typ.unwrap_or("jwt".into()).to_ascii_lowercase();
     if !matches!(kind.trim_start_matches("application/"), "jwt" | "at+jwt") {
-        return Err(Refusal::Invalid("its type is not that of an access token"));
+        return Err(OTHER_TYPE);
     }
     if header.crit.is_some() {
         return Err(Refusal::Invalid("it has a critical extension"));
     }
 
     let mut rules = Validation::new(header.alg);
-    rules.set_required_spec_claims(&["aud"]);
-    rules.set_audience(audiences);
-    // `lifetime` does that, since the crate passes over a time that is not a whole number.
-    rules.validate_exp = false;
+    // The crate checks only the signature. It would pass over a time that is not a whole number.
+    rules.required_spec_claims.clear();
+    (rules.validate_exp, rules.validate_aud) = (false, false);
     let is_named = |key: &&Key| header.kid.is_none() || key.id.is_none() || key.id == header.kid;
     let mut refusal = Refusal::UnknownKey;
     for key in set.keys.iter().filter(is_named) {
@@ -129,9 +135,6 @@ fn verify(token: &str, set: &KeySet, audiences: &[String]) -> Result<Value, Refu
         refusal = match decoded.map_err(|error| error.into_kind()) {
             Ok(token) if token.claims["iss"] == set.issuer => return Ok(token.claims),
             Ok(_) => return Err(Refusal::Invalid("it is from another issuer")),
-            Err(ErrorKind::InvalidAudience | ErrorKind::MissingRequiredClaim(_)) => {
-                return Err(Refusal::Invalid("it is for another audience"));
-            }
             // With no id, it may have been signed by a new key.
             Err(ErrorKind::InvalidSignature) if header.kid.is_none() => Refusal::UnknownKey,
             Err(ErrorKind::InvalidSignature) => Refusal::Invalid("its signature is wrong"),
@@ -139,6 +142,45 @@ fn verify(token: &str, set: &KeySet, audiences: &[String]) -> Result<Value, Refu
         };
     }
     Err(refusal)
+}
+
+/// Refuses a token that says it is for something else. An ID token that says nothing is valid:
+/// Google, Firebase, Dex and GitHub issue theirs for calling services.
+fn check_purpose(payload: &Value) -> Result<(), Refusal> {
+    // RFC 7800: it is good only with a DPoP proof or a client's certificate.
+    if !payload["cnf"].is_null() {
+        return Err(Refusal::Invalid(
+            "it is bound to a key, and is no bearer token",
+        ));
+    }
+    let is_access = |kind: &Value| match kind.as_str() {
+        Some(name) => ACCESS_TYPES.contains(&&*name.to_ascii_lowercase()),
+        None => kind.is_null(),
+    };
+    // Cognito's claim, Keycloak's, and that of a logout or another security event (RFC 8417).
+    match is_access(&payload["token_use"])
+        && is_access(&payload["typ"])
+        && !payload["events"].is_object()
+    {
+        true => Ok(()),
+        false => Err(OTHER_TYPE),
+    }
+}
+
+fn check_audience(payload: &Value, audiences: &[String]) -> Result<(), Refusal> {
+    let named = match &payload["aud"] {
+        Value::Array(all) => all,
+        // Cognito's access tokens name only the client that they were issued to.
+        Value::Null if payload["token_use"] == "access" => slice::from_ref(&payload["client_id"]),
+        one => slice::from_ref(one),
+    };
+    match named
+        .iter()
+        .any(|one| audiences.iter().any(|own| one == own))
+    {
+        true => Ok(()),
+        false => Err(Refusal::Invalid("it is for another audience")),
+    }
 }
 
 /// When a token that is good `now` stops being so.

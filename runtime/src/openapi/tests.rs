@@ -77,9 +77,9 @@ async fn a_handlers_operation_says_which_token_it_needs() {
         rule(&mut access);
         supplement.rules = Some(Arc::new(
             access
-                .resolve(|target| match target {
+                .resolve(|target, _| match target {
                     crate::auth::Target::Grpc(_) => Err("is no method".into()),
-                    _ => Ok(()),
+                    _ => Ok(target),
                 })
                 .unwrap(),
         ));

@@ -102,7 +102,7 @@ impl Handlers {
                             route,
                         })
                     }
-                    Found::Elsewhere => rules.requirement(Resource::Http {
+                    Found::Nested | Found::Fallback => rules.requirement(Resource::Http {
                         method,
                         path,
                         route: None,

@@ -70,11 +70,17 @@ impl Api {
         #[cfg(feature = "auth")]
         let auth = options.auth.map(|(issuer, access)| {
             let routes = RouteLookup::new(http);
-            let rules = access.resolve(|target| {
+            let rules = access.resolve(|target, has_scopes| {
+                let target = match target {
+                    Target::Route(method, path) if has_scopes && routes.nests_service_at(&path) => {
+                        Target::Below(method, path.trim_end_matches('/').into())
+                    }
+                    other => other,
+                };
                 #[cfg(feature = "rest")]
                 rest.iter()
-                    .try_for_each(|rest| refuse_rest_route(target, rest))?;
-                check(target, &routes, grpc)
+                    .try_for_each(|rest| refuse_rest_route(&target, rest))?;
+                check(&target, has_scopes, &routes, grpc).map(|()| target)
             });
             rules.map(|rules| Auth {
                 issuer,
@@ -128,16 +134,29 @@ fn refuse_rest_route(target: &Target, rest: &Transcoder) -> Result<(), String> {
 
 /// Says why the target of an access rule names nothing.
 #[cfg(feature = "auth")]
-fn check(target: &Target, routes: &RouteLookup, grpc: &Grpc) -> Result<(), String> {
+fn check(
+    target: &Target,
+    has_scopes: bool,
+    routes: &RouteLookup,
+    grpc: &Grpc,
+) -> Result<(), String> {
     match target {
         Target::Grpc(path) if !grpc.serves(path) => Err(
             "names no service that was added, or no method in its descriptors; write it as the \
              contract does, like `package.Service/Method`"
                 .into(),
         ),
-        Target::Route(method, template) if !routes.has(method.as_ref(), template) => {
-            Err("names no route; write its template as the router has it".into())
-        }
+        Target::Route(method, template) if !routes.has(method.as_ref(), template) => Err(
+            "names no route; write its template as the router has it, or end a path inside a \
+                 nested service with `/*`"
+                .into(),
+        ),
+        // A misspelt prefix would leave its routes to any token.
+        Target::Below(_, prefix) if has_scopes && !routes.has_below(prefix) => Err(
+            "has no route below it; write the prefix as the router has it, and mount what a \
+             fallback serves there with `nest_service`"
+                .into(),
+        ),
         _ => Ok(()),
     }
 }

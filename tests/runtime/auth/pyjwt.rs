@@ -175,3 +175,36 @@ async fn keys_rotate_outlast_an_outage_and_are_not_fetched_for_each_stranger() {
     let fetches = issuer.fetches.load(SeqCst) as u64;
     assert!(fetches <= started.elapsed().as_secs() / 5 + 1, "{fetches}");
 }
+
+#[tokio::test]
+async fn with_no_usable_key_it_is_unready_and_says_why_it_skipped_each() {
+    let issuer = Issuer::start().await;
+    let token = &issuer.made["valid"]["RS256"];
+    issuer.serve(Some(&issuer.made["unusable"]));
+    let lab = Lab::spawn(issuer.command()).ready().await;
+    let failure = lab.logged("readiness check fails").await;
+    for reason in [
+        "number 1 has a type",
+        r#""shared" has a type"#,
+        r#""short" has 1024 bits"#,
+        r#""p521" has a curve"#,
+        r#""clipped" has a malformed"#,
+        r#""sealing" is not for verifying"#,
+        r#""oaep" has an algorithm"#,
+    ] {
+        assert!(
+            failure["error"].as_str().unwrap().contains(reason),
+            "{failure}"
+        );
+    }
+    let state = async || (lab.probe("/readyz").await, me(&lab, token).await.status);
+    assert_eq!(state().await, (503, 503));
+
+    issuer.serve(Some(&issuer.made["keys"]));
+    eventually(async || state().await == (200, 200)).await;
+    issuer.serve(Some(&json!([])));
+    // An unknown key brings the next fetch forward.
+    let stranger = &issuer.made["next"]["token"];
+    eventually(async || me(&lab, stranger).await.status == 503).await;
+    eventually(async || state().await == (503, 503)).await;
+}

@@ -18,7 +18,7 @@ use crate::{
         proto::library::{Query, library_client::LibraryClient},
         try_start,
     },
-    support::{Lab, command, in_every_model},
+    support::{Http1, Lab, command, in_every_model},
 };
 
 #[derive(serde::Deserialize)]
@@ -168,6 +168,69 @@ async fn everything_is_closed_but_what_a_rule_opens() {
 }
 
 #[tokio::test]
+async fn scopes_cover_all_that_is_below_their_path() {
+    let issuer = Issuer::start().await.unwrap();
+    let extend = |app: &mut App| {
+        let inner = || {
+            Router::new()
+                .route("/", any(()))
+                .route("/users/{id}", any(()))
+        };
+        let routes = Router::new()
+            .nest_service("/admin", inner())
+            .route("/admin/beside", get(()))
+            .route("/administrators", get(()))
+            .nest_service("/slash/", inner())
+            .nest_service("/tenants/{id}/admin", inner())
+            .nest_service("/logs", inner())
+            .nest("/ops", inner().route("/status", get(())).fallback(()))
+            .nest("/deep", Router::new().route("/a/b", any(())))
+            .route("/files/{*path}", get(()))
+            .nest("/carts", inner())
+            .route("/crew/{id}", get(()))
+            .route("/crew/me", get(()))
+            .route("/", get(()));
+        app.http(routes);
+        let access = app.bearer_tokens()?.public("/ops/status");
+        for target in [
+            "/admin",
+            "/slash/",
+            "/tenants/{id}/admin",
+            "DELETE /logs",
+            "/ops",
+            "/deep/*",
+            "/files/private/*",
+            "GET /carts",
+            "/crew/{id}",
+            "/",
+        ] {
+            access.scopes(target, ["admin"]);
+        }
+        Ok(())
+    };
+    let service = try_start(&issuer.variables(), extend).await.unwrap();
+    let tokens = [issuer.token("ada", &[]), issuer.token("root", &["admin"])];
+    let closed = "GET /admin, GET /admin/, GET /admin/users/7, POST /admin/users/7, \
+        GET /admin/beside, GET /slash/users/7, GET /tenants/7/admin/users/7, DELETE /logs/users/7, \
+        GET /ops, GET /ops/users/7, GET /ops/unknown, GET /deep/a/b, GET /files/private/a, \
+        GET /files/%70rivate/a, GET /files//private/a, GET /files/./private/a, \
+        GET /files/a/../private/a, GET /files/private%2Fa, GET /carts, GET /crew/7, GET /";
+    let open = "GET /administrators, GET /logs/users/7, GET /ops/status, GET /files/privateer, \
+        GET /carts/users/7, GET /crew/me";
+    // A client that leaves each path as it is.
+    let mut client = Http1::connect(service.addr()).await;
+    for (requests, statuses) in [(closed, [403, 200]), (open, [200, 200])] {
+        for request in requests.split(", ") {
+            for (token, status) in tokens.iter().zip(statuses) {
+                let header = format!("authorization: Bearer {token}");
+                client.begin(request, &[&header]).await.unwrap();
+                assert_eq!(client.reply().await.unwrap().status, status, "{request}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_rule_that_names_nothing_fails_the_set_up() {
     let issuer = Issuer::start().await.unwrap();
     for (target, scope, cause) in [
@@ -178,7 +241,10 @@ async fn a_rule_that_names_nothing_fails_the_set_up() {
         ("/staff/{name}", "a", "no route"),
         ("/staff/7", "a", "no route"),
         ("PUT /staff/{id}", "a", "no route"),
-        ("/staff/*", "a", "name each route"),
+        ("/stafff/*", "a", "no route below it"),
+        ("/staff/7/notes/*", "a", "no route below it"),
+        ("/static/a.css", "a", "with `/*`"),
+        ("/v1/*", "a", "name that method instead"),
         ("GET /v1/book", "a", "library.Library/Update"),
         ("/any", "\"a\"", "not a legal scope"),
     ] {
