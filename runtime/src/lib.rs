@@ -59,6 +59,8 @@ mod load_shed;
 mod memory;
 mod stats;
 
+#[cfg(feature = "grpc")]
+mod decoding;
 mod export;
 
 mod context;

@@ -134,6 +134,27 @@ def compression(address: str, _: int) -> None:
         lab.assert_serves()
 
 
+def many_fields(address: str, _: int) -> None:
+    """Calls of a few kilobytes each, that decode to many megabytes, are served or refused."""
+    labs = [Lab(address, grpc.Compression.Gzip) for _ in range(4)]
+    greets = [lab.unary("/lab.v1.Lab/Greet") for lab in labs]
+    name, tag, unknown = b"\x0a\x03Ada", b"\x22\x01a", b"\x28\x01"
+    numbered = b"".join(varint(number << 3) + b"\x01" for number in range(5, 800_000))
+
+    def outcomes(request: bytes) -> set[grpc.StatusCode | None]:
+        calls = [greet.future(name + request) for greet in greets]
+        return {failure(call.result) for call in calls}
+
+    for request in (tag * 1_300_000, unknown * 2_000_000):
+        assert outcomes(request) == {grpc.StatusCode.RESOURCE_EXHAUSTED}
+    refusals = {grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.UNAVAILABLE}
+    for request in (tag * 1_000_000, tag * 600_000, numbered):
+        assert outcomes(request) <= refusals | {None}
+    # What the last call freed is not held against the next.
+    for greet in greets * 2:
+        assert greet(name + tag * 800_000) == name + tag * 800_000
+
+
 def unread_streams(address: str, _: int) -> None:
     """3,000 streams that nobody reads are each started or refused."""
     labs = [Lab(address, None) for _ in range(4)]
@@ -151,6 +172,7 @@ SCENARIOS = (
     small_messages,
     many_streams,
     compression,
+    many_fields,
     unread_streams,
 )
 

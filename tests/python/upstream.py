@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 
 cancelled = threading.Event()
+released = threading.Event()
 turned_away: set[str] = set()
 
 
@@ -31,6 +32,8 @@ def echo(request: bytes, context: grpc.ServicerContext) -> bytes:
         ended = threading.Event()
         if context.add_callback(ended.set):
             ended.wait()
+    if command == "release":
+        released.set()
     if command == "header":
         return encode(str(dict(context.invocation_metadata())[argument]))
     if command == "cancelled?":
@@ -44,9 +47,16 @@ def chat(requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[b
     cancelled.wait()
 
 
+def repeat(request: bytes, _: grpc.ServicerContext) -> Iterator[bytes]:
+    """As in grpc-go, the headers leave only with the first message."""
+    released.wait()
+    yield request
+
+
 def main() -> None:
     methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
         "Echo": grpc.unary_unary_rpc_method_handler(echo),
+        "Repeat": grpc.unary_stream_rpc_method_handler(repeat),
         "Chat": grpc.stream_stream_rpc_method_handler(chat),
     }
     handlers = [grpc.method_handlers_generic_handler("lab.v1.Lab", methods)]

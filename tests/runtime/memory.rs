@@ -64,3 +64,28 @@ async fn unread_streams_from_grpcio() {
 async fn decompression_bombs() {
     stays_within_the_limit(&[], async |lab| grpcio(lab, "compression")).await;
 }
+
+#[tokio::test]
+async fn messages_of_many_fields() {
+    stays_within_the_limit(&[], async |lab| grpcio(lab, "many_fields")).await;
+}
+
+#[tokio::test]
+async fn json_of_many_fields() {
+    stays_within_the_limit(&[], async |lab| {
+        for (tags, allowed) in [(1_048_575, &[413][..]), (600_000, &[200, 503])] {
+            let body = format!(r#"{{"name":"A","tags":[{}""]}}"#, r#""","#.repeat(tags));
+            let post = async |_| {
+                lab.http1()
+                    .await
+                    .post("/v1/greetings", &[], body.as_bytes())
+                    .await
+                    .status
+            };
+            for status in futures_util::future::join_all((0..4).map(post)).await {
+                assert!(allowed.contains(&status), "{tags}: {status}");
+            }
+        }
+    })
+    .await;
+}

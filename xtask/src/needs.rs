@@ -58,7 +58,7 @@ needs! {
     Python "Python with its clients" {
         runtime: "auth::pyjwt::" "contracts::outside::" "http2::after_a_pause" "http2::stuck_streams"
             "http2::thousands_of_small" "http2::a_call_does_not_wait" "memory::unread_streams_from"
-            "memory::decompression" "peers::grpcio" "peers::the_python" "upstreams::grpcio::";
+            "memory::decompression" "memory::messages_of_many" "peers::grpcio" "peers::the_python" "upstreams::grpcio::";
     }
     Redis "Redis" {
         recipes: "redis_streams::";

@@ -13,6 +13,7 @@
 //! `buf/validate` with the feature `validate`.
 
 mod imports;
+mod marks;
 mod services;
 mod sources;
 

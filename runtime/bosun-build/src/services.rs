@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use prost_build::{Service, ServiceGenerator};
 use tonic_prost_build::Builder;
 
+use crate::marks;
+
 /// What every generated client has.
 const METHODS: [&str; 7] = [
     "new",
@@ -60,10 +62,12 @@ impl ServiceGenerator for Generator {
                 method.name.push('_');
             }
         }
+        let mut own = String::new();
         match taken.contains("connect") {
-            true => self.without_connect.generate(service, code),
-            false => self.usual.generate(service, code),
+            true => self.without_connect.generate(service, &mut own),
+            false => self.usual.generate(service, &mut own),
         }
+        code.push_str(&marks::add(&own));
     }
 
     fn finalize(&mut self, code: &mut String) {

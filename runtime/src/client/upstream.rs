@@ -48,8 +48,9 @@ impl Upstream {
 
     /// How long a call may take if it sets no timeout of its own; 30 seconds by default.
     ///
-    /// It covers a whole HTTP exchange, and a gRPC call's wait for its response to begin, so it
-    /// does not cut gRPC streams. The current request's deadline applies too, if that is sooner.
+    /// It covers a whole HTTP exchange, and a unary gRPC call's wait for its response to begin. It
+    /// cuts no stream of a client that bosun-build generated; for another's, give `Duration::MAX`.
+    /// The current request's deadline applies too, if that is sooner.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self

@@ -48,6 +48,7 @@ pub(crate) struct Settings {
 
     pub(crate) max_streams: u32,
     pub(crate) max_body: usize,
+    pub(crate) max_fields: usize,
     pub(crate) max_headers: usize,
     pub(crate) max_handshakes: usize,
 
@@ -67,6 +68,8 @@ pub(crate) struct Settings {
     pub(crate) proxy_protocol: Vec<IpNet>,
 
     pub(crate) auth: AuthSettings,
+    pub(crate) grpc_reflection: bool,
+    pub(crate) docs: bool,
 
     pub(crate) forward_headers: Vec<HeaderName>,
     pub(crate) internal_hosts: Vec<HostPattern>,

@@ -22,7 +22,7 @@ use super::{auth, hosts};
 #[rustfmt::skip]
 pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec], named: &[ListenerSpec]) -> Settings {
     let timeout = || duration_in("1ms", "7d");
-    let (http, request_timeout);
+    let (http, max_body, request_timeout);
     // `sources` has taken its settings already. It may hold secrets, so it is never shown.
     let inline = r.optional("BOSUN_CONFIG_TOML", "none",
         "Settings as TOML text. `BOSUN_CONFIG` wins over it. The chart passes those that need a \
@@ -113,10 +113,14 @@ pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec], named:
         max_streams: r.value("BOSUN_MAX_STREAMS", "1024",
             "Streams open at once on one HTTP/2 connection. A client queues further calls.",
             count(1..=1_000_000)) as u32,
-        max_body: r.value("BOSUN_MAX_BODY", "4MiB",
-            "A buffered HTTP body, a WebSocket message, or a gRPC message once decompressed. An \
-             HTTP route can raise it, or stream.",
-            size_in("128B", "16GiB")),
+        max_body: {
+            max_body = r.value("BOSUN_MAX_BODY", "4MiB",
+                "A buffered HTTP body, a WebSocket message, or a gRPC message once decompressed. \
+                 An HTTP route can raise it, or stream.",
+                size_in("128B", "16GiB"));
+            max_body
+        },
+        max_fields: max_fields(r, max_body),
         max_headers: r.value("BOSUN_MAX_HEADERS", "64KiB",
             "A request's headers, all together.",
             size_in("8KiB", "16MiB")),
@@ -170,6 +174,12 @@ pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec], named:
             parse::networks).unwrap_or_default(),
 
         auth: auth::read(r),
+        grpc_reflection: r.value("BOSUN_GRPC_REFLECTION", "on",
+            "Serves gRPC reflection. With `off`, a contract's rules are still checked.",
+            parse::switch),
+        docs: r.value("BOSUN_DOCS", "on",
+            "Serves `/docs` and `/openapi.json`, if the service has them.",
+            parse::switch),
 
         forward_headers: r.optional("BOSUN_FORWARD_HEADERS", "none",
             "Headers, such as `x-tenant-id`, that pass from a request to its calls to internal \
@@ -224,6 +234,19 @@ fn listener(r: &mut Reader, declared: &ListenerSpec, http: &ListenerSettings) ->
         idle_timeout: declared.idle_timeout.unwrap_or(http.idle_timeout),
         variable, address, tls,
     }
+}
+
+#[rustfmt::skip]
+fn max_fields(r: &mut Reader, max_body: usize) -> usize {
+    let given = r.optional("BOSUN_MAX_FIELDS", "one for each 4 bytes of `BOSUN_MAX_BODY`, at least 1048576",
+        "The fields of one gRPC or REST message, at every depth. Each item of a list counts, \
+         unless it is a packed number.",
+        count(1..=u32::MAX as usize));
+    given.unwrap_or_else(|| {
+        let fields = (max_body / 4).max(1 << 20);
+        r.last_row().value = fields.to_string();
+        fields
+    })
 }
 
 /// By default, a request that began just before the drain has its whole timeout, and time to send

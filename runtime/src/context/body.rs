@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
-use crate::memory::Reservation;
+use crate::memory::{Charge, Reservation};
 
 #[derive(Default)]
 pub(crate) struct BodyState {
@@ -17,6 +17,8 @@ pub(crate) struct BodyState {
     pub(crate) is_answered: AtomicBool,
     /// For what the handler has read, once the body itself is gone.
     reservation: Mutex<Option<Box<Reservation>>>,
+    /// For its decoded message likewise, and whether the response's stream may still hold that.
+    decoded: Mutex<Option<Box<(Charge, bool)>>>,
 }
 
 /// Why Bosun failed a body. The handler sees only that reading it failed.
@@ -34,6 +36,15 @@ impl BodyState {
         *self.reservation.lock() = Some(Box::new(reservation));
     }
 
+    pub(crate) fn keep_decoded(&self, charge: Charge, outlasts_handler: bool) {
+        *self.decoded.lock() = Some(Box::new((charge, outlasts_handler)));
+    }
+
+    /// A gRPC method has returned.
+    pub(crate) fn release_decoded(&self) {
+        self.decoded.lock().take_if(|kept| !kept.1);
+    }
+
     /// The handler has returned, so what is left of the body is in the response.
     pub(crate) fn consumed(&self) {
         if let Some(reservation) = &mut *self.reservation.lock() {
@@ -44,6 +55,7 @@ impl BodyState {
     /// The request is over.
     pub(crate) fn release(&self) {
         *self.reservation.lock() = None;
+        *self.decoded.lock() = None;
     }
 }
 

@@ -29,7 +29,7 @@ pub(crate) use self::database::{database_for_log, read_only_errors, without_name
 use self::details::Details;
 use self::interop::Boxed;
 pub use self::job::JobError;
-#[cfg(feature = "validate")]
+#[cfg(feature = "grpc")]
 pub(crate) use self::status::Refused;
 pub(crate) use self::upstream::Calling;
 #[cfg(feature = "client")]

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use super::budget::{Budget, Kind};
-use super::policy::{Pressure, SMALL_MESSAGE};
+use super::policy::{Pressure, SMALL_MESSAGE, Usage};
 use crate::os::clock::Moment;
 
 /// A connection that holds no more than this is refused last.
 const LIGHT_CONNECTION: usize = 192 * 1024;
+/// Decoding the largest message takes less.
+const LONGEST_TURN: Duration = Duration::from_secs(1);
 
 pub(crate) struct Account {
     budget: Arc<Budget>,
@@ -64,6 +67,40 @@ impl Account {
             bytes: 0,
         };
         charge.set(bytes);
+        charge
+    }
+
+    /// A charge for payload that is about to exist, if a small request would be admitted beside it.
+    pub(crate) fn try_charge(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
+        // A charge for bytes that do not exist yet would hide as much of the process's other memory.
+        let capacity = self.budget.capacity_before(bytes);
+        let has_room_for = |more| {
+            Usage {
+                capacity,
+                ..self.budget.usage()
+            }
+            .has_room_for(more)
+        };
+        let charge = has_room_for(bytes).then(|| self.charge(Kind::Payload, bytes));
+        // Another reactor may have taken the same room.
+        charge.filter(|_| has_room_for(0))
+    }
+
+    /// A charge for payload that is too late to refuse. It keeps new work out while it waits a
+    /// little for the rest to end.
+    pub(crate) async fn charge_in_turn(self: &Arc<Self>, bytes: usize) -> Charge {
+        if let Some(charge) = self.try_charge(bytes) {
+            return charge;
+        }
+        // Two that were charged together would wait for each other.
+        let _turn = self.budget.turn.lock().await;
+        let (charge, limit) = (
+            self.charge(Kind::Payload, bytes),
+            Moment::now() + LONGEST_TURN,
+        );
+        while !self.budget.usage().has_room_for(0) && Moment::now() < limit {
+            tokio::time::sleep(LONGEST_TURN / 200).await;
+        }
         charge
     }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::policy::{self, Usage};
 use crate::os::clock::{AtomicMoment, Moment};
-use crate::os::memory::Resident;
+use crate::os::memory::{self, Resident};
 
 /// A worker adds to the totals in batches of this, so small requests write to no shared cache line.
 const BATCH: usize = 128 * 1024;
@@ -46,6 +46,8 @@ pub(crate) struct Budget {
     resident: Resident,
     /// Bytes charged since resident memory was last measured.
     unmeasured: AtomicUsize,
+    /// Resident memory after the last trim for a message. Until it changes, another would gain nothing.
+    trimmed_to: AtomicUsize,
 
     /// By the order in which they began to wait.
     waiters: Mutex<BTreeMap<u64, Waker>>,
@@ -57,6 +59,8 @@ pub(crate) struct Budget {
     overdraft: AtomicU64,
     /// When a message that had found no room last finished.
     pub(crate) last_turnover: AtomicMoment,
+    /// Held by the one charge that cannot be refused and is waiting for room.
+    pub(super) turn: tokio::sync::Mutex<()>,
     last_wait: AtomicMoment,
     last_refusal: AtomicMoment,
 }
@@ -81,12 +85,14 @@ impl Budget {
             peak: 0.into(),
             resident: Resident::open(),
             unmeasured: 0.into(),
+            trimmed_to: 0.into(),
             waiters: Mutex::default(),
             has_waiters: false.into(),
             freed: 0.into(),
             next_id: (Self::NOBODY + 1).into(),
             overdraft: Self::NOBODY.into(),
             last_turnover: AtomicMoment::new(Moment::ZERO),
+            turn: Default::default(),
             last_wait: AtomicMoment::new(Moment::ZERO),
             last_refusal: AtomicMoment::new(Moment::ZERO),
         })
@@ -128,7 +134,7 @@ impl Budget {
         self.totals[kind as usize].fetch_add(change, Relaxed);
         let has_reached_step = |count: &AtomicUsize| {
             let sum = count.fetch_add(change.unsigned_abs(), Relaxed) + change.unsigned_abs();
-            sum >= self.planned / 128 && count.swap(0, Relaxed) > 0
+            sum >= self.step() && count.swap(0, Relaxed) > 0
         };
         if change > 0 {
             self.peak.fetch_max(self.usage().total(), Relaxed);
@@ -138,6 +144,44 @@ impl Budget {
         } else if self.has_waiters.load(Relaxed) && has_reached_step(&self.freed) {
             self.wake_all();
         }
+    }
+
+    /// The change in use after which memory is measured again, or waiters are woken.
+    fn step(&self) -> usize {
+        self.planned / 128
+    }
+
+    /// The budget in force, measured afresh if `bytes` are enough to matter.
+    ///
+    /// The allocator keeps what the last decoded message has freed. If that may be all that is in
+    /// the way, it is given back now, since the monitor would be too late for the next message.
+    pub(super) fn capacity_before(&self, bytes: usize) -> usize {
+        if bytes >= self.step() && self.measure() {
+            let (usage, planned) = (self.usage(), self.planned);
+            let resident = || self.resident.read().unwrap_or(0);
+            if !usage.has_room_for(bytes)
+                && (Usage {
+                    capacity: planned,
+                    ..usage
+                })
+                .has_room_for(bytes)
+                && resident().abs_diff(self.trimmed_to.load(Relaxed)) >= self.step()
+            {
+                memory::trim();
+                self.trimmed_to.store(resident(), Relaxed);
+                self.measure();
+            }
+        }
+        self.capacity.load(Relaxed)
+    }
+
+    /// Whether `bytes` of payload would be admitted if nothing else were held.
+    pub(crate) fn could_hold(&self, bytes: usize) -> bool {
+        (Usage {
+            capacity: self.planned,
+            ..Usage::default()
+        })
+        .has_room_for(bytes)
     }
 
     /// Fits the budget to the process's resident memory, and says whether that shrank it.

@@ -4,6 +4,8 @@ mod supplement;
 
 use std::sync::Arc;
 
+use axum::extract::Request;
+use axum::middleware::map_request;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use http::StatusCode;
@@ -19,12 +21,16 @@ pub(crate) const DOCUMENT: &str = "/openapi.json";
 /// What [`publish`] adds.
 pub(crate) const ROUTES: [&str; 4] = [DOCUMENT, "/docs", "/docs/", "/docs/{*rest}"];
 
+/// The server gives this to each request if `BOSUN_DOCS` is off.
+#[derive(Clone)]
+pub(crate) struct Hidden;
+
 /// The API's routes, with its document at `/openapi.json` and a page for trying it at `/docs`.
 ///
 /// The page is part of the binary and asks no other host for anything. Any operation can fail with
 /// an [`Error`](crate::Error), so the document gives that form to each one's default response, and
 /// to each error status that a handler lists without a body. It also has the routes of
-/// `App::rest`, and what `App::bearer_tokens` asks of each.
+/// `App::rest`, and what `App::bearer_tokens` asks of each. `BOSUN_DOCS=off` hides both.
 ///
 /// ```
 /// use utoipa::OpenApi;
@@ -59,7 +65,13 @@ pub fn publish(api: OpenApiRouter) -> Router {
         }
         crate::error::Result::<_>::Ok(Json(document))
     };
-    (router.route(DOCUMENT, get(complete))).merge(SwaggerUi::new("/docs").config(config))
+    let unless_hidden = async |request: Request| match request.extensions().get() {
+        Some(Hidden) => Err(StatusCode::NOT_FOUND),
+        None => Ok(request),
+    };
+    let pages = Router::new().route(DOCUMENT, get(complete));
+    let pages = pages.merge(SwaggerUi::new("/docs").config(config));
+    router.merge(pages.route_layer(map_request(unless_hidden)))
 }
 
 /// The pages of a service that has no operations but its contracts'.

@@ -8,6 +8,7 @@ use prost_reflect::{DynamicMessage, FieldDescriptor, MessageDescriptor, MethodDe
 
 use super::fields;
 use super::template::{Segment, Template};
+use crate::decoding::{ShapeId, Shapes};
 
 pub(crate) struct Binding {
     /// `None` stands for any.
@@ -20,6 +21,8 @@ pub(crate) struct Binding {
     /// `None` if it takes none.
     pub(super) body: Option<Part>,
     pub(super) response_body: Part,
+    /// For weighing a response.
+    pub(super) output: (Shapes, ShapeId),
 }
 
 /// What of a message is an HTTP body.
@@ -82,7 +85,10 @@ impl Binding {
                 })
         });
         let uri = format!("/{}/{}", rpc.parent_service().full_name(), rpc.name());
+        let mut shapes = Shapes::default();
+        let output = shapes.add(&rpc.output());
         Ok(Self {
+            output: (shapes, output),
             method: method.transpose().or(Err("its `kind` is no HTTP method"))?,
             rpc: rpc.clone(),
             uri: uri.parse().or(Err("its name is not legal in a URL"))?,

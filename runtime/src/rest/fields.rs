@@ -3,6 +3,8 @@
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value};
 use serde_json::json;
 
+use super::numbers;
+
 /// A message may contain itself, and a client would choose the depth.
 pub(super) const MAX_DEPTH: usize = 16;
 
@@ -85,7 +87,13 @@ fn parse(field: &FieldDescriptor, text: String) -> Result<Value, String> {
             "false" | "0" => json!(false),
             _ => return Err("give true or false".into()),
         },
-        _ => json!(text),
+        kind => {
+            let wrapped = kind
+                .as_message()
+                .and_then(|own| own.get_field_by_name("value"));
+            numbers::check(&wrapped.map_or(kind, |value| value.kind()), &text)?;
+            json!(text)
+        }
     };
     let value = if field.is_list() {
         json!([value])

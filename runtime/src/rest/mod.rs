@@ -2,10 +2,12 @@
 
 mod binding;
 mod fields;
+mod numbers;
 mod openapi;
 mod request;
 mod response;
 mod schema;
+mod survey;
 mod table;
 mod template;
 

@@ -10,16 +10,17 @@ use http_body_util::Full;
 use percent_encoding::percent_decode_str;
 use prost::Message;
 use prost_reflect::{DynamicMessage, Value};
+use serde_json::de::SliceRead;
 use serde_json::value::RawValue;
 use serde_path_to_error::Track;
 
 use super::binding::{Binding, Part};
 use super::fields;
+use super::survey::Survey;
 use super::template::Segment;
+use crate::decoding::{PREFIX, Weight};
 use crate::error::{Error, Result};
-
-/// Before each gRPC message: a flag, and its length.
-const PREFIX: usize = 5;
+use crate::memory::Charge;
 
 /// How many times its own size a stream's body may grow, by the URL's fields in each message.
 const MAX_EXPANSION: usize = 8;
@@ -37,10 +38,12 @@ const DROPPED: [HeaderName; 6] = [
     HeaderName::from_static("grpc-accept-encoding"),
 ];
 
+/// `admit` is asked before each message is made of its JSON.
 pub(crate) fn to_grpc(
     binding: &Binding,
     mut head: Parts,
     body: Bytes,
+    admit: impl Fn(&Weight) -> Result<Option<Charge>>,
 ) -> Result<Request<tonic::body::Body>> {
     let mut framed = Vec::with_capacity(body.len() + 64);
     let mut add = |mut message: DynamicMessage| {
@@ -55,12 +58,18 @@ pub(crate) fn to_grpc(
         Ok::<_, Error>(())
     };
     let empty = DynamicMessage::new(binding.rpc.input());
+    let is_stream = binding.rpc.is_client_streaming();
     match &binding.body {
+        Some(_) if is_stream && body.is_empty() => {}
         Some(part) if part.is_raw(&binding.rpc.input()) => add(raw(empty, part, &head, body))?,
-        Some(part) if !body.trim_ascii().is_empty() => {
+        Some(part) if is_stream || !body.trim_ascii().is_empty() => {
             check_media_type(&head)?;
             let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-            if binding.rpc.is_client_streaming() {
+            let mut add_json = |json: &[u8]| {
+                let (message, _charge) = read(binding, part, json, &admit)?;
+                add(message)
+            };
+            if is_stream {
                 let mut size = 0;
                 for one in serde_json::Deserializer::from_slice(json).into_iter::<&RawValue>() {
                     // The URL's fields are repeated in each message.
@@ -73,14 +82,10 @@ pub(crate) fn to_grpc(
                             "the stream has too many messages for its URL",
                         ));
                     }
-                    add(read(
-                        binding,
-                        part,
-                        one.map_err(malformed)?.get().as_bytes(),
-                    )?)?;
+                    add_json(one.map_err(malformed)?.get().as_bytes())?;
                 }
             } else {
-                add(read(binding, part, json)?)?;
+                add_json(json)?;
             }
         }
         _ => add(empty)?,
@@ -138,7 +143,12 @@ fn raw(mut message: DynamicMessage, part: &Part, head: &Parts, body: Bytes) -> D
     message
 }
 
-fn read(binding: &Binding, part: &Part, json: &[u8]) -> Result<DynamicMessage> {
+fn read(
+    binding: &Binding,
+    part: &Part,
+    json: &[u8],
+    admit: impl Fn(&Weight) -> Result<Option<Charge>>,
+) -> Result<(DynamicMessage, Option<Charge>)> {
     let json = match part {
         Part::Whole => Cow::Borrowed(json),
         Part::Field(field) => {
@@ -151,27 +161,43 @@ fn read(binding: &Binding, part: &Part, json: &[u8]) -> Result<DynamicMessage> {
             .into()
         }
     };
+    let (input, reader) = (|| binding.rpc.input(), serde_json::Deserializer::from_slice);
+    let survey = Survey::take(input(), &mut reader(&json))
+        .map_err(|error| locate(&json, error, |json| drop(Survey::take(input(), json))))?;
+    let charge = admit(&survey.weight)?;
+
+    let json = survey.respell(&json);
     let mut reader = serde_json::Deserializer::from_slice(&json);
-    let message = DynamicMessage::deserialize(binding.rpc.input(), &mut reader)
-        .map_err(|error| locate(binding, &json, error))?;
+    let message = DynamicMessage::deserialize(input(), &mut reader).map_err(|error| {
+        locate(&json, error, |json| {
+            drop(DynamicMessage::deserialize(input(), json))
+        })
+    })?;
     reader.end().map_err(malformed)?;
     // tonic would answer a message that is too deep with INTERNAL.
-    if json.iter().filter(|byte| b"[{".contains(byte)).count() > SAFE_NESTING {
-        DynamicMessage::decode(binding.rpc.input(), &*message.encode_to_vec())
-            .map_err(|_| Error::invalid("the body is nested too deeply"))?;
+    if survey.depth > SAFE_NESTING {
+        let encoded = message.encode_to_vec();
+        drop(message);
+        let message = DynamicMessage::decode(input(), &*encoded);
+        return Ok((
+            message.map_err(|_| Error::invalid("the body is nested too deeply"))?,
+            charge,
+        ));
     }
-    Ok(message)
+    Ok((message, charge))
 }
+
+type Tracked<'a, 'b> =
+    serde_path_to_error::Deserializer<'b, 'b, &'b mut serde_json::Deserializer<SliceRead<'a>>>;
 
 /// Reads the body again to name the field at fault, since tracking it would slow every request.
 #[cold]
-fn locate(binding: &Binding, json: &[u8], error: serde_json::Error) -> Error {
+fn locate(json: &[u8], error: serde_json::Error, read: impl FnOnce(Tracked<'_, '_>)) -> Error {
     if !error.is_data() {
         return malformed(error);
     }
     let (mut reader, mut track) = (serde_json::Deserializer::from_slice(json), Track::new());
-    let tracked = serde_path_to_error::Deserializer::new(&mut reader, &mut track);
-    let _ = DynamicMessage::deserialize(binding.rpc.input(), tracked);
+    read(Tracked::new(&mut reader, &mut track));
     let (field, text) = (track.path().to_string(), error.to_string());
     let cause = text
         .rsplit_once(" at line ")

@@ -70,6 +70,18 @@ impl Handlers {
                 .all(|name| request.headers().contains_key(name));
         match destination {
             Destination::Grpc if is_preflight => Requirement::Public,
+            Destination::Grpc if self.connection.server().grpc.is_routed(path) => {
+                let template = match routes.find(method, request.uri()) {
+                    Found::Route(template, _) => Some(template),
+                    Found::Nested | Found::Fallback => None,
+                };
+                let route = template.as_ref().map(|template| template.as_str());
+                rules.requirement(Resource::Http {
+                    method,
+                    path,
+                    route,
+                })
+            }
             Destination::Grpc => rules.requirement(Resource::Grpc(path)),
             #[cfg(feature = "rest")]
             Destination::Rest(super::transcode::Transcoded::OtherMethod(_)) if is_preflight => {

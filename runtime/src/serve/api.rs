@@ -65,7 +65,7 @@ impl Api {
         }
         #[cfg(feature = "rest")]
         let rest = (options.rest)
-            .map(|_| Transcoder::new(&grpc.contract, http))
+            .map(|_| Transcoder::new(&grpc.served, http))
             .transpose()?;
         #[cfg(feature = "auth")]
         let auth = options.auth.map(|(issuer, access)| {

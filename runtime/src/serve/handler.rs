@@ -123,12 +123,17 @@ impl Handlers {
             Destination::Rest(found) => {
                 let mut request = self.http_request(request, context);
                 self.add_connect_info(request.extensions_mut());
-                let connection = Arc::clone(&self.connection);
+                let (connection, meter) = (Arc::clone(&self.connection), self.meter(context));
                 Handler::Boxed(Box::pin(async move {
                     let server = connection.server();
                     let rest = server.api.rest.as_ref().expect("it found the rule");
                     Ok(found
-                        .serve(rest, &server.grpc, server.settings.max_body, request)
+                        .serve(
+                            rest,
+                            &server.grpc,
+                            (server.settings.max_body, meter),
+                            request,
+                        )
                         .await)
                 }))
             }
@@ -146,9 +151,10 @@ impl Handlers {
         if extensions.is_empty() {
             *extensions = server.roomy_extensions.clone();
         }
-        extensions.insert(ConnectInfo(connection.net.peer));
-        if let Some(chain) = connection.tls.as_ref().and_then(|tls| tls.certificates()) {
-            extensions.insert(chain);
+        self.add_peer(extensions);
+        #[cfg(feature = "openapi")]
+        if !server.settings.docs {
+            extensions.insert(crate::openapi::Hidden);
         }
         #[cfg(feature = "openapi")]
         if let Some(supplement) = &server.api.supplement
@@ -165,6 +171,24 @@ impl Handlers {
         let fits = request.body().size_hint().lower() <= max_body as u64;
         DefaultBodyLimit::max(if fits { max_body } else { 0 }).apply(&mut request);
         request.map(|source| Body::new(HttpBody::new(source, connection, context)))
+    }
+
+    /// What axum's extractors can ask of the connection.
+    #[inline(always)]
+    fn add_peer(&self, extensions: &mut http::Extensions) {
+        extensions.insert(ConnectInfo(self.connection.net.peer));
+        if let Some(chain) = (self.connection.tls.as_ref()).and_then(|tls| tls.certificates()) {
+            extensions.insert(chain);
+        }
+    }
+
+    #[cfg(feature = "grpc")]
+    fn meter(&self, context: &Arc<RequestContext>) -> super::grpc::Meter {
+        super::grpc::Meter {
+            net: Arc::clone(&self.connection.net),
+            context: Arc::clone(context),
+            max_fields: self.connection.server().settings.max_fields,
+        }
     }
 
     /// What tonic's own server tells a method of its connection.
@@ -197,6 +221,17 @@ impl Handlers {
         let connection = &self.connection;
         let (mut head, source) = request.into_parts();
         self.add_connect_info(&mut head.extensions);
+        head.extensions.insert(self.meter(context));
+        if connection.server().grpc.is_routed(head.uri.path()) {
+            self.add_peer(&mut head.extensions);
+            #[cfg(feature = "auth")]
+            let lacks_token = connection.worker.verifier.is_some()
+                && head.extensions.get::<crate::auth::Claims>().is_none();
+            #[cfg(not(feature = "auth"))]
+            let lacks_token = false;
+            let uri = head.uri.clone();
+            head.extensions.insert(grpc::Routed { uri, lacks_token });
+        }
         let body = match grpc::is_web_text(&head.headers) {
             // Base64 hides its messages' boundaries.
             true => tonic::body::Body::new(HttpBody::new(source, connection, context)),

@@ -154,6 +154,9 @@ fn fail(
 fn finish(guard: &mut RequestGuard, response: &mut Response<Body>, is_http1: bool) {
     let status = response.status();
     guard.release();
+    if guard.has_body {
+        guard.context().body.release_decoded();
+    }
     if !guard.is_grpc() {
         guard.set_status(status);
         if status.as_u16() >= 400 {

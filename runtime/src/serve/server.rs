@@ -50,7 +50,7 @@ impl Server {
     ) -> Result<Self> {
         // Giving the state builds each route and its layers once, for every worker to share.
         let mut http = http.with_state(());
-        let grpc = grpc.finish(lifecycle.clone())?;
+        let grpc = grpc.finish(&http, settings.grpc_reflection, lifecycle.clone())?;
         Ok(Self {
             health: (settings.health_path.as_ref()).map(|path| HealthPath::new(path, lifecycle)),
             api: Api::new(options, &mut http, &grpc)?,

@@ -10,8 +10,9 @@ use http::{Method, Request, StatusCode};
 use http_body::Body as _;
 use prost_reflect::MethodDescriptor;
 
-use super::grpc::Grpc;
+use super::grpc::{Grpc, Meter};
 use super::route_lookup::{Found, RouteLookup};
+use crate::decoding::Weight;
 use crate::error::{Error, problem};
 use crate::rest::{self, Binding, Table};
 
@@ -92,7 +93,7 @@ impl Transcoded {
         self,
         transcoder: &Transcoder,
         grpc: &Grpc,
-        limit: usize,
+        (limit, meter): (usize, Meter),
         request: Request<Body>,
     ) -> Response {
         let (head, body) = request.into_parts();
@@ -118,8 +119,15 @@ impl Transcoded {
                 true => to_bytes(body, limit).await.map_err(Error::reading_body)?,
                 false => Default::default(),
             };
-            let response = grpc.call_in_process(rest::to_grpc(&binding, head, body)?);
-            Ok(rest::from_grpc(binding, response.await).await)
+            let admit = |weight: &Weight| {
+                meter.check_fields(weight.fields)?;
+                meter.charge(weight.dynamic())
+            };
+            let mut call = rest::to_grpc(&binding, head, body, admit)?;
+            let account = Arc::clone(&meter.net.account);
+            call.extensions_mut().insert(meter);
+            let response = grpc.call_in_process(call);
+            Ok(rest::from_grpc(binding, response.await, account).await)
         };
         let response = call.await.into_response();
         match is_head {

@@ -10,11 +10,10 @@ use http_body::{Body, Frame};
 use tonic::Status;
 
 use super::rules::Rules;
+use crate::decoding::PREFIX;
 use crate::error::{Error, Refused};
 
-const PREFIX: usize = 5;
-
-pub(super) struct ValidatedBody {
+pub(crate) struct ValidatedBody {
     inner: tonic::body::Body,
     rules: Arc<Rules>,
     /// Received, and not yet looked at.
@@ -28,7 +27,7 @@ pub(super) struct ValidatedBody {
 }
 
 impl ValidatedBody {
-    pub(super) fn new(inner: tonic::body::Body, rules: Arc<Rules>) -> Self {
+    pub(crate) fn new(inner: tonic::body::Body, rules: Arc<Rules>) -> Self {
         Self {
             inner,
             rules,

@@ -13,7 +13,9 @@ use prost_protovalidate::{
 use prost_reflect::{DynamicMessage, MessageDescriptor};
 use thread_local::ThreadLocal;
 
+use super::moved::Moved;
 use super::patterns;
+use crate::decoding::{has_rules, within};
 use crate::error::{Error, Result};
 
 /// A larger message stops at its first violation, since a list of all could dwarf it.
@@ -28,7 +30,7 @@ static STANDARD_TEXTS: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
     rules.filter_map(|rule| rule.id.zip(rule.message)).collect()
 });
 
-pub(super) struct Rules {
+pub(crate) struct Rules {
     message: MessageDescriptor,
     /// For a contract that has predefined rules of its own.
     extensions: Option<Vec<u8>>,
@@ -40,7 +42,7 @@ pub(super) struct Rules {
 
 impl Rules {
     /// `None` if neither the message nor any within it has a rule.
-    pub(super) fn of(message: &MessageDescriptor) -> Result<Option<Self>> {
+    pub(crate) fn of(message: &MessageDescriptor) -> Result<Option<Self>> {
         let has_classes = |own: &MessageDescriptor| {
             (own.fields()).any(|field| patterns::rewrite(&mut field.options()))
         };
@@ -90,7 +92,7 @@ impl Rules {
             Error::invalid(format!("the request is no {}", self.message.full_name()))
         })?;
         let validator = self.validators.get_or(|| self.validator());
-        match validator.validate_with(&message, options.as_slice()) {
+        match validator.validate_with(&Moved(message.into()), options.as_slice()) {
             Ok(()) => Ok(()),
             Err(Outcome::Validation(found)) => Err(self.refusal(found.violations())),
             Err(Outcome::Runtime(fault)) => {
@@ -130,19 +132,6 @@ impl Rules {
     }
 }
 
-/// The message, and every type that can occur in it.
-fn within(message: &MessageDescriptor) -> Vec<MessageDescriptor> {
-    let (mut found, mut next) = (vec![message.clone()], 0);
-    while let Some(message) = found.get(next).cloned() {
-        for field in message.fields() {
-            let inner = field.kind().as_message().cloned();
-            found.extend(inner.filter(|inner| !found.contains(inner)));
-        }
-        next += 1;
-    }
-    found
-}
-
 fn texts(message: &MessageDescriptor) -> impl Iterator<Item = (String, String)> + use<> {
     let rules = message
         .message_constraints()
@@ -153,11 +142,4 @@ fn texts(message: &MessageDescriptor) -> impl Iterator<Item = (String, String)> 
         .cel
         .into_iter()
         .filter_map(|rule| rule.id.zip(rule.message))
-}
-
-fn has_rules(message: &MessageDescriptor) -> bool {
-    let fields = message.fields().map(|field| field.options());
-    let oneofs = message.oneofs().map(|oneof| oneof.options());
-    let mut options = fields.chain(oneofs).chain([message.options()]);
-    options.any(|own| (own.extensions()).any(|(name, _)| name.package_name() == "buf.validate"))
 }

@@ -1,7 +1,10 @@
 //! REST, OpenAPI and validation from `.proto` files.
 
+mod fields;
+mod numbers;
 mod outside;
 mod rest;
+mod routers;
 mod validation;
 
 use bosun::{
@@ -15,6 +18,7 @@ use tonic::{Code, Request, Response, Status, Streaming, codegen::BoxStream};
 use self::proto::{
     google::api::HttpBody,
     library::{Query, library_server, library_server::LibraryServer},
+    samples::{Sample, samples_server, samples_server::SamplesServer},
 };
 
 #[allow(clippy::all, dead_code, unreachable_pub)]
@@ -85,6 +89,35 @@ impl library_server::Library for Library {
     async fn cover(&self, request: Request<HttpBody>) -> Reply<HttpBody> {
         Ok(Response::new(request.into_inner()))
     }
+}
+
+/// Its methods wait at the gate, if it has one.
+struct Samples(Option<crate::support::Gate>);
+
+#[tonic::async_trait]
+impl samples_server::Samples for Samples {
+    async fn echo(&self, request: Request<Sample>) -> Reply<Sample> {
+        if let Some(gate) = &self.0 {
+            gate.pass().await;
+        }
+        Ok(Response::new(request.into_inner()))
+    }
+
+    async fn count(&self, request: Request<Streaming<Sample>>) -> Reply<Sample> {
+        let count = (request.into_inner()).try_fold(0, async |count, _| Ok(count + 1));
+        Ok(Response::new(Sample {
+            signed: count.await?,
+            ..Sample::default()
+        }))
+    }
+}
+
+async fn start_samples(vars: crate::support::Vars<'_>) -> TestService {
+    let extend = |app: &mut App| {
+        app.grpc(SamplesServer::new(Samples(None)));
+        Ok(())
+    };
+    try_start(vars, extend).await.unwrap()
 }
 
 /// The library, with whatever `extend` adds.

@@ -162,6 +162,21 @@ async fn a_bad_request_is_told_its_cause() {
 }
 
 #[tokio::test]
+async fn an_empty_body_is_a_stream_of_no_messages() {
+    let service = super::start_samples(&[]).await;
+    for (body, count) in [
+        ("", json!(null)),
+        (" \r\n", json!(null)),
+        ("\u{feff}", json!(null)),
+        ("{}", json!("1")),
+    ] {
+        let (status, answer) =
+            ask(&service, &format!("POST /v1/samples:count?small=1 {body}")).await;
+        assert_eq!((status, &answer["signed"]), (200, &count), "{body:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_status_becomes_a_problem_with_its_details() {
     let service = start().await;
     let statuses = [

@@ -1,14 +1,25 @@
 //! `buf.validate` rules.
 
+use bosun::{App, testing};
 use futures_util::stream;
 use serde_json::json;
 use tonic::{Code, Status};
+use tonic_reflection::pb::v1::{
+    ServerReflectionRequest, server_reflection_client::ServerReflectionClient,
+    server_reflection_request::MessageRequest,
+};
 use tonic_types::StatusExt;
 
 use super::{
-    ask,
-    proto::library::{Book, Query, library_client::LibraryClient},
-    start,
+    Library, ask,
+    proto::library::{
+        BadRule, Book, Query,
+        library_client::LibraryClient,
+        library_server::LibraryServer,
+        uncompilable_client::UncompilableClient,
+        uncompilable_server::{Uncompilable, UncompilableServer},
+    },
+    start, try_start,
 };
 
 fn fields(status: Status) -> Vec<String> {
@@ -118,4 +129,73 @@ async fn a_flood_of_violations_gets_a_short_answer_and_an_oversized_message_its_
         client.get(oversized).await.unwrap_err().code(),
         Code::OutOfRange
     );
+}
+
+#[tokio::test]
+async fn rules_are_checked_in_a_service_that_gives_no_descriptors() {
+    let service = testing::start(bosun::service!(), async |app, (): ()| {
+        app.grpc(LibraryServer::with_interceptor(Library, Ok));
+        app.grpc(UncompilableServer::new(Stub));
+        Ok(())
+    });
+    let service = service.await.unwrap();
+    let mut client = LibraryClient::new(service.grpc());
+    // The first call finds the descriptors, and the others have them.
+    for _ in 0..2 {
+        let refused = client.get(named(&"a".repeat(61))).await;
+        assert_eq!(fields(refused.unwrap_err()), ["name"]);
+        client.get(named("a")).await.unwrap();
+    }
+    // The stub behind it would answer UNIMPLEMENTED.
+    let mut client = UncompilableClient::new(service.grpc());
+    let refused = client.get(BadRule::default()).await;
+    assert_eq!(refused.unwrap_err().code(), Code::Internal);
+
+    let request = ServerReflectionRequest {
+        message_request: Some(MessageRequest::FileContainingSymbol(
+            "library.Library".into(),
+        )),
+        ..Default::default()
+    };
+    let mut client = ServerReflectionClient::new(service.grpc());
+    let reply = client.server_reflection_info(stream::iter([request])).await;
+    let hidden = reply.unwrap().into_inner().message().await;
+    assert_eq!(hidden.unwrap_err().code(), Code::NotFound);
+}
+
+struct Stub;
+
+impl Uncompilable for Stub {}
+
+#[tokio::test]
+async fn reflection_and_the_docs_each_have_a_switch_that_leaves_the_rules_on() {
+    let issuer = testing::Issuer::start().await.unwrap();
+    for (reflection, docs) in [("off", "on"), ("on", "off")] {
+        let switches = [("BOSUN_GRPC_REFLECTION", reflection), ("BOSUN_DOCS", docs)];
+        // Rules for what is switched off still name something.
+        let open = |app: &mut App| {
+            let access = app.bearer_tokens()?.public("library.Library");
+            access.public("/openapi.json").public("/docs/*");
+            access.public("grpc.reflection.v1.ServerReflection");
+            Ok(())
+        };
+        let service = try_start(&[switches, issuer.variables()].concat(), open)
+            .await
+            .unwrap();
+        for path in ["/openapi.json", "/docs/", "/docs/swagger-initializer.js"] {
+            let reply = service.http().get(service.url(path)).send().await.unwrap();
+            assert_eq!(reply.status(), if docs == "on" { 200 } else { 404 });
+        }
+        let mut client = ServerReflectionClient::new(service.grpc());
+        let asked = client.server_reflection_info(stream::empty::<ServerReflectionRequest>());
+        let refusal = asked.await.err().map(|status| status.code());
+        assert_eq!(
+            refusal,
+            (reflection == "off").then_some(Code::Unimplemented)
+        );
+        let refused = LibraryClient::new(service.grpc())
+            .get(named(&"a".repeat(61)))
+            .await;
+        assert_eq!(fields(refused.unwrap_err()), ["name"]);
+    }
 }

@@ -6,8 +6,9 @@ use std::{
     time::Instant,
 };
 
-use bosun::client::safe;
+use bosun::client::{Upstream, safe};
 use futures_util::{StreamExt, stream};
+use lab::proto::lab_client::LabClient;
 use tonic::{Code, Request};
 use xtask::tools;
 
@@ -94,4 +95,27 @@ async fn pushback_is_obeyed_and_a_dropped_stream_is_cancelled() {
     let mut question = Request::new(message("cancelled?", 0));
     question.set_timeout(ms(60_000));
     assert_eq!(client.echo(question).await.unwrap().get_ref().text, "True");
+}
+
+#[tokio::test]
+async fn the_clients_timeout_cuts_a_unary_call_and_no_stream_that_has_yet_to_begin() {
+    let server = Grpcio::start();
+    let channel = Upstream::new(&server.address).timeout(ms(500)).grpc();
+    let client = LabClient::new(channel.unwrap());
+    let (mut listener, mut caller) = (client.clone(), client);
+    let listen = async {
+        let mut events = listener.repeat(message("at last", 0)).await?.into_inner();
+        events.message().await
+    };
+    let outwait = async {
+        for _ in 0..2 {
+            let status = caller.echo(message("hang", 0)).await.unwrap_err();
+            assert_eq!(status.code(), Code::DeadlineExceeded);
+        }
+        let mut release = Request::new(message("release", 0));
+        release.set_timeout(ms(60_000));
+        caller.echo(release).await.unwrap();
+    };
+    let (heard, ()) = soon(async { tokio::join!(listen, outwait) }).await;
+    assert_eq!(heard.unwrap().unwrap().text, "at last");
 }

@@ -11,6 +11,7 @@ mod request;
 mod status;
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -38,6 +39,10 @@ use crate::os::clock::Moment;
 
 /// How often a call that closing connections turn away moves on, beyond once for each address.
 const MAX_HANDOVERS: usize = 3;
+
+/// The extension that bosun-build's clients put on a call whose response is a stream. tonic tells a
+/// channel nothing of a method's kind.
+type StreamingResponse = PhantomData<fn() -> tonic::Streaming<()>>;
 
 /// Connections to one gRPC upstream, for a generated client: `CatalogClient::new(channel)`.
 ///
@@ -97,10 +102,13 @@ impl ChannelState {
         let timeout = grpc_headers::timeout(request.headers());
         let deadline = call::deadline(timeout);
         let is_safe = request.extensions().get::<SafeToRetry>().is_some();
+        let is_stream = request.extensions().get::<StreamingResponse>().is_some();
         let mut outgoing = Outgoing::new(request, &self.origin, deadline);
         let is_whole = outgoing.is_whole();
-        // A call that is still streaming its request may rightly get no response for hours.
-        let limit = match timeout.is_none() && is_whole {
+        // A stream may rightly get no response for hours: most servers send the headers only with
+        // their first message.
+        let is_unary = is_whole && !is_stream;
+        let limit = match timeout.is_none() && is_unary {
             true => deadline.min(Moment::now() + self.shared.timeout),
             false => deadline,
         };
@@ -118,7 +126,7 @@ impl ChannelState {
                 Ok((response, request)) => {
                     let (mut head, body) = response.into_parts();
                     let Some(ending) = CallEnd::of_headers(&mut head) else {
-                        if is_whole {
+                        if is_unary {
                             attempt.measure();
                         }
                         let reply = Reply::new(request, body, attempt, call, deadline);

@@ -19,7 +19,7 @@ pub(super) type GrpcFuture = Pending<Result<Response<Body>, Infallible>>;
 pub(crate) struct GrpcRoutes {}
 
 impl GrpcRoutes {
-    pub(super) fn finish(self, _: Lifecycle) -> Result<Grpc> {
+    pub(super) fn finish(self, _: &axum::Router, _: bool, _: Lifecycle) -> Result<Grpc> {
         Ok(Grpc)
     }
 }
@@ -28,6 +28,10 @@ pub(super) struct Grpc;
 
 impl Grpc {
     pub(super) fn claims<B>(&self, _: &Request<B>, _: Option<&http::HeaderValue>) -> bool {
+        false
+    }
+
+    pub(super) fn is_routed(&self, _: &str) -> bool {
         false
     }
 

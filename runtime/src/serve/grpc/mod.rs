@@ -2,12 +2,16 @@
 
 mod contract;
 mod health;
+mod meter;
+mod routed;
 mod routes;
 mod service;
 mod status;
 mod tls;
 
 pub(super) use self::health::owns as is_health;
+pub(super) use self::meter::Meter;
+pub(super) use self::routed::Routed;
 pub(crate) use self::routes::GrpcRoutes;
 pub(super) use self::routes::{Grpc, GrpcFuture, is_web, is_web_text};
 pub use self::service::GrpcService;

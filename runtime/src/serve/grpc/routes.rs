@@ -5,12 +5,13 @@ use std::convert::Infallible;
 use std::future::ready;
 use std::sync::Arc;
 
-use axum::BoxError;
 use axum::response::{IntoResponse, Response};
+use axum::{BoxError, Router};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, Request};
 use http_body_util::BodyExt;
 use prost::Message;
+use prost_reflect::MethodDescriptor;
 use prost_types::FileDescriptorSet;
 use tonic::Status;
 use tonic::body::Body;
@@ -19,13 +20,20 @@ use tonic_reflection::server::Builder as Reflection;
 use tower::util::Oneshot;
 use tower::{Layer, Service, ServiceExt, service_fn};
 
-use super::service::{GrpcService, Services};
-use super::{contract, health, status};
+use super::contract::Contract;
+use super::routed::{self, Routed};
+use super::service::{GrpcService, Services, method_path, no_such_service, service_of};
+use super::{health, status};
 use crate::context::{self, grpc_headers};
 use crate::error::{Error, Result};
 use crate::lifecycle::Lifecycle;
 
 pub(in crate::serve) type GrpcFuture = Oneshot<GrpcService, Request<Body>>;
+
+const REFLECTION: [&str; 2] = [
+    "grpc.reflection.v1.ServerReflection",
+    "grpc.reflection.v1alpha.ServerReflection",
+];
 
 /// What the set-up has added so far.
 #[derive(Default)]
@@ -78,8 +86,23 @@ impl GrpcRoutes {
         }));
     }
 
-    pub(in crate::serve) fn finish(mut self, lifecycle: Lifecycle) -> Result<Grpc> {
-        let contract = contract::apply(&self.descriptors, &mut self.services)?;
+    /// `http` has been given its state.
+    pub(in crate::serve) fn finish(
+        mut self,
+        http: &Router,
+        reflects: bool,
+        lifecycle: Lifecycle,
+    ) -> Result<Grpc> {
+        let (contract, mut served) = (Arc::new(Contract::new(&self.descriptors)?), Vec::new());
+        for name in self.services.keys() {
+            served.extend(contract.prepare(name)?);
+        }
+        let mut router = routed::service(http);
+        for service in self.services.values_mut().chain([&mut router]) {
+            let contract = Arc::clone(&contract);
+            let apply = move |request| contract.apply(request);
+            *service = GrpcService::new(service.clone().map_request(apply));
+        }
         // So that a client can read an error's details. A contract's own copy comes later, and wins.
         (self.descriptors).insert(0, tonic_types::pb::FILE_DESCRIPTOR_SET);
         self.descriptors.extend([
@@ -95,16 +118,45 @@ impl GrpcRoutes {
         })?;
         let own: Vec<_> = self.services.keys().copied().collect();
 
-        // Descriptors may hold services that this one only calls, so those served are named.
+        match reflects {
+            true => self.add_reflection(&own)?,
+            // Their names stay, for the access rules that have them.
+            false => (self.services).extend(REFLECTION.map(|name| (name, unimplemented()))),
+        }
+
+        let destinations = Arc::new(Destinations {
+            services: self.services,
+            router,
+        });
+        let layered = (!self.layers.is_empty()).then(|| {
+            let destinations = Arc::clone(&destinations);
+            let routes = GrpcService::new(service_fn(move |request: Request<Body>| {
+                // A preflight that no layer has answered must not run a method.
+                let service = match *request.method() {
+                    Method::POST => destinations.find(&request),
+                    _ => unimplemented(),
+                };
+                service.map_response(settle_status).oneshot(request)
+            }));
+            self.layers
+                .into_iter()
+                .fold(routes, |inner, add| add(inner))
+        });
+        Ok(Grpc {
+            health: boxed(health::service(lifecycle, own)),
+            destinations,
+            layered,
+            methods,
+            served,
+        })
+    }
+
+    /// Descriptors may hold services that this one only calls, so those served are named.
+    fn add_reflection(&mut self, own: &[&str]) -> Result<()> {
         let reflection = || {
-            let builtin = [
-                health::NAME,
-                "grpc.reflection.v1.ServerReflection",
-                "grpc.reflection.v1alpha.ServerReflection",
-            ];
             let register = Reflection::register_encoded_file_descriptor_set;
             let described = self.descriptors.iter().copied();
-            let names = own.iter().copied().chain(builtin);
+            let names = own.iter().copied().chain([health::NAME]).chain(REFLECTION);
             names.fold(
                 described.fold(Reflection::configure(), register),
                 Reflection::with_service_name,
@@ -113,28 +165,7 @@ impl GrpcRoutes {
         let (v1, v1alpha) = (reflection().build_v1()?, reflection().build_v1alpha()?);
         self.add(v1);
         self.add(v1alpha);
-
-        let services = Arc::new(self.services);
-        let layered = (!self.layers.is_empty()).then(|| {
-            let services = Arc::clone(&services);
-            let routes = GrpcService::new(service_fn(move |request: Request<Body>| {
-                // A preflight that no layer has answered must not run a method.
-                let is_call = request.method() == Method::POST;
-                find(&services, if is_call { request.uri().path() } else { "" })
-                    .map_response(settle_status)
-                    .oneshot(request)
-            }));
-            self.layers
-                .into_iter()
-                .fold(routes, |inner, add| add(inner))
-        });
-        Ok(Grpc {
-            health: boxed(health::service(lifecycle, own)),
-            services,
-            layered,
-            methods,
-            contract,
-        })
+        Ok(())
     }
 
     fn declared_methods(&self) -> Result<BTreeSet<String>, prost::DecodeError> {
@@ -153,13 +184,32 @@ impl GrpcRoutes {
     }
 }
 
+/// What is inside the gRPC layers.
+struct Destinations {
+    services: Services,
+    router: GrpcService,
+}
+
+impl Destinations {
+    fn find(&self, request: &Request<Body>) -> GrpcService {
+        // A layer may have changed the path, after the access rules saw it.
+        let service = match request.extensions().get::<Routed>() {
+            Some(routed) if routed.uri.path() == request.uri().path() => Some(&self.router),
+            Some(routed) if routed.lacks_token => None,
+            _ => self.services.get(service_of(request.uri().path())),
+        };
+        service.cloned().unwrap_or_else(unimplemented)
+    }
+}
+
 pub(in crate::serve) struct Grpc {
     /// Outside the user's layers, so that authentication and rate limits do not fail probes.
     health: GrpcService,
-    services: Arc<Services>,
+    destinations: Arc<Destinations>,
     layered: Option<GrpcService>,
     methods: BTreeSet<String>,
-    pub(in crate::serve) contract: contract::Methods,
+    /// The described methods of the services that were added.
+    pub(in crate::serve) served: Vec<MethodDescriptor>,
 }
 
 impl Grpc {
@@ -172,12 +222,19 @@ impl Grpc {
     ) -> bool {
         match *request.method() {
             Method::POST => starts_with(content_type, b"application/grpc"),
-            Method::OPTIONS => {
-                self.layered.is_some()
-                    && self.services.contains_key(service_of(request.uri().path()))
-            }
+            Method::OPTIONS => self.layered.is_some() && self.has_service(request.uri().path()),
             _ => false,
         }
+    }
+
+    /// Whether a call is for none of the services that were added, and so goes to the HTTP router.
+    #[inline]
+    pub(in crate::serve) fn is_routed(&self, path: &str) -> bool {
+        !self.has_service(method_path(path)) && !health::owns(path)
+    }
+
+    fn has_service(&self, path: &str) -> bool {
+        self.destinations.services.contains_key(service_of(path))
     }
 
     pub(in crate::serve) fn call(&self, request: Request<Body>) -> GrpcFuture {
@@ -185,7 +242,7 @@ impl Grpc {
         let service = match &self.layered {
             _ if health::owns(path) => self.health.clone(),
             Some(layered) => layered.clone(),
-            None => find(&self.services, path),
+            None => self.destinations.find(&request),
         };
         service.oneshot(request)
     }
@@ -208,7 +265,7 @@ impl Grpc {
     /// Whether this is a method that is served and described, or `/package.Service/`.
     pub(in crate::serve) fn serves(&self, path: &str) -> bool {
         let is_whole = path.ends_with('/') && path.matches('/').count() == 2;
-        self.services.contains_key(service_of(path)) && (is_whole || self.declares(path))
+        self.has_service(path) && (is_whole || self.declares(path))
     }
 
     /// Whether the descriptors have this method.
@@ -240,17 +297,8 @@ where
     GrpcService::new(service.map_response(IntoResponse::into_response))
 }
 
-fn service_of(path: &str) -> &str {
-    let rest = path.strip_prefix('/').unwrap_or_default();
-    let end = rest.bytes().position(|byte| byte == b'/');
-    &rest[..end.unwrap_or(rest.len())]
-}
-
-fn find(services: &Services, path: &str) -> GrpcService {
-    services.get(service_of(path)).cloned().unwrap_or_else(|| {
-        let unknown = || Status::unimplemented("there is no such service").into_http();
-        GrpcService::new(service_fn(move |_| ready(Ok(unknown()))))
-    })
+fn unimplemented() -> GrpcService {
+    GrpcService::new(service_fn(|_| ready(Ok(no_such_service()))))
 }
 
 /// A status that a layer made is meant for the client. Its other errors are not.

@@ -7,8 +7,8 @@ use flate2::bufread::{GzDecoder, ZlibDecoder};
 use http::HeaderMap;
 use tonic::Status;
 
-use super::deframer::{Deframer, PREFIX};
 use crate::context::grpc_headers;
+use crate::decoding::{Deframer, PREFIX};
 
 const ENCODING: &str = "grpc-encoding";
 

@@ -11,10 +11,10 @@ use http_body::{Body, Frame};
 use tonic::Status;
 
 use super::decompress::Decompressor;
-use super::deframer::Deframer;
 use super::reader::{ReadError, ReadTimeout};
 use super::{BodyReader, Source};
 use crate::context::RequestContext;
+use crate::decoding::Deframer;
 use crate::net::OutOfMemory;
 use crate::serve::connection::HttpConnection;
 

@@ -6,8 +6,6 @@
 
 #[cfg(feature = "grpc")]
 mod decompress;
-#[cfg(feature = "grpc")]
-mod deframer;
 mod expect;
 #[cfg(feature = "grpc")]
 mod grpc;

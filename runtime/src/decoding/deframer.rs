@@ -1,9 +1,9 @@
 //! Follows the boundaries of gRPC's length-prefixed messages.
 
-pub(super) const PREFIX: usize = 5;
+pub(crate) const PREFIX: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Deframer {
+pub(crate) struct Deframer {
     prefix: [u8; PREFIX],
     /// How much of the current message has been seen, with its prefix.
     seen: usize,
@@ -12,7 +12,7 @@ pub(super) struct Deframer {
 impl Deframer {
     /// Takes bytes up to the end of the current prefix or message, and says how many.
     #[inline]
-    pub(super) fn advance(&mut self, bytes: &[u8]) -> usize {
+    pub(crate) fn advance(&mut self, bytes: &[u8]) -> usize {
         if self.is_complete() {
             self.seen = 0;
         }
@@ -26,31 +26,31 @@ impl Deframer {
 
     /// The current message's size with its prefix, once that is known.
     #[inline]
-    pub(super) fn size(&self) -> Option<usize> {
+    pub(crate) fn size(&self) -> Option<usize> {
         let [_, length @ ..] = self.prefix;
         (self.seen >= PREFIX).then(|| PREFIX.saturating_add(u32::from_be_bytes(length) as usize))
     }
 
     #[inline]
-    pub(super) fn seen(&self) -> usize {
+    pub(crate) fn seen(&self) -> usize {
         self.seen
     }
 
     #[inline]
-    pub(super) fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.size() == Some(self.seen)
     }
 
     #[inline]
-    pub(super) fn is_mid_message(&self) -> bool {
+    pub(crate) fn is_mid_message(&self) -> bool {
         self.seen > 0 && !self.is_complete()
     }
 
-    pub(super) fn prefix(&self) -> &[u8] {
+    pub(crate) fn prefix(&self) -> &[u8] {
         &self.prefix
     }
 
-    pub(super) fn is_compressed(&self) -> bool {
+    pub(crate) fn is_compressed(&self) -> bool {
         self.prefix[0] == 1
     }
 }

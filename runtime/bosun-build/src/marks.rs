@@ -1,0 +1,33 @@
+//! Adds to tonic's code what the runtime needs to know of a contract.
+//!
+//! It travels in request extensions whose types are the standard library's and tonic's, because a
+//! crate of contracts does not depend on the runtime. Under any other server or channel it does nothing.
+
+/// A server gives its descriptors to a call that asks, so that its rules are checked even if the
+/// set-up did not name them.
+const SERVER_CALL: &str = "fn call(&mut self, req: http::Request<B>) -> Self::Future {";
+const ANNOUNCE: &str = r#"
+            type Announcement = std::sync::OnceLock<(&'static [u8], http::Uri)>;
+            if let Some(asked) = req.extensions().get::<Arc<Announcement>>() {
+                let _ = asked.set((include_bytes!("descriptors.bin"), req.uri().clone()));
+            }"#;
+
+/// A client marks each call whose response is a stream, which may take any time to begin.
+const STREAMING_CALLS: [&str; 2] = [
+    "self.inner.server_streaming(req,",
+    "self.inner.streaming(req,",
+];
+const MARK_STREAM: &str = r#"req.extensions_mut().insert(std::marker::PhantomData::<fn() -> tonic::codec::Streaming<()>>);
+            "#;
+
+/// `code` is that of one service.
+pub(crate) fn add(code: &str) -> String {
+    assert!(
+        code.contains(SERVER_CALL) || !code.contains("NamedService"),
+        "this version of tonic-build writes servers whose rules Bosun could not check; upgrade Bosun"
+    );
+    let code = code.replace(SERVER_CALL, &[SERVER_CALL, ANNOUNCE].concat());
+    (STREAMING_CALLS.iter()).fold(code, |code, call| {
+        code.replace(call, &[MARK_STREAM, call].concat())
+    })
+}
