@@ -104,6 +104,18 @@ impl Rules {
         }
     }
 
+    /// The path of a rule whose scopes reach down to `route`, unless another rule names the `method`
+    /// that serves it.
+    pub(crate) fn parent_of(&self, route: Resource<'_>, method: Resource<'_>) -> Option<&str> {
+        let is_named = self.0.iter().any(|(target, _)| target.covers(method));
+        let mut scoped = self
+            .0
+            .iter()
+            .filter(|(_, scopes)| scopes.is_some() && !is_named);
+        let (parent, _) = scoped.find(|(target, _)| target.is_parent_of(route))?;
+        Some(parent.path())
+    }
+
     /// Whether any axum route needs more than a valid token.
     pub(crate) fn has_scoped_routes(&self) -> bool {
         let mut scoped = self.0.iter().filter(|(_, scopes)| scopes.is_some());

@@ -45,10 +45,14 @@ impl Target {
         Self::Grpc(format!("/{name}{end}"))
     }
 
+    pub(super) fn path(&self) -> &str {
+        let (Self::Grpc(path) | Self::Route(_, path) | Self::Below(_, path)) = self;
+        path
+    }
+
     /// How many segments it has.
     pub(super) fn depth(&self) -> usize {
-        let (Self::Grpc(path) | Self::Route(_, path) | Self::Below(_, path)) = self;
-        path.split('/').filter(|one| !one.is_empty()).count()
+        self.path().split('/').filter(|one| !one.is_empty()).count()
     }
 
     pub(crate) fn covers(&self, resource: Resource<'_>) -> bool {

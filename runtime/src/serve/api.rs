@@ -90,6 +90,10 @@ impl Api {
         });
         #[cfg(feature = "auth")]
         let auth = auth.transpose()?;
+        #[cfg(all(feature = "auth", feature = "rest"))]
+        if let Some((auth, rest)) = auth.as_ref().zip(rest.as_ref()) {
+            refuse_rest_route_below(&auth.rules, rest)?;
+        }
 
         #[cfg(feature = "openapi")]
         let mut supplement = None::<Supplement>;
@@ -132,6 +136,28 @@ fn refuse_rest_route(target: &Target, rest: &Transcoder) -> Result<(), String> {
     Ok(())
 }
 
+/// The scopes of a path do not reach a REST route below it, which would go unnoticed.
+#[cfg(all(feature = "auth", feature = "rest"))]
+fn refuse_rest_route_below(rules: &Rules, rest: &Transcoder) -> Result<(), String> {
+    use crate::auth::Resource;
+
+    for binding in rest.table.bindings() {
+        let route = Resource::Http {
+            method: &http::Method::GET,
+            path: &binding.example(),
+            route: None,
+        };
+        if let Some(parent) = rules.parent_of(route, Resource::Grpc(binding.grpc_path())) {
+            let name = &binding.grpc_path()[1..];
+            return Err(format!(
+                "the access rule for {parent:?} does not reach {name}, which has a route below \
+                 it; give that method a rule of its own"
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// Says why the target of an access rule names nothing.
 #[cfg(feature = "auth")]
 fn check(
@@ -143,7 +169,8 @@ fn check(
     match target {
         Target::Grpc(path) if !grpc.serves(path) => Err(
             "names no service that was added, or no method in its descriptors; write it as the \
-             contract does, like `package.Service/Method`"
+             contract does, like `package.Service/Method`, or name a service inside a router by its \
+             path, like `/package.Service/*`"
                 .into(),
         ),
         Target::Route(method, template) if !routes.has(method.as_ref(), template) => Err(

@@ -231,6 +231,28 @@ async fn scopes_cover_all_that_is_below_their_path() {
 }
 
 #[tokio::test]
+async fn a_rest_route_below_a_scoped_path_needs_a_rule_of_its_own() {
+    let issuer = Issuer::start().await.unwrap();
+    for has_own_rule in [false, true] {
+        let extend = move |app: &mut App| {
+            app.http(Router::new().nest("/v1/shelves", Router::new().route("/", get(()))));
+            let access = app.bearer_tokens()?.scopes("/v1/shelves", ["admin"]);
+            if has_own_rule {
+                access.scopes("library.Library/Get", ["admin"]);
+            }
+            Ok(())
+        };
+        let error = try_start(&issuer.variables(), extend).await.err();
+        let names_it = error.map(|error| {
+            error
+                .to_string()
+                .contains("does not reach library.Library/Get")
+        });
+        assert_eq!(names_it, (!has_own_rule).then_some(true));
+    }
+}
+
+#[tokio::test]
 async fn a_rule_that_names_nothing_fails_the_set_up() {
     let issuer = Issuer::start().await.unwrap();
     for (target, scope, cause) in [
