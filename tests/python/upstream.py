@@ -53,10 +53,16 @@ def repeat(request: bytes, _: grpc.ServicerContext) -> Iterator[bytes]:
     yield request
 
 
+def collect(requests: Iterator[bytes], _: grpc.ServicerContext) -> bytes:
+    released.wait()
+    return next(requests)
+
+
 def main() -> None:
     methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
         "Echo": grpc.unary_unary_rpc_method_handler(echo),
         "Repeat": grpc.unary_stream_rpc_method_handler(repeat),
+        "Collect": grpc.stream_unary_rpc_method_handler(collect),
         "Chat": grpc.stream_stream_rpc_method_handler(chat),
     }
     handlers = [grpc.method_handlers_generic_handler("lab.v1.Lab", methods)]

@@ -12,8 +12,9 @@ const ANNOUNCE: &str = r#"
                 let _ = asked.set((include_bytes!("descriptors.bin"), req.uri().clone()));
             }"#;
 
-/// A client marks each call whose response is a stream, which may take any time to begin.
-const STREAMING_CALLS: [&str; 2] = [
+/// A client marks each call that is not unary, whose response may take any time to begin.
+const STREAMING_CALLS: [&str; 3] = [
+    "self.inner.client_streaming(req,",
     "self.inner.server_streaming(req,",
     "self.inner.streaming(req,",
 ];

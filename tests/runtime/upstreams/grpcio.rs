@@ -102,7 +102,8 @@ async fn the_clients_timeout_cuts_a_unary_call_and_no_stream_that_has_yet_to_beg
     let server = Grpcio::start();
     let channel = Upstream::new(&server.address).timeout(ms(500)).grpc();
     let client = LabClient::new(channel.unwrap());
-    let (mut listener, mut caller) = (client.clone(), client);
+    let [mut listener, mut uploader, mut caller] = [(); 3].map(|()| client.clone());
+    let upload = uploader.collect(stream::iter([message("all of it", 0)]));
     let listen = async {
         let mut events = listener.repeat(message("at last", 0)).await?.into_inner();
         events.message().await
@@ -116,6 +117,7 @@ async fn the_clients_timeout_cuts_a_unary_call_and_no_stream_that_has_yet_to_beg
         release.set_timeout(ms(60_000));
         caller.echo(release).await.unwrap();
     };
-    let (heard, ()) = soon(async { tokio::join!(listen, outwait) }).await;
+    let (heard, stored, ()) = soon(async { tokio::join!(listen, upload, outwait) }).await;
+    assert_eq!(stored.unwrap().get_ref().text, "all of it");
     assert_eq!(heard.unwrap().unwrap().text, "at last");
 }

@@ -40,9 +40,9 @@ use crate::os::clock::Moment;
 /// How often a call that closing connections turn away moves on, beyond once for each address.
 const MAX_HANDOVERS: usize = 3;
 
-/// The extension that bosun-build's clients put on a call whose response is a stream. tonic tells a
+/// The extension that bosun-build's clients put on a call that is not unary. tonic tells a
 /// channel nothing of a method's kind.
-type StreamingResponse = PhantomData<fn() -> tonic::Streaming<()>>;
+type StreamingCall = PhantomData<fn() -> tonic::Streaming<()>>;
 
 /// Connections to one gRPC upstream, for a generated client: `CatalogClient::new(channel)`.
 ///
@@ -102,7 +102,7 @@ impl ChannelState {
         let timeout = grpc_headers::timeout(request.headers());
         let deadline = call::deadline(timeout);
         let is_safe = request.extensions().get::<SafeToRetry>().is_some();
-        let is_stream = request.extensions().get::<StreamingResponse>().is_some();
+        let is_stream = request.extensions().get::<StreamingCall>().is_some();
         let mut outgoing = Outgoing::new(request, &self.origin, deadline);
         let is_whole = outgoing.is_whole();
         // A stream may rightly get no response for hours: most servers send the headers only with
