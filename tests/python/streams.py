@@ -150,6 +150,10 @@ def many_fields(address: str, _: int) -> None:
     refusals = {grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.UNAVAILABLE}
     for request in (tag * 1_000_000, tag * 600_000, numbered):
         assert outcomes(request) <= refusals | {None}
+    # Small calls are served while large ones take all the room that they may.
+    large = [greet.future(name + tag * 750_000) for greet in greets[1:] * 3]
+    while not all(call.done() for call in large):
+        assert greets[0](name) == name
     # What the last call freed is not held against the next.
     for greet in greets * 2:
         assert greet(name + tag * 800_000) == name + tag * 800_000

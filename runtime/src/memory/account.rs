@@ -70,38 +70,42 @@ impl Account {
         charge
     }
 
-    /// A charge for payload that is about to exist, if a small request would be admitted beside it.
+    /// A charge for a message that is about to be decoded, if there is room now.
     pub(crate) fn try_charge(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
-        // A charge for bytes that do not exist yet would hide as much of the process's other memory.
-        let capacity = self.budget.capacity_before(bytes);
-        let has_room_for = |more| {
-            Usage {
-                capacity,
-                ..self.budget.usage()
-            }
-            .has_room_for(more)
-        };
-        let charge = has_room_for(bytes).then(|| self.charge(Kind::Payload, bytes));
-        // Another reactor may have taken the same room.
-        charge.filter(|_| has_room_for(0))
+        let must_yield = bytes >= self.budget.step() && self.budget.turn.try_lock().is_err();
+        (!must_yield).then(|| self.charge_if_room(bytes))?
     }
 
-    /// A charge for payload that is too late to refuse. It keeps new work out while it waits a
-    /// little for the rest to end.
+    /// The same for a message that is too late to refuse. Other large ones are refused while it
+    /// waits a little for room, and then it is charged regardless.
     pub(crate) async fn charge_in_turn(self: &Arc<Self>, bytes: usize) -> Charge {
         if let Some(charge) = self.try_charge(bytes) {
             return charge;
         }
-        // Two that were charged together would wait for each other.
         let _turn = self.budget.turn.lock().await;
-        let (charge, limit) = (
-            self.charge(Kind::Payload, bytes),
-            Moment::now() + LONGEST_TURN,
-        );
-        while !self.budget.usage().has_room_for(0) && Moment::now() < limit {
-            tokio::time::sleep(LONGEST_TURN / 200).await;
+        let limit = Moment::now() + LONGEST_TURN;
+        while Moment::now() < limit {
+            match self.charge_if_room(bytes) {
+                Some(charge) => return charge,
+                None => tokio::time::sleep(LONGEST_TURN / 200).await,
+            }
         }
-        charge
+        self.charge(Kind::Payload, bytes)
+    }
+
+    fn charge_if_room(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
+        // A charge for bytes that do not exist yet would hide as much of the process's other memory.
+        let capacity = self.budget.capacity_before(bytes);
+        let may_decode = |more| {
+            Usage {
+                capacity,
+                ..self.budget.usage()
+            }
+            .may_decode(more)
+        };
+        let charge = may_decode(bytes).then(|| self.charge(Kind::Payload, bytes));
+        // Another reactor may have taken the same room.
+        charge.filter(|_| may_decode(0))
     }
 }
 

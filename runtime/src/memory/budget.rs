@@ -147,7 +147,7 @@ impl Budget {
     }
 
     /// The change in use after which memory is measured again, or waiters are woken.
-    fn step(&self) -> usize {
+    pub(super) fn step(&self) -> usize {
         self.planned / 128
     }
 
@@ -159,12 +159,12 @@ impl Budget {
         if bytes >= self.step() && self.measure() {
             let (usage, planned) = (self.usage(), self.planned);
             let resident = || self.resident.read().unwrap_or(0);
-            if !usage.has_room_for(bytes)
+            if !usage.may_decode(bytes)
                 && (Usage {
                     capacity: planned,
                     ..usage
                 })
-                .has_room_for(bytes)
+                .may_decode(bytes)
                 && resident().abs_diff(self.trimmed_to.load(Relaxed)) >= self.step()
             {
                 memory::trim();
@@ -181,7 +181,7 @@ impl Budget {
             capacity: self.planned,
             ..Usage::default()
         })
-        .has_room_for(bytes)
+        .may_decode(bytes)
     }
 
     /// Fits the budget to the process's resident memory, and says whether that shrank it.

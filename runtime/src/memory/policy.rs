@@ -59,14 +59,14 @@ impl Usage {
     #[inline]
     pub(crate) fn admits(&self, is_light: bool, may_wait: bool) -> bool {
         match is_light {
-            true => self.has_room_for(0),
+            true => self.total() <= self.mark(20),
             false => self.total() <= self.mark(16) && !(may_wait && self.overhead > self.mark(10)),
         }
     }
 
-    /// Whether a small request would still be admitted with `bytes` more in use.
-    pub(crate) fn has_room_for(&self, bytes: usize) -> bool {
-        self.total().saturating_add(bytes) <= self.mark(20)
+    /// Whether a decoded message may take `bytes`. It leaves room for small requests.
+    pub(crate) fn may_decode(&self, bytes: usize) -> bool {
+        self.total().saturating_add(bytes) <= self.mark(18)
     }
 
     /// Whether connections and streams themselves leave too little room for another connection.

@@ -124,10 +124,11 @@ impl Transcoded {
                 meter.charge(weight.dynamic())
             };
             let mut call = rest::to_grpc(&binding, head, body, admit)?;
-            let account = Arc::clone(&meter.net.account);
-            call.extensions_mut().insert(meter);
-            let response = grpc.call_in_process(call);
-            Ok(rest::from_grpc(binding, response.await, account).await)
+            call.extensions_mut().insert(meter.clone());
+            let response = grpc.call_in_process(call).await;
+            // Or the response could wait for the room that its own request holds.
+            meter.context.body.release_decoded();
+            Ok(rest::from_grpc(binding, response, Arc::clone(&meter.net.account)).await)
         };
         let response = call.await.into_response();
         match is_head {
