@@ -52,7 +52,7 @@ pub(crate) async fn run(
         pool_names,
         listener_names,
     ));
-    let net = NetContext::new(settings, plan, &stats);
+    let net = NetContext::new(settings, &launch.host, plan, &stats);
 
     // Before the set-up, so that early clients wait and a slow start answers probes. Only the
     // set-up can tell whether HTTP's port is needed, so a failure to bind that one waits for it.

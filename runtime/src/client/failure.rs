@@ -25,7 +25,7 @@ pub(super) enum CallFailure {
     /// As from a proxy, or a server that does not speak gRPC.
     #[error("it answered HTTP {0} with no gRPC status")]
     NoStatus(StatusCode),
-    /// The caller's own request could not be sent.
+    /// The fault is on this side: the request could not be sent, or the reply not held.
     #[error("{0}")]
     BadRequest(Status),
 }

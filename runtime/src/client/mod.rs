@@ -25,6 +25,7 @@ mod call;
 mod caller;
 mod failure;
 mod grpc;
+mod held;
 mod http;
 mod limits;
 mod metrics;

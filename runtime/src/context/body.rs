@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -17,8 +17,10 @@ pub(crate) struct BodyState {
     pub(crate) is_answered: AtomicBool,
     /// For what the handler has read, once the body itself is gone.
     reservation: Mutex<Option<Box<Reservation>>>,
-    /// For its decoded message likewise, and whether the response's stream may still hold that.
-    decoded: Mutex<Option<Box<(Charge, bool)>>>,
+    /// For its decoded message likewise.
+    decoded: Mutex<Option<Box<Charge>>>,
+    /// The method answers with a stream, which may keep the request's message.
+    pub(crate) outlasts_handler: AtomicBool,
 }
 
 /// Why Bosun failed a body. The handler sees only that reading it failed.
@@ -26,9 +28,6 @@ pub(crate) struct BodyState {
 pub(crate) enum BodyFailure {
     Stalled,
     OutOfMemory,
-    TooLarge,
-    /// The handler stopped reading at a frame that was not the body's.
-    Misread,
 }
 
 impl BodyState {
@@ -36,19 +35,16 @@ impl BodyState {
         *self.reservation.lock() = Some(Box::new(reservation));
     }
 
-    pub(crate) fn keep_decoded(&self, charge: Charge, outlasts_handler: bool) {
-        *self.decoded.lock() = Some(Box::new((charge, outlasts_handler)));
-    }
-
-    /// A gRPC method has returned.
-    pub(crate) fn release_decoded(&self) {
-        self.decoded.lock().take_if(|kept| !kept.1);
+    pub(crate) fn keep_decoded(&self, charge: Charge) {
+        *self.decoded.lock() = Some(Box::new(charge));
     }
 
     /// The handler has returned, so what is left of the body is in the response.
     pub(crate) fn consumed(&self) {
-        if let Some(reservation) = &mut *self.reservation.lock() {
-            reservation.hand_over();
+        if !self.outlasts_handler.load(Relaxed) {
+            self.release();
+        } else if let Some(reservation) = &mut *self.reservation.lock() {
+            reservation.handled(reservation.held());
         }
     }
 

@@ -26,6 +26,7 @@ pub(crate) use self::route::{Route, RouteSlot};
 pub use self::timeout::RequestTimeout;
 use self::trace::Trace;
 use crate::code::Code;
+use crate::memory::Account;
 use crate::os::clock::{AtomicMoment, Moment, nanos};
 
 #[derive(Debug)]
@@ -39,6 +40,8 @@ pub(crate) struct RequestContext {
     /// The status that a gRPC method gave, where layers stand between it and the connection.
     pub(crate) grpc_code: OnceLock<Code>,
     pub(crate) body: BodyState,
+    /// Its connection's, which pays for the bodies of its outbound calls too.
+    pub(crate) account: Option<Arc<Account>>,
     deadline: AtomicMoment,
     /// The nanoseconds that the deadline was set from.
     timeout: AtomicU64,
@@ -61,14 +64,20 @@ impl RequestContext {
             route: RouteSlot::default(),
             grpc_code: OnceLock::new(),
             body: BodyState::default(),
+            account: None,
             deadline: AtomicMoment::new(started + timeout),
             timeout: AtomicU64::new(nanos(timeout)),
         }
     }
 
     /// For a connection to a named listener, which stands for all that is asked over it.
-    pub(crate) fn for_connection(listener: Arc<str>, accepted: Moment) -> Self {
+    pub(crate) fn for_connection(
+        listener: Arc<str>,
+        accepted: Moment,
+        account: Arc<Account>,
+    ) -> Self {
         Self {
+            account: Some(account),
             route: RouteSlot::new(Some(Route::Listener(listener))),
             ..Self::new(RequestId::random(), Trace::unsampled(), accepted, None)
         }
@@ -79,6 +88,7 @@ impl RequestContext {
         Self {
             route: self.route.clone(),
             forwarded: self.forwarded.clone(),
+            account: self.account.clone(),
             ..Self::new(self.id.clone(), self.trace.clone(), self.started, None)
         }
     }

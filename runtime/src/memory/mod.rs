@@ -1,18 +1,33 @@
-//! The budget for memory that is held on peers' behalf.
+//! The budget for memory that is held on peers' behalf. `docs/reliability.md` has its rules.
 //!
-//! Each connection has an [`Account`], and whatever holds bytes for it holds a [`Charge`]. A charge
-//! never fails, since its bytes exist already. Before more bytes come to exist, their reader asks
-//! the [`policy`], and waits or refuses if the answer is no.
+//! Whatever holds bytes for a connection holds a [`Charge`] on its [`Account`]. A large message also
+//! takes a [`Reservation`] for its whole cost before it is read, from one first-in, first-out queue.
+//! Small requests never queue behind large ones: they may use a margin above the budget, and are
+//! refused beyond it. A holder whose peer has stopped keeps a [`Stall`], through which the
+//! [`monitor`] cancels it as a last resort.
 //!
-//! Charges cannot see what a handler copies or what the service holds for itself. So the process's
-//! resident memory is measured as traffic flows, and the budget shrinks by what is unexplained.
+//! Charges cannot see what a handler copies or what the service holds for itself. So the process
+//! and its cgroup are measured as traffic flows, and the budget shrinks by what is unexplained.
 
 mod account;
 mod budget;
+mod decoded;
+mod footprint;
 mod monitor;
-mod policy;
+mod queue;
+mod reservation;
+mod stall;
+#[cfg(test)]
+mod tests;
+mod ticket;
+mod usage;
 
-pub(crate) use self::account::{Account, Charge, Reservation};
-pub(crate) use self::budget::{Budget, Kind};
+pub(crate) use self::account::{Account, Charge};
+pub(crate) use self::budget::{Budget, OutOfMemory, Shortage};
+pub(crate) use self::footprint::Footprint;
 pub(crate) use self::monitor::monitor;
-pub(crate) use self::policy::{Pressure, SMALL_MESSAGE};
+pub(crate) use self::queue::LONGEST_WAIT;
+pub(crate) use self::reservation::{Backlog, Progress, Reservation};
+pub(crate) use self::stall::Stall;
+pub(crate) use self::ticket::Ticket;
+pub(crate) use self::usage::{Kind, SMALL_MESSAGE, UNCHARGED};

@@ -1,12 +1,14 @@
-//! Keeps the budget fitted to the process, and returns freed memory to the kernel.
+//! Keeps the budget fitted to the pod, keeps the queue's clock, and returns freed memory to the kernel.
 
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
-use super::{Budget, Pressure};
+use super::budget::Budget;
+use crate::os::clock::Moment;
 use crate::os::memory;
 
-const TICK: Duration = Duration::from_millis(100);
+pub(super) const TICK: Duration = Duration::from_millis(100);
 /// Usage must stay low for this many ticks before the heap is trimmed, so that steady load never
 /// pays for faulting pages back in.
 const CALM_TICKS: usize = 5;
@@ -21,15 +23,24 @@ pub(crate) async fn monitor(budget: Arc<Budget>) {
         let lately = recent.into_iter().max().unwrap_or(0);
         let has_fallen = lately <= peak / 2 && peak - lately >= WORTH_TRIMMING;
         // Freed pages that the allocator keeps would otherwise count against the budget.
-        let is_squeezed = budget.measure() && budget.usage().pressure() > Pressure::Low;
+        let is_squeezed =
+            budget.measure() && (budget.waiting() > 0 || !budget.usage().has_plenty());
         if has_fallen || is_squeezed {
             peak = if has_fallen { lately } else { peak };
             let _ = tokio::task::spawn_blocking(memory::trim).await;
             budget.measure();
         }
-        if budget.usage().pressure() == Pressure::Low {
-            budget.cancel_overdraft();
-        }
-        budget.wake_all();
+        tend(&budget);
     }
+}
+
+/// Refuses those that have waited too long, admits any whose room came free in small pieces, and
+/// makes room for the rest if it must.
+pub(super) fn tend(budget: &Budget) {
+    let now = Moment::now();
+    if budget.waiting() > 0 {
+        let expired = budget.change_queue(|queue| queue.expire(now));
+        expired.into_iter().for_each(Waker::wake);
+    }
+    budget.reclaim(now);
 }

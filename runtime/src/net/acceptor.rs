@@ -172,7 +172,6 @@ impl Acceptor {
             if let Ok(permit) = timeout(RETRY, &mut permit).await {
                 return permit.expect("the semaphore is never closed");
             }
-            self.service.budget.note_refusal();
         }
     }
 

@@ -15,15 +15,17 @@ use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::server::TlsStream;
 
+use super::send_buffer::SendBuffer;
 use super::{
     Admitted, ConnectionHandle, Driver, NetContext, PeerCertificates, Slot, Socket, Transport,
 };
 use crate::memory::Account;
 use crate::os::clock::{AtomicMoment, Moment};
-use crate::os::socket::{TcpMonitor, TcpStatus};
+use crate::os::socket::{self, TcpMonitor, TcpStatus};
 use crate::stats::Limit;
 
 /// The byte stream. Dropping it lets the [`Closer`](super::Closer) finish.
@@ -39,6 +41,8 @@ pub(crate) struct ConnectionState {
     /// Since when a request's headers have been incomplete, or `NEVER`. The protocol keeps it.
     pub(crate) head_since: AtomicMoment,
     write_blocked: AtomicBool,
+    /// The kernel holds enough of its output to be charged for.
+    has_backlog: AtomicBool,
     released: AtomicBool,
     io: Mutex<SocketIo>,
 }
@@ -46,6 +50,7 @@ pub(crate) struct ConnectionState {
 struct SocketIo {
     transport: Transport,
     monitor: TcpMonitor,
+    send_buffer: SendBuffer,
     /// Read from the socket, and not yet by the protocol.
     peeked: Bytes,
     is_shut_down: bool,
@@ -67,9 +72,15 @@ impl SocketIo {
         &mut self,
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
+        account: &Arc<Account>,
     ) -> Poll<io::Result<usize>> {
+        if (self.send_buffer).is_stale(account, bufs.iter().map(|buf| buf.len()).sum()) {
+            let queued = self.transport.socket().fd().and_then(socket::send_queue);
+            self.send_buffer.measured(account, queued.unwrap_or(0));
+        }
         let written = ready!(self.transport.poll_write(cx, bufs))?;
         self.monitor.sent(written);
+        self.send_buffer.wrote(account, written);
         Poll::Ready(Ok(written))
     }
 }
@@ -92,10 +103,12 @@ impl Connection {
             accepted: admitted.accepted,
             head_since: AtomicMoment::new(Moment::NEVER),
             write_blocked: AtomicBool::new(false),
+            has_backlog: AtomicBool::new(false),
             released: AtomicBool::new(false),
             io: Mutex::new(SocketIo {
+                monitor: TcpMonitor::new(admitted.transport.socket().fd()),
                 transport: admitted.transport,
-                monitor: TcpMonitor::new(),
+                send_buffer: SendBuffer::default(),
                 peeked: Bytes::new(),
                 is_shut_down: false,
                 wakers: [None, None],
@@ -131,11 +144,11 @@ impl Connection {
         Poll::Pending
     }
 
-    /// Puts back bytes that were read and not used. Returns all that later reads will begin with.
-    pub(crate) fn unread(&mut self, bytes: &[u8]) -> Bytes {
+    /// Puts back bytes that were read and not used. Says whether the next read will find any.
+    pub(crate) fn unread(&mut self, bytes: &[u8]) -> bool {
         let mut io = self.0.io.lock();
         io.peeked = [bytes, &io.peeked].concat().into();
-        io.peeked.clone()
+        !io.peeked.is_empty()
     }
 }
 
@@ -144,6 +157,28 @@ impl ConnectionState {
     #[inline]
     pub(crate) fn is_write_blocked(&self) -> bool {
         self.write_blocked.load(Relaxed)
+    }
+
+    /// Whether the peer has yet to take enough of the output for that to be watched.
+    #[inline]
+    pub(super) fn is_behind(&self) -> bool {
+        self.is_write_blocked() || self.has_backlog.load(Relaxed)
+    }
+
+    /// The most that the kernel holds of input that is not being read.
+    pub(super) fn receive_buffer(&self) -> usize {
+        let io = self.io.lock();
+        let size = |fd| SockRef::from(&fd).recv_buffer_size().ok();
+        io.transport.socket().fd().and_then(size).unwrap_or(0)
+    }
+
+    /// Stops the kernel from growing that buffer, for input that will only be discarded.
+    pub(crate) fn freeze_receive_buffer(&self) {
+        let size = self.receive_buffer();
+        if let Some(fd) = self.io.lock().transport.socket().fd() {
+            // Linux doubles the size that it is given. If this fails, the connection is broken.
+            let _ = SockRef::from(&fd).set_recv_buffer_size(size / 2);
+        }
     }
 
     pub(crate) fn local_addr(&self) -> Option<SocketAddr> {
@@ -167,9 +202,12 @@ impl ConnectionState {
     }
 
     pub(crate) fn tcp_status(&self) -> TcpStatus {
-        let io = self.io.lock();
+        let mut io = self.io.lock();
         let fd = io.transport.socket().fd();
-        fd.and_then(|fd| io.monitor.status(fd)).unwrap_or_default()
+        let status = fd.and_then(|fd| io.monitor.status(fd)).unwrap_or_default();
+        (io.send_buffer).measured(&self.account, status.unacknowledged);
+        self.has_backlog.store(io.send_buffer.is_charged(), Relaxed);
+        status
     }
 
     /// Counts and logs that this connection is being closed for `limit`.
@@ -216,6 +254,7 @@ impl ConnectionState {
             io.transport.socket().abort();
         }
         io.transport = Transport::Plain(Socket::Closed);
+        io.send_buffer = SendBuffer::default();
         let wakers = std::mem::take(&mut io.wakers);
         drop(io);
         if !self.is_released() {
@@ -234,12 +273,12 @@ impl ConnectionState {
         if result.is_pending() {
             remember(&mut io.wakers[1], cx);
         }
-        if result.is_pending() != self.is_write_blocked() {
-            self.write_blocked.store(result.is_pending(), Relaxed);
-            // The writer may be another task than the closer's.
-            if result.is_pending() && self.handle.is_upgraded() {
-                self.handle.wake();
-            }
+        let was_behind = self.is_behind();
+        self.write_blocked.store(result.is_pending(), Relaxed);
+        self.has_backlog.store(io.send_buffer.is_charged(), Relaxed);
+        // The writer may be another task than the closer's.
+        if !was_behind && self.is_behind() && self.handle.is_pinned() {
+            self.handle.wake();
         }
         result
     }
@@ -294,7 +333,8 @@ impl AsyncWrite for Connection {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.0.write(cx, |io, cx| io.poll_write(cx, bufs))
+        self.0
+            .write(cx, |io, cx| io.poll_write(cx, bufs, &self.0.account))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::{Connections, Timeouts};
 use crate::config::Settings;
-use crate::memory::Budget;
+use crate::memory::{Budget, Footprint};
 use crate::os::clock::Throttle;
-use crate::plan::Plan;
+use crate::plan::{Host, Plan};
 use crate::stats::{Limit, ListenerStats, Stats};
 
 pub(crate) struct NetContext {
@@ -23,7 +23,14 @@ pub(crate) struct NetContext {
 
 impl NetContext {
     /// The first listener's.
-    pub(crate) fn new(settings: &Settings, plan: &Plan, stats: &Arc<Stats>) -> Arc<Self> {
+    pub(crate) fn new(
+        settings: &Settings,
+        host: &Host,
+        plan: &Plan,
+        stats: &Arc<Stats>,
+    ) -> Arc<Self> {
+        // A cgroup with a higher limit than the service's holds other programs too.
+        let group = (host.memory_group.clone()).filter(|group| group.limit == plan.memory_limit);
         Arc::new(Self {
             connections: Connections::new(plan.max_connections, Arc::clone(stats)),
             budget: Budget::new(
@@ -31,6 +38,7 @@ impl NetContext {
                 plan.memory_budget,
                 settings.max_body,
                 stats.workers.len(),
+                Footprint::of_this_process(group),
             ),
             timeouts: Timeouts {
                 header: settings.header_timeout,

@@ -13,6 +13,9 @@ use crate::config::{ListenerSettings, Settings};
 use crate::os;
 
 const MAX_UNSENT: u32 = 256 * 1024;
+/// It takes a sender's first flight. The kernel's default is four times as much, which every client
+/// that is not being read would fill, at the pod's expense.
+const FIRST_RECEIVE_BUFFER: usize = 32 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address} ({variable}): {cause}; {}", self.remedy())]
@@ -159,8 +162,9 @@ fn tune(socket: &Socket, settings: &Settings) -> io::Result<()> {
             .with_retries(4);
         socket.set_tcp_keepalive(&keepalive)?;
     }
-    if let Some(size) = settings.recv_buffer {
-        socket.set_recv_buffer_size(size)?;
+    match settings.recv_buffer {
+        Some(size) => socket.set_recv_buffer_size(size)?,
+        None => os::socket::start_receiving_small(socket, FIRST_RECEIVE_BUFFER),
     }
     if let Some(size) = settings.send_buffer {
         socket.set_send_buffer_size(size)?;

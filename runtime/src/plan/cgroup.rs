@@ -16,6 +16,14 @@ pub(crate) struct Quota {
     pub(super) directory: PathBuf,
 }
 
+/// A memory limit, and the cgroup that sets it.
+#[derive(Clone, Debug)]
+pub(crate) struct MemoryGroup {
+    /// In bytes.
+    pub(crate) limit: usize,
+    pub(super) stat: PathBuf,
+}
+
 /// How much the quota has held the cgroup back since it was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Throttling {
@@ -58,20 +66,49 @@ impl Quota {
     }
 }
 
-/// The limit on memory in bytes. Looks under `root`, which is `/` outside tests.
-pub(super) fn memory_limit(root: &Path) -> Option<usize> {
-    let (version, directories) = directories(root, "memory")?;
-    let file = match version {
-        Version::V1 => "memory.limit_in_bytes",
-        Version::V2 => "memory.max",
-    };
-    let limit = |directory: &PathBuf| {
-        let text = fs::read_to_string(directory.join(file)).ok()?;
-        // No limit is `max` in v2, and nearly 2^63 in v1.
-        text.trim().parse().ok().filter(|&bytes| bytes < 1 << 62)
-    };
-    let least: u64 = directories.iter().filter_map(limit).min()?;
-    least.try_into().ok()
+impl MemoryGroup {
+    /// Looks under `root`, which is `/` outside tests.
+    pub(super) fn find(root: &Path) -> Option<Self> {
+        let (version, directories) = directories(root, "memory")?;
+        let file = match version {
+            Version::V1 => "memory.limit_in_bytes",
+            Version::V2 => "memory.max",
+        };
+        let groups = directories.into_iter().filter_map(|directory| {
+            let text = fs::read_to_string(directory.join(file)).ok()?;
+            // No limit is `max` in v2, and nearly 2^63 in v1.
+            let limit: u64 = text.trim().parse().ok().filter(|&bytes| bytes < 1 << 62)?;
+            Some(Self {
+                limit: limit.try_into().ok()?,
+                stat: directory.join("memory.stat"),
+            })
+        });
+        groups.min_by_key(|group| group.limit)
+    }
+
+    /// What the group holds now that the kernel could not take back, in bytes.
+    pub(crate) fn unreclaimable(&self) -> Option<usize> {
+        // The first two are v1's, which does not count sockets against the limit.
+        const FIELDS: [&str; 8] = [
+            "total_rss",
+            "total_shmem",
+            "anon",
+            "shmem",
+            "sock",
+            "slab_unreclaimable",
+            "kernel_stack",
+            "pagetables",
+        ];
+        let stat = fs::read_to_string(&self.stat).ok()?;
+        let names = if stat.contains("total_rss ") {
+            &FIELDS[..2]
+        } else {
+            &FIELDS[2..]
+        };
+        let fields = stat.lines().filter_map(|line| line.split_once(' '));
+        let counted = fields.filter(|(name, _)| names.contains(name));
+        counted.map(|(_, bytes)| bytes.parse::<usize>().ok()).sum()
+    }
 }
 
 /// The directories of this process's cgroup and its ancestors, in `controller`'s hierarchy.

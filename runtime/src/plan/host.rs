@@ -1,6 +1,6 @@
 //! What the planner needs to know about the machine, gathered once at start.
 
-use super::cgroup::{self, Quota, Throttling};
+use super::cgroup::{MemoryGroup, Quota, Throttling};
 use crate::config::Environment;
 use crate::os;
 
@@ -10,8 +10,7 @@ pub(crate) struct Host {
     /// The affinity mask, in rising order; never empty.
     pub(crate) cpus: Vec<usize>,
     pub(crate) quota: Option<Quota>,
-    /// The cgroup's limit on memory, in bytes.
-    pub(crate) memory_limit: Option<usize>,
+    pub(crate) memory_group: Option<MemoryGroup>,
     pub(crate) physical_memory: usize,
     pub(crate) kubernetes: bool,
     /// The soft limit on open files.
@@ -28,7 +27,7 @@ impl Host {
             is_linux: os::IS_LINUX,
             cpus: os::machine::cpus(),
             quota: cgroups.and_then(Quota::find),
-            memory_limit: cgroups.and_then(cgroup::memory_limit),
+            memory_group: cgroups.and_then(MemoryGroup::find),
             physical_memory: os::machine::physical_memory(),
             kubernetes: env
                 .get("KUBERNETES_SERVICE_HOST")

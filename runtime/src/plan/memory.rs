@@ -4,9 +4,9 @@ use super::host::Host;
 use super::words::size;
 use crate::config::Settings;
 
-/// What the budget sets aside for each connection. An idle one takes a third of it.
-const PLAIN_CONNECTION: usize = 12 * 1024;
-const TLS_CONNECTION: usize = 24 * 1024;
+/// About what the dearest idle connection takes: HTTP/2, with a quiet gRPC stream.
+const PLAIN_CONNECTION: usize = 32 * 1024;
+const TLS_CONNECTION: usize = 48 * 1024;
 const REQUEST: usize = 16 * 1024;
 const MAX_DEFAULT_REQUESTS: usize = 16_384;
 
@@ -20,7 +20,10 @@ impl Memory {
     pub(super) fn new(settings: &Settings, host: &Host) -> Self {
         let bounds = [
             (settings.memory_limit, "BOSUN_MEMORY_LIMIT"),
-            (host.memory_limit, "the cgroup's limit"),
+            (
+                host.memory_group.as_ref().map(|group| group.limit),
+                "the cgroup's limit",
+            ),
             (Some(host.physical_memory), "the machine's memory"),
         ];
         let known = bounds

@@ -15,7 +15,7 @@ mod portable;
 mod tests;
 mod words;
 
-pub(crate) use self::cgroup::Throttling;
+pub(crate) use self::cgroup::{MemoryGroup, Throttling};
 pub(crate) use self::host::Host;
 pub(crate) use self::layout::{Backend, Plan, PoolPlan, Workers};
 pub(crate) use self::planner::plan;

@@ -1,14 +1,16 @@
 //! What an HTTP connection's requests know of it.
 
+use std::io;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::grpc::TlsInfo;
 use super::server::{HttpWorker, Server};
+use crate::memory::{OutOfMemory, Shortage, UNCHARGED};
 use crate::net::{CloseSignal, ConnectionState};
 use crate::os::clock::{AtomicMoment, Moment};
-use crate::stats::Stats;
+use crate::stats::{Limit, Stats};
 
 pub(super) struct HttpConnection {
     pub(super) worker: Arc<HttpWorker>,
@@ -23,8 +25,8 @@ pub(super) struct HttpConnection {
     pub(super) has_unstarted: AtomicBool,
     /// On HTTP/1, a request was malformed or its body left unread, so no other can follow it.
     pub(super) must_close: AtomicBool,
-    /// On HTTP/2, the request data that waits for its handlers.
-    pub(super) buffered: AtomicUsize,
+    /// On HTTP/2, how many of the peer's frames the responses have justified since this was cleared.
+    pub(super) answered: AtomicUsize,
     /// On HTTP/2, when a large upload or download last moved. The other streams share the
     /// connection with it, so they are waiting their turn and have not stalled.
     pub(super) upload_progress: AtomicMoment,
@@ -51,7 +53,7 @@ impl HttpConnection {
             expires: age.map_or(Moment::NEVER, |age| net.accepted + age.mul_f64(jitter)),
             has_unstarted: AtomicBool::new(false),
             must_close: AtomicBool::new(false),
-            buffered: AtomicUsize::new(0),
+            answered: AtomicUsize::new(0),
             upload_progress: AtomicMoment::new(Moment::ZERO),
             download_progress: Arc::new(AtomicMoment::new(Moment::ZERO)),
             worker,
@@ -76,6 +78,21 @@ impl HttpConnection {
                 address: self.net.peer.to_string(),
             })
         })
+    }
+
+    /// Whether to read on from `bytes` of unfinished headers. If not, the connection must close,
+    /// since there is no request to answer.
+    #[inline]
+    pub(super) fn admit_head(&self, bytes: usize) -> io::Result<()> {
+        let budget = self.net.account.budget();
+        if bytes <= UNCHARGED || budget.usage().fits_margin(0) || self.net.account.has_transfer() {
+            return Ok(());
+        }
+        budget.note(Shortage::Refused);
+        self.net.report(Limit::Memory);
+        self.net.freeze_receive_buffer();
+        self.must_close.store(true, Relaxed);
+        Err(io::Error::other(OutOfMemory))
     }
 
     /// Whether the client should take later requests to a new connection.

@@ -61,6 +61,7 @@ impl Dispatch {
         };
         let mut context = RequestContext::new(id, trace, Moment::now(), timeout);
         context.route = RouteSlot::new(route);
+        context.account = Some(Arc::clone(&connection.net.account));
         context.forwarded =
             ForwardedHeaders::of(request.headers(), &server.settings.forward_headers);
         let mut guard = RequestGuard::begin(connection, Arc::new(context), protocol, log);
@@ -107,10 +108,11 @@ impl Dispatch {
         })
     }
 
-    /// Health is refused only where one connection holds too much memory, as with endless watches.
+    /// A watch keeps its stream, so it takes its turn for memory like any other.
     fn call_health(&self, request: Request<Source>, context: &Arc<RequestContext>) -> Handler {
         let account = &self.0.connection.net.account;
-        match account.is_light() || account.admits_request(false) {
+        let is_check = request.uri().path().ends_with("/Check");
+        match (is_check && account.admits_check()) || account.admits_request(true) {
             true => self.0.call_grpc(request, context),
             false => Handler::failed(Failure::Shed(Shed::Memory)),
         }

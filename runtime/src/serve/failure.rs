@@ -11,6 +11,7 @@ use super::grpc;
 use crate::code::Code;
 use crate::context::BodyFailure;
 use crate::error::{Error, problem};
+use crate::memory::Shortage;
 use crate::stats::{Limit, Shed};
 
 pub(super) enum Failure {
@@ -40,7 +41,7 @@ impl Failure {
             Self::Shed(reason) => {
                 connection.stats().requests_refused(reason).increment();
                 if reason == Shed::Memory {
-                    connection.net.account.budget().note_refusal();
+                    connection.net.account.budget().note(Shortage::Refused);
                 }
                 Self::Error(Error::overloaded()).respond(connection, is_grpc)
             }
@@ -55,14 +56,6 @@ impl Failure {
             Self::Body(BodyFailure::Stalled) => problem::response(
                 StatusCode::REQUEST_TIMEOUT,
                 "the request's body stopped arriving",
-            ),
-            Self::Body(BodyFailure::TooLarge) => problem::response(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "the request's body is too large",
-            ),
-            Self::Body(BodyFailure::Misread) => problem::response(
-                StatusCode::EXPECTATION_FAILED,
-                "send this request again without `Expect: 100-continue`",
             ),
         }
     }

@@ -18,13 +18,13 @@ use http_body::Frame;
 use parking_lot::Mutex;
 
 use super::connection::HttpConnection;
-use crate::memory::{Charge, Kind, Pressure};
-use crate::net::{OutOfMemory, QUIET};
+use crate::memory::{Charge, Kind};
+use crate::net::QUIET;
 use crate::os::clock::Moment;
 use crate::os::timer::Timer;
 
-/// Smaller frames are copied together. It is also the smallest window that a stream is given.
-pub(super) const CHUNK: usize = 8 * 1024;
+/// Smaller frames are copied together.
+const CHUNK: usize = 8 * 1024;
 
 /// The handler's end.
 pub(super) struct Inbox {
@@ -37,15 +37,20 @@ pub(super) struct Inbox {
 pub(super) struct Pump {
     stream: RecvStream,
     shared: Arc<Mutex<InboxState>>,
-    received: Arc<Received>,
     timer: Timer,
 }
 
-/// What a connection's pumps have taken since it last looked.
+/// What a connection's inboxes tell it.
 #[derive(Default)]
-pub(super) struct Received {
+pub(super) struct Uploads {
+    /// What they have been given since it last looked.
     pub(super) frames: AtomicUsize,
     pub(super) bytes: AtomicUsize,
+    /// What handlers have read since it last looked.
+    pub(super) consumed: AtomicUsize,
+    /// The data that waits for its handlers, and in how many inboxes.
+    pub(super) buffered: AtomicUsize,
+    pub(super) backlogged: AtomicUsize,
 }
 
 struct InboxState {
@@ -59,6 +64,7 @@ struct InboxState {
     /// The reader's, and the pump's.
     wakers: [Option<Waker>; 2],
     connection: Arc<HttpConnection>,
+    uploads: Arc<Uploads>,
 }
 
 enum InboxEnd {
@@ -77,7 +83,7 @@ impl Inbox {
         first: impl IntoIterator<Item = Bytes>,
         remaining: Option<u64>,
         connection: &Arc<HttpConnection>,
-        received: &Arc<Received>,
+        uploads: &Arc<Uploads>,
     ) -> (Self, Pump) {
         let mut shared = InboxState {
             chunks: VecDeque::new(),
@@ -87,15 +93,13 @@ impl Inbox {
             flow: stream.flow_control().clone(),
             wakers: [None, None],
             connection: Arc::clone(connection),
+            uploads: Arc::clone(uploads),
         };
-        first
-            .into_iter()
-            .for_each(|data| shared.push(data, received));
+        first.into_iter().for_each(|data| shared.push(data));
         let shared = Arc::new(Mutex::new(shared));
         let pump = Pump {
             stream,
             shared: Arc::clone(&shared),
-            received: Arc::clone(received),
             timer: Timer::default(),
         };
         (Self { shared, remaining }, pump)
@@ -109,6 +113,7 @@ impl Inbox {
         shared.seal_tail();
         if let Some(data) = shared.chunks.pop_front() {
             shared.release(data.len());
+            shared.uploads.consumed.fetch_add(data.len(), Relaxed);
             self.remaining = self.remaining.map(|n| n.saturating_sub(data.len() as u64));
             return Poll::Ready(Some(Ok(Frame::data(data))));
         }
@@ -121,6 +126,11 @@ impl Inbox {
             InboxEnd::Failed(error) => Poll::Ready(Some(Err(error))),
             InboxEnd::Discarding(_) | InboxEnd::Closed => Poll::Ready(None),
         }
+    }
+
+    /// What has arrived and not been read.
+    pub(super) fn buffered(&self) -> usize {
+        self.shared.lock().charge.bytes()
     }
 
     /// Whether all of it has arrived.
@@ -139,7 +149,7 @@ impl Drop for Inbox {
         let mut shared = self.shared.lock();
         // Dropping the stream resets it. curl 7 loses a response that arrives with the reset.
         let is_upload = matches!(shared.end, InboxEnd::Open) && self.remaining.is_some();
-        let has_room = || shared.connection.net.account.pressure() == Pressure::Low;
+        let has_room = || shared.connection.net.account.budget().usage().has_plenty();
         let end = match is_upload && has_room() {
             true => InboxEnd::Discarding(Moment::now() + QUIET),
             false => InboxEnd::Closed,
@@ -153,11 +163,21 @@ impl Drop for Inbox {
 }
 
 impl InboxState {
-    fn push(&mut self, data: Bytes, received: &Received) {
-        received.frames.fetch_add(1, Relaxed);
-        received.bytes.fetch_add(data.len(), Relaxed);
-        self.connection.buffered.fetch_add(data.len(), Relaxed);
-        self.charge.set(self.charge.bytes() + data.len());
+    fn push(&mut self, data: Bytes) {
+        let (uploads, before) = (&self.uploads, self.charge.bytes());
+        if data.is_empty() || !matches!(self.end, InboxEnd::Open) {
+            return;
+        }
+        // Thousands of peers may use their windows at once.
+        if let Err(error) = self.charge.try_grow_to(before + data.len()) {
+            return self.close(InboxEnd::Failed(error.into()));
+        }
+        uploads.frames.fetch_add(1, Relaxed);
+        uploads.bytes.fetch_add(data.len(), Relaxed);
+        uploads.buffered.fetch_add(data.len(), Relaxed);
+        if before == 0 {
+            uploads.backlogged.fetch_add(1, Relaxed);
+        }
         if data.len() >= CHUNK {
             self.seal_tail();
             self.chunks.push_back(data);
@@ -177,8 +197,11 @@ impl InboxState {
     }
 
     fn release(&mut self, bytes: usize) {
-        self.connection.buffered.fetch_sub(bytes, Relaxed);
+        self.uploads.buffered.fetch_sub(bytes, Relaxed);
         self.charge.set(self.charge.bytes() - bytes);
+        if self.charge.bytes() == 0 {
+            self.uploads.backlogged.fetch_sub(1, Relaxed);
+        }
         // This fails only if the stream is gone, and its window with it.
         let _ = self.flow.release_capacity(bytes);
     }
@@ -205,7 +228,7 @@ impl Pump {
         }
         while let InboxEnd::Open = shared.end {
             match self.stream.poll_data(cx) {
-                Poll::Ready(Some(Ok(data))) => shared.push(data, &self.received),
+                Poll::Ready(Some(Ok(data))) => shared.push(data),
                 Poll::Ready(Some(Err(error))) => shared.end = InboxEnd::Failed(error.into()),
                 Poll::Ready(None) => {
                     shared.end = match ready!(self.stream.poll_trailers(cx)) {
@@ -227,17 +250,11 @@ impl Future for Pump {
         let shared = Arc::clone(&self.shared);
         let mut shared = shared.lock();
         let before = shared.charge.bytes();
-        let mut progress = self.fill(&mut shared, cx);
-        let added = shared.charge.bytes() - before;
-        let connection = &shared.connection;
+        let progress = self.fill(&mut shared, cx);
+        let added = shared.charge.bytes().saturating_sub(before);
         if added >= CHUNK {
-            connection.upload_progress.set(Moment::now());
-        }
-        // Thousands of peers have used their windows at once, before they heard of smaller ones.
-        let is_excess = added > 0 && shared.charge.bytes() > 2 * CHUNK;
-        if is_excess && connection.net.account.pressure() == Pressure::Exhausted {
-            shared.close(InboxEnd::Failed(OutOfMemory.into()));
-            progress = Poll::Ready(());
+            let last = &shared.connection.upload_progress;
+            last.set(last.get().max(Moment::now()));
         }
         shared.wakers[1] = progress.is_pending().then(|| cx.waker().clone());
         let has_news = added > 0 || progress.is_ready();

@@ -12,7 +12,6 @@ mod failure;
 #[cfg_attr(not(feature = "grpc"), path = "grpc/disabled.rs")]
 mod grpc;
 mod handler;
-mod head_limit;
 mod health_path;
 mod host;
 mod http1;

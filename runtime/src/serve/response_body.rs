@@ -15,7 +15,7 @@ use super::grpc;
 use super::request_guard::{Panicked, RequestGuard};
 use crate::code::Code;
 use crate::error::{self, Error};
-use crate::memory::{Charge, Kind, SMALL_MESSAGE};
+use crate::memory::{Charge, Kind, OutOfMemory, SMALL_MESSAGE, Stall, UNCHARGED};
 use crate::net::CloseSignal;
 use crate::os::clock::Moment;
 use crate::os::timer::Timer;
@@ -24,8 +24,6 @@ use crate::os::timer::Timer;
 const HTTP1_PIECE: usize = 64 * 1024;
 /// The h2 crate takes no more than the largest window at once.
 const HTTP2_PIECE: usize = 1 << 30;
-/// A frame this small is covered by the charge for its connection or stream.
-pub(super) const UNCHARGED: usize = 4 * 1024;
 
 type PolledFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
@@ -37,6 +35,7 @@ pub(super) struct ResponseBody {
     /// What is left of the length that was announced, if one was.
     remaining: Option<u64>,
     charge: Option<Charge>,
+    stall: Stall,
     timer: Timer,
     guard: RequestGuard,
 }
@@ -59,6 +58,7 @@ impl ResponseBody {
             piece: if is_http1 { HTTP1_PIECE } else { HTTP2_PIECE },
             remaining,
             charge: None,
+            stall: Stall::default(),
             timer: Timer::default(),
             guard,
         })
@@ -72,6 +72,11 @@ impl ResponseBody {
     #[inline]
     pub(super) fn is_grpc(&self) -> bool {
         self.guard.is_grpc()
+    }
+
+    /// What it holds of the data that it has produced.
+    pub(super) fn held(&self) -> usize {
+        self.charge.as_ref().map_or(0, Charge::bytes)
     }
 
     /// A gRPC call's deadline, or [`Moment::NEVER`].
@@ -99,6 +104,8 @@ impl ResponseBody {
     fn poll_body(&mut self, cx: &mut Context<'_>) -> Result<PolledFrame, Panicked> {
         let mut bytes = std::mem::take(&mut self.rest);
         if bytes.is_empty() {
+            // The last frame has gone, but tonic keeps its buffer at the size of the largest.
+            self.charge.take_if(|_| !self.guard.is_grpc());
             let body = Pin::new(&mut self.body);
             bytes = match self.guard.run(|| body.poll_frame(cx))? {
                 Poll::Ready(Some(Ok(frame))) => match frame.into_data() {
@@ -108,8 +115,10 @@ impl ResponseBody {
                 Poll::Ready(end) => return Ok(self.end(end.map(|end| end.map_err(Into::into)))),
                 Poll::Pending => return Ok(Poll::Pending),
             };
-            if bytes.len() > UNCHARGED || self.charge.is_some() {
-                self.charge_for(&bytes);
+            if bytes.len() > UNCHARGED
+                && let Err(error) = self.charge_for(&bytes)
+            {
+                return Ok(self.end(Some(Err(error.into()))));
             }
         }
         if bytes.len() > self.piece {
@@ -127,17 +136,23 @@ impl ResponseBody {
         Poll::Ready(last)
     }
 
-    fn charge_for(&mut self, bytes: &Bytes) {
+    fn charge_for(&mut self, bytes: &Bytes) -> Result<(), OutOfMemory> {
+        self.stall.moved(bytes.len());
         let account = &self.guard.connection.net.account;
         let charge = (self.charge).get_or_insert_with(|| account.charge(Kind::Payload, 0));
-        if self.guard.is_grpc() {
-            // tonic keeps its buffer at the size of the largest message.
-            charge.grow_to(bytes.len());
-        } else if bytes.is_unique() {
-            charge.set(bytes.len());
-        } else {
+        match self.guard.is_grpc() || bytes.is_unique() {
+            true => charge.try_grow_to(bytes.len()),
             // Static or cached bytes cost nothing more for being sent.
-            charge.set(bytes.len().min(SMALL_MESSAGE));
+            false => charge.try_grow_to(bytes.len().min(SMALL_MESSAGE)),
+        }
+    }
+
+    /// Ready if the stream has gone quiet with a large buffer, and others need the memory.
+    fn poll_cancelled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let (budget, held) = (self.guard.connection.net.account.budget(), self.held());
+        match held > SMALL_MESSAGE {
+            true => self.stall.poll_cancelled(cx, budget, held),
+            false => Poll::Pending,
         }
     }
 
@@ -160,8 +175,14 @@ impl ResponseBody {
             return self.fail_grpc(Error::timed_out());
         }
         let mut frame = match self.poll_body(cx) {
+            Ok(Poll::Ready(Some(Err(error)))) if error.is::<OutOfMemory>() => {
+                return self.fail_grpc(out_of_memory());
+            }
             Ok(Poll::Ready(frame)) => frame,
             Err(Panicked) => return self.fail_grpc(Error::opaque()),
+            Ok(Poll::Pending) if self.poll_cancelled(cx).is_ready() => {
+                return self.fail_grpc(out_of_memory());
+            }
             Ok(Poll::Pending) => {
                 ready!(self.timer.poll(cx, deadline));
                 return self.fail_grpc(Error::timed_out());
@@ -191,12 +212,21 @@ impl ResponseBody {
     #[cold]
     fn fail_grpc(&mut self, error: Error) -> PolledFrame {
         let _ = self.guard.run(|| self.body = Body::empty());
+        self.charge = None;
         self.guard.context().set_timeout(None);
         let trailers = grpc::trailers(error);
         let code = trailers.as_ref().ok().and_then(grpc::code);
         self.guard.set_code(code.unwrap_or(Code::Internal));
         self.end(Some(trailers.map(Frame::trailers)))
     }
+}
+
+/// Not `UNAVAILABLE`, which would say that the call is safe to repeat.
+fn out_of_memory() -> Error {
+    Error::with_code(
+        Code::ResourceExhausted,
+        "the service has no memory for this response",
+    )
 }
 
 #[cold]

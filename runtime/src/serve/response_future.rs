@@ -20,7 +20,7 @@ use super::grpc;
 use super::handler::{Handler, Handlers};
 use super::request_guard::{Panicked, RequestGuard};
 use super::response_body::ResponseBody;
-use crate::context::{BodyFailure, REQUEST_ID, grpc_headers};
+use crate::context::{REQUEST_ID, grpc_headers};
 use crate::error::{Error, problem};
 use crate::os::clock::Moment;
 use crate::os::timer::Timer;
@@ -136,9 +136,7 @@ fn fail(
     let failure = match (result, guard.context().body.failure.get().copied()) {
         (Err(failure), _) => failure,
         // An extractor calls any failure to read a body 400.
-        (Ok(response), Some(failure))
-            if response.status().as_u16() >= 400 || failure == BodyFailure::Misread =>
-        {
+        (Ok(response), Some(failure)) if response.status().as_u16() >= 400 => {
             Failure::Body(failure)
         }
         (Ok(response), _) => return (response, None),
@@ -155,7 +153,7 @@ fn finish(guard: &mut RequestGuard, response: &mut Response<Body>, is_http1: boo
     let status = response.status();
     guard.release();
     if guard.has_body {
-        guard.context().body.release_decoded();
+        guard.context().body.consumed();
     }
     if !guard.is_grpc() {
         guard.set_status(status);
@@ -170,9 +168,6 @@ fn finish(guard: &mut RequestGuard, response: &mut Response<Body>, is_http1: boo
         }
         // The timeout is for the headers. A stream may take as long as it likes.
         guard.context().set_timeout(None);
-        if guard.has_body {
-            guard.context().body.consumed();
-        }
     } else if let Some(mut code) = grpc::code(response.headers()) {
         if grpc::is_upstreams(response.headers()) {
             let _ = guard.run(|| grpc::hide_in_response(response));
@@ -207,5 +202,8 @@ fn finish_http1(guard: &RequestGuard, response: &mut Response<Body>, limit: Opti
             _ => limit,
         };
         limit.inspect(|&limit| connection.net.report(limit));
+        if limit == Some(Limit::Memory) {
+            connection.net.freeze_receive_buffer();
+        }
     }
 }

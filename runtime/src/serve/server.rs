@@ -23,7 +23,6 @@ pub(crate) struct Server {
     pub(super) health: Option<HealthPath>,
     pub(super) api: Api,
     pub(super) settings: Settings,
-    pub(super) memory_limit: usize,
     pub(super) in_flight: InFlightLimit,
     /// Empty, with room for what Bosun and axum add. A clone is cheaper than growing a map twice.
     pub(super) roomy_extensions: Extensions,
@@ -56,7 +55,6 @@ impl Server {
             api: Api::new(options, &mut http, &grpc)?,
             http,
             grpc,
-            memory_limit: plan.memory_limit,
             in_flight: InFlightLimit::new(plan.max_requests, plan.workers.threads()),
             roomy_extensions: roomy_extensions(),
             grpc_over_http1: Throttle::default(),

@@ -127,7 +127,7 @@ impl Transcoded {
             call.extensions_mut().insert(meter.clone());
             let response = grpc.call_in_process(call).await;
             // Or the response could wait for the room that its own request holds.
-            meter.context.body.release_decoded();
+            meter.context.body.consumed();
             Ok(rest::from_grpc(binding, response, Arc::clone(&meter.net.account)).await)
         };
         let response = call.await.into_response();

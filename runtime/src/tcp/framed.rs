@@ -13,7 +13,6 @@ use tokio_util::codec::{self, Decoder, Encoder};
 use super::Connection;
 use super::metered::{BUFFER, KEPT, MeteredRead};
 use crate::memory::SMALL_MESSAGE;
-use crate::net::OutOfMemory;
 use crate::os::clock::Moment;
 use crate::stats::Limit;
 
@@ -65,11 +64,11 @@ impl<C> Framed<C> {
         if is_blocked {
             // A peer may stop sending while it has something to read.
             io.waiting_since = Moment::NEVER;
-            io.receiver.restart();
+            io.intake.excuse_peer();
         }
         match (io.is_held_back, io.buffered) {
             (true, _) => {}
-            (false, 0) => io.connection.set_idle(true),
+            (false, 0) => io.rest(),
             (false, _) => return io.poll_stalled(cx),
         }
         Poll::Pending
@@ -79,11 +78,7 @@ impl<C> Framed<C> {
     fn poll_write_buffer(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut buffer = mem::take(self.0.write_buffer_mut());
         let MeteredRead {
-            connection,
-            unsent,
-            receiver,
-            buffered,
-            ..
+            connection, unsent, ..
         } = self.0.get_mut();
         let mut write = || {
             while !buffer.is_empty() {
@@ -97,7 +92,6 @@ impl<C> Framed<C> {
         let result = write();
         if buffer.is_empty() && unsent.bytes() > 0 {
             unsent.set(0);
-            receiver.reservation.take_if(|_| *buffered <= BUFFER);
             buffer = BytesMut::new();
         }
         *self.0.write_buffer_mut() = buffer;
@@ -111,12 +105,14 @@ impl<C: Decoder + Unpin> Stream for Framed<C> {
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let framed = &mut self.0;
+        framed.get_mut().settle();
         let next = Pin::new(&mut *framed).poll_next(cx);
         let buffered = framed.read_buffer().len();
         let io = framed.get_mut();
         io.buffered = buffered;
-        if buffered <= BUFFER && io.most_buffered > KEPT {
-            io.most_buffered = 0;
+        let has_ended_large = next.is_ready() && io.most_buffered > buffered + SMALL_MESSAGE;
+        if has_ended_large || (buffered <= BUFFER && io.most_buffered > KEPT) {
+            io.most_buffered = buffered;
             *framed.read_buffer_mut() = framed.read_buffer()[..].into();
         }
         if buffered <= BUFFER / 2 {
@@ -124,7 +120,10 @@ impl<C: Decoder + Unpin> Stream for Framed<C> {
             framed.read_buffer_mut().reserve(BUFFER / 2);
         }
         if next.is_ready() {
-            framed.get_mut().receiver.restart();
+            let io = framed.get_mut();
+            io.is_handling = true;
+            io.intake.finish();
+            io.intake.excuse_peer();
             return next;
         }
         match self.poll_wait(cx) {
@@ -149,16 +148,16 @@ impl<I, C: Encoder<I> + Unpin> Sink<I> for Framed<C> {
     fn start_send(mut self: Pin<&mut Self>, frame: I) -> Result<(), C::Error> {
         let before = self.0.write_buffer().len();
         Pin::new(&mut self.0).start_send(frame)?;
-        let (unsent, io) = (self.0.write_buffer().len(), self.0.get_ref());
-        let account = &io.connection.state().account;
-        if io.is_over_budget && unsent - before > SMALL_MESSAGE && !account.is_within_budget() {
-            let error = io.fail(Limit::Memory, io::Error::other(OutOfMemory));
+        let (unsent, io) = (self.0.write_buffer().len(), self.0.get_mut());
+        io.is_light = unsent - before <= SMALL_MESSAGE;
+        if unsent > KEPT
+            && let Err(error) = io.unsent.try_grow_to(unsent)
+        {
+            let error = io.fail(Limit::Memory, io::Error::other(error));
             *self.0.write_buffer_mut() = self.0.write_buffer()[..before].into();
             return Err(error.into());
         }
-        if unsent > KEPT {
-            self.0.get_mut().unsent.grow_to(unsent);
-        }
+        io.settle();
         Ok(())
     }
 

@@ -7,8 +7,8 @@ use std::task::{Context, Poll, Waker, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::Connection;
-use crate::memory::{Charge, Kind, SMALL_MESSAGE};
-use crate::net::MessageReceiver;
+use crate::memory::{Charge, Kind, OutOfMemory, Progress, SMALL_MESSAGE, Ticket};
+use crate::net::{Intake, Silence};
 use crate::os::clock::Moment;
 use crate::stats::Limit;
 
@@ -16,12 +16,10 @@ use crate::stats::Limit;
 pub(super) const BUFFER: usize = 4 * 1024;
 /// A buffer that has held more is freed once it is empty.
 pub(super) const KEPT: usize = 2 * BUFFER;
-/// The buffer, and what the decoder makes of it.
-const COPIES: usize = 2;
 
 pub(super) struct MeteredRead {
     pub(super) connection: Connection,
-    pub(super) receiver: MessageReceiver,
+    pub(super) intake: Intake,
     /// The read buffer's length: exact between polls of the stream, and an upper bound during one.
     pub(super) buffered: usize,
     pub(super) most_buffered: usize,
@@ -29,29 +27,29 @@ pub(super) struct MeteredRead {
     pub(super) waiting_since: Moment,
     /// The last read waited for the budget, and not for the peer.
     pub(super) is_held_back: bool,
-    /// Since when the budget has had no room for this connection's next request.
-    short_since: Moment,
-    /// The last request was read all the same, so its answer must be small.
-    pub(super) is_over_budget: bool,
+    /// The handler has been given a frame, and has yet to come back.
+    pub(super) is_handling: bool,
+    /// The room for the answer to a request that has had to wait.
+    turn: Option<Box<Ticket>>,
+    /// Whether its last answer was small, so that its next request is refused last.
+    pub(super) is_light: bool,
     /// A task that waits for the sink to be flushed.
     pub(super) sink: Option<Waker>,
     pub(super) unsent: Charge,
-    _buffers: Charge,
 }
 
 impl MeteredRead {
     pub(super) fn new(connection: Connection) -> Self {
-        let account = &connection.state().account;
         Self {
-            _buffers: account.charge(Kind::Overhead, 2 * BUFFER),
-            unsent: account.charge(Kind::Payload, 0),
-            receiver: MessageReceiver::new(),
+            unsent: connection.state().account.charge(Kind::Payload, 0),
+            intake: Intake::default(),
             buffered: 0,
             most_buffered: 0,
             waiting_since: Moment::NEVER,
             is_held_back: false,
-            short_since: Moment::NEVER,
-            is_over_budget: false,
+            is_handling: false,
+            turn: None,
+            is_light: false,
             sink: None,
             connection,
         }
@@ -59,79 +57,94 @@ impl MeteredRead {
 
     pub(super) fn fail(&self, limit: Limit, error: io::Error) -> io::Error {
         self.connection.state().report(limit);
+        if limit == Limit::Memory {
+            self.connection.state().freeze_receive_buffer();
+        }
         self.connection.fail(error)
     }
 
-    /// Whether the memory is held by peers that do not read, so that waiting will not free it soon.
-    #[cold]
-    fn is_budget_stuck(&mut self) -> bool {
-        let (state, now) = (self.connection.state(), Moment::now());
-        self.short_since = self.short_since.min(now);
-        let since = self
-            .short_since
-            .max(state.account.budget().last_turnover.get());
-        now.since(since) >= state.service.timeouts.io / 16
+    /// The handler has come back to read or to send, so it has dealt with its frame.
+    #[inline]
+    pub(super) fn settle(&mut self) {
+        if std::mem::take(&mut self.is_handling) {
+            self.intake.handled(0);
+            self.turn = None;
+        }
+    }
+
+    /// A small request may have a large answer, and the protocol has no way to refuse it. So while
+    /// memory is short, it waits once it has arrived.
+    #[inline]
+    fn poll_request(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), OutOfMemory>> {
+        if self.turn.is_none() {
+            let usage = self.connection.state().account.budget().usage();
+            if usage.fits_margin(0) || (self.is_light && !usage.is_full()) {
+                return Poll::Ready(Ok(()));
+            }
+            if self.buffered == 0 && self.connection.inner.poll_readable(cx).is_pending() {
+                return Poll::Pending;
+            }
+        }
+        let new = || Box::new(Ticket::for_request(&self.connection.state().account));
+        let turn = self.turn.get_or_insert_with(new).poll_request(cx);
+        self.is_held_back = turn.is_pending();
+        turn
     }
 
     /// Waits until the budget allows a read, and returns how large a one.
     #[inline]
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        self.connection.check_readable()?;
         self.is_held_back = false;
-        let account = &self.connection.state().account;
-        let max_frame = account.budget().usual_message;
-        let (bytes, size) = match self.buffered {
+        let max_frame = self.connection.state().account.budget().usual_message;
+        let turn = match self.buffered {
             // Only the decoder knows whether that is one frame, so it gets its turn first.
             buffered if buffered > max_frame => {
                 cx.waker().wake_by_ref();
                 return Poll::Pending;
             }
             ..=BUFFER => {
-                // An overdraft lasts until the answer has gone, or each waiter would get one in turn.
-                if self.unsent.bytes() == 0 {
-                    self.receiver.reservation = None;
-                }
-                self.is_over_budget = false;
-                if account.is_within_budget() {
-                    self.short_since = Moment::NEVER;
-                    return Poll::Ready(Ok(KEPT));
-                }
-                // A small request may have a large answer, so it waits too, once there is one.
-                self.connection.check_readable()?;
-                if self.buffered == 0 && self.connection.inner.poll_readable(cx).is_pending() {
-                    return Poll::Pending;
-                }
-                if self.is_budget_stuck() {
-                    self.is_over_budget = true;
-                    return Poll::Ready(Ok(KEPT));
-                }
-                // It waits as the end of a large message does.
-                (self.buffered + KEPT, SMALL_MESSAGE + 1)
+                self.intake.handled(0);
+                self.poll_request(cx)
             }
-            buffered @ ..=SMALL_MESSAGE => (2 * buffered, SMALL_MESSAGE),
-            buffered => (buffered + SMALL_MESSAGE, max_frame),
+            buffered => {
+                let (state, frame) = (
+                    self.connection.state(),
+                    Progress::open_ended(buffered, max_frame),
+                );
+                let turn = self.intake.poll_admit(cx, state, frame, false, || None);
+                (self.is_held_back, self.turn) = (turn.is_pending(), None);
+                turn
+            }
         };
-        self.connection.set_idle(false);
-        let state = self.connection.state();
-        match self.receiver.poll_reserve(cx, state, bytes, size, COPIES) {
-            Poll::Ready(Ok(())) => Poll::Ready(Ok(bytes - self.buffered)),
-            Poll::Ready(Err(error)) => {
-                Poll::Ready(Err(self.fail(Limit::Memory, io::Error::other(error))))
-            }
-            Poll::Pending => {
-                (self.is_held_back, self.waiting_since) = (true, Moment::NEVER);
-                Poll::Pending
-            }
+        if self.is_held_back {
+            self.connection.set_idle(false);
+            self.waiting_since = Moment::NEVER;
         }
+        ready!(turn).map_err(|error| self.fail(Limit::Memory, io::Error::other(error)))?;
+        Poll::Ready(Ok(self.buffered.clamp(KEPT, SMALL_MESSAGE)))
     }
 
     /// Waits for the rest of a frame. Ready once the peer has taken too long.
     #[cold]
     pub(super) fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.turn = None;
         let state = self.connection.state();
         self.waiting_since = self.waiting_since.min(Moment::now());
         let due = self.waiting_since + state.service.timeouts.io;
-        ready!(self.receiver.poll_stalled(cx, state, due));
-        Poll::Ready(Err(self.fail(Limit::IoTimeout, ErrorKind::TimedOut.into())))
+        let limit = match ready!(self.intake.poll_peer(cx, state, due, || None)) {
+            Silence::TimedOut => Limit::IoTimeout,
+            Silence::Cancelled => Limit::Memory,
+        };
+        Poll::Ready(Err(self.fail(limit, ErrorKind::TimedOut.into())))
+    }
+
+    /// Waits for the next frame.
+    #[inline]
+    pub(super) fn rest(&mut self) {
+        self.turn = None;
+        self.intake.excuse_peer();
+        self.connection.set_idle(true);
     }
 }
 
@@ -154,7 +167,7 @@ impl AsyncRead for MeteredRead {
         }
         let count = buf.filled().len() - before;
         self.connection.set_idle(false);
-        self.receiver.received(count);
+        self.intake.received(count);
         self.waiting_since = Moment::NEVER;
         self.buffered += count;
         self.most_buffered = self.most_buffered.max(self.buffered);

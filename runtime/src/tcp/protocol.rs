@@ -52,7 +52,8 @@ impl TcpProtocol {
             self.report(outcome.catch_unwind().await.ok(), &state, &flags);
         };
         let mut handler = pin!(Some(handler));
-        let context = RequestContext::for_connection(Arc::clone(&self.name), state.accepted);
+        let (name, account) = (Arc::clone(&self.name), Arc::clone(&state.account));
+        let context = RequestContext::for_connection(name, state.accepted, account);
         let mut scope = RequestScope::new(Arc::new(context));
         poll_fn(|cx| {
             if let Some(running) = handler.as_mut().as_pin_mut() {

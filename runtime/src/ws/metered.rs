@@ -9,35 +9,39 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::OpCode;
 
-use crate::net::{Connection, MessageReceiver};
+use crate::memory::Progress;
+use crate::net::{Connection, Intake};
 use crate::os::clock::Moment;
 use crate::stats::Limit;
 
-/// tungstenite's buffer, and what the handler makes of the message.
-const COPIES: usize = 2;
-
 pub(super) struct Metered {
     pub(super) connection: Connection,
-    pub(super) receiver: MessageReceiver,
+    pub(super) intake: Intake,
     frames: FrameScanner,
-    max_message_size: usize,
     /// tungstenite has asked for more at the end of a message, so its buffer is empty.
     pub(super) is_drained: bool,
 }
 
 impl Metered {
-    pub(super) fn new(connection: Connection, max_message_size: usize) -> Self {
+    pub(super) fn new(connection: Connection) -> Self {
         Self {
             connection,
-            receiver: MessageReceiver::new(),
+            intake: Intake::default(),
             frames: FrameScanner::default(),
-            max_message_size,
             is_drained: true,
         }
     }
 
-    fn fail(&self, limit: Limit, error: io::Error) -> Poll<io::Result<()>> {
-        self.connection.state().report(limit);
+    /// The handler has come back to read or to send, so it has dealt with any whole message.
+    pub(super) fn settle(&mut self) {
+        if std::mem::take(&mut self.frames.has_completed) {
+            self.intake.handled(self.intake.held());
+        }
+    }
+
+    fn fail(&self, error: io::Error) -> Poll<io::Result<()>> {
+        self.connection.state().report(Limit::Memory);
+        self.connection.state().freeze_receive_buffer();
         Poll::Ready(Err(error))
     }
 }
@@ -49,15 +53,20 @@ impl AsyncRead for Metered {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        let frames = &this.frames;
-        let size = match frames.is_fragmented && frames.seen > crate::memory::SMALL_MESSAGE {
-            true => this.max_message_size,
+        this.settle();
+        let (state, frames) = (this.connection.state(), &this.frames);
+        let length = match frames.is_fragmented {
+            true => {
+                Progress::open_ended(frames.announced, state.account.budget().usual_message).length
+            }
             false => frames.announced,
         };
-        let (state, bytes) = (this.connection.state(), frames.seen + buf.remaining());
-        let reserved = (this.receiver).poll_reserve(cx, state, bytes.min(size), size, COPIES);
-        if let Err(error) = ready!(reserved) {
-            return this.fail(Limit::Memory, io::Error::other(error));
+        let message = Progress {
+            seen: frames.seen,
+            length,
+        };
+        if let Err(error) = ready!(this.intake.poll_admit(cx, state, message, false, || None)) {
+            return this.fail(io::Error::other(error));
         }
 
         let start = buf.filled().len();
@@ -67,16 +76,16 @@ impl AsyncRead for Metered {
         {
             this.is_drained = this.frames.is_between_messages();
             if this.is_drained {
-                this.receiver.restart();
+                this.intake.excuse_peer();
                 return Poll::Pending;
             }
             let state = this.connection.state();
-            ready!(this.receiver.poll_stalled(cx, state, Moment::NEVER));
-            return this.fail(Limit::IoTimeout, io::ErrorKind::TimedOut.into());
+            ready!(this.intake.poll_peer(cx, state, Moment::NEVER, || None));
+            return this.fail(io::ErrorKind::TimedOut.into());
         }
         let bytes = &buf.filled()[start..];
         this.is_drained = false;
-        this.receiver.received(bytes.len());
+        this.intake.received(bytes.len());
         this.frames.scan(bytes);
         Poll::Ready(Ok(()))
     }
@@ -112,6 +121,8 @@ struct FrameScanner {
     announced: usize,
     /// More frames of the current message are to come.
     is_fragmented: bool,
+    /// A message has ended since this was last cleared.
+    has_completed: bool,
 }
 
 impl FrameScanner {
@@ -134,7 +145,7 @@ impl FrameScanner {
             };
             bytes = &bytes[count..];
             if self.is_between_messages() {
-                (self.seen, self.announced) = (0, 0);
+                (self.seen, self.announced, self.has_completed) = (0, 0, true);
             }
         }
     }

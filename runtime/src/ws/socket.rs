@@ -20,8 +20,6 @@ use crate::stats::Limit;
 
 /// The read buffer, and the unsent bytes from which a write does not wait for a flush.
 const BUFFER: usize = 4 * 1024;
-/// What an idle socket and its task take.
-const SOCKET: usize = 8 * 1024;
 
 /// A stream and a sink of [`Message`]s. Pings are answered as it is read.
 pub struct WebSocket {
@@ -33,7 +31,6 @@ pub struct WebSocket {
     /// A sender is waiting, or has left messages unflushed.
     is_sending: bool,
     is_closing: bool,
-    _overhead: Charge,
 }
 
 impl WebSocket {
@@ -51,8 +48,7 @@ impl WebSocket {
             .max_frame_size(Some(limit));
         Self {
             sent: account.charge(Kind::Payload, 0),
-            _overhead: account.charge(Kind::Overhead, SOCKET),
-            stream: Some(open(Metered::new(connection, limit), config)),
+            stream: Some(open(Metered::new(connection), config)),
             protocol,
             is_sending: false,
             is_closing: false,
@@ -84,7 +80,7 @@ impl WebSocket {
         let has_sent_much = self.sent.bytes() > BUFFER;
         let is_busy = self.is_sending || self.is_closing;
         let metered = self.stream().get_ref();
-        let has_grown = has_sent_much || metered.receiver.reservation.is_some();
+        let has_grown = has_sent_much || metered.intake.held() > 0;
         // A pong may be waiting behind a full socket.
         let is_blocked = metered.connection.state().is_write_blocked();
         if !has_grown || !metered.is_drained || is_busy || is_blocked {
@@ -93,7 +89,7 @@ impl WebSocket {
         if let Some(stream) = self.stream.take() {
             let config = *stream.get_config();
             let mut metered = stream.into_inner();
-            metered.receiver.reservation = None;
+            metered.intake.handled(0);
             self.stream = Some(open(metered, config));
             self.sent.set(0);
         }
@@ -144,7 +140,13 @@ impl Sink<Message> for WebSocket {
     fn start_send(mut self: Pin<&mut Self>, message: Message) -> Result<(), Error> {
         let message = to_wire(message)?;
         self.is_closing |= message.is_close();
-        self.sent.grow_to(message.len());
+        let admitted = self.sent.try_grow_to(message.len());
+        let metered = self.stream().get_mut();
+        metered.settle();
+        if let Err(error) = admitted {
+            metered.connection.state().report(Limit::Memory);
+            return Err(Error::new(error));
+        }
         self.stream().start_send_unpin(message).map_err(Error::new)
     }
 

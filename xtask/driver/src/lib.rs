@@ -3,5 +3,8 @@
 //! They share no code with Bosun.
 
 pub mod client;
+pub mod footprint;
+pub mod link;
+pub mod mix;
 pub mod overload;
 pub mod pressure;

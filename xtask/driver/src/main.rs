@@ -8,10 +8,10 @@ mod grpc;
 mod load;
 mod request;
 
-use std::{env, fs};
+use std::{env, fs, net::SocketAddr};
 
 use anyhow::{Context, Result, bail};
-use e2e_driver::{overload, pressure};
+use e2e_driver::{footprint::Sampler, mix::Mix, overload, pressure};
 use serde_json::{Value, from_str, json};
 
 #[tokio::main(flavor = "current_thread")]
@@ -26,6 +26,8 @@ async fn main() -> Result<()> {
         "flood" => request::flood(from_str(input)?).await?,
         "greet" => grpc::greet_once(from_str(input)?).await?,
         "load" => load::run(from_str(input)?).await?,
+        "draw" => json!(Mix::from_seed(from_str(input)?)),
+        "mix" => mix(from_str(input)?).await?,
         "overload" => json!(overload::run(from_str(input)?).await?),
         "pressure" => {
             let (traffic, address): (_, String) = from_str(input)?;
@@ -37,6 +39,15 @@ async fn main() -> Result<()> {
     };
     println!("{output}");
     Ok(())
+}
+
+/// Runs a mix. Given the service's process, it also checks health and measures memory.
+async fn mix((mix, address, pid): (Mix, SocketAddr, Option<u32>)) -> Result<Value> {
+    let sampler = pid.map(|pid| Sampler::start(pid, address.port()));
+    let tallies = mix
+        .run(&address.to_string(), pid.is_some() && !mix.is_redis())
+        .await?;
+    Ok(json!({"tallies": tallies, "peak_mib": sampler.map(Sampler::peak_mib).transpose()?}))
 }
 
 /// A new self-signed certificate for `host`, as the data of a TLS Secret.

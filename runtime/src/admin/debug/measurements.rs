@@ -63,6 +63,10 @@ pub(super) struct Memory {
     /// What is held on peers' behalf, and the budget in force for that.
     pub(super) used: usize,
     pub(super) budget: usize,
+    /// A count: the messages and requests that wait for memory now.
+    pub(super) waiting: usize,
+    pub(super) waits_per_second: f64,
+    pub(super) cancelled_per_second: f64,
 }
 
 #[derive(Default, Serialize)]

@@ -12,6 +12,7 @@ use super::measurements::{
 use super::snapshot::{ByName, Durations, Snapshot};
 use super::verdict::{self, Verdict};
 use crate::config::{Model, Settings};
+use crate::memory::Shortage;
 use crate::os::clock::{self, Moment};
 use crate::os::frame::Frame;
 use crate::os::process;
@@ -107,6 +108,12 @@ impl Interval<'_> {
         let (service, then, now) = (self.service, &self.then, &self.now);
         let reactors = Vec::from_iter((0..now.reactors.len()).map(|index| self.reactor(index)));
         let memory = service.budget.usage();
+        let [waits, refusals, cancellations] = Shortage::ALL.map(|effect| {
+            self.rate(
+                then.shortages[effect as usize],
+                now.shortages[effect as usize],
+            )
+        });
         Measurements {
             steals: !matches!(service.plan.workers, Workers::Reactors { .. }),
             has_one_reactor_by_model: matches!(service.plan.model, Model::Single | Model::Pooled),
@@ -114,8 +121,11 @@ impl Interval<'_> {
             memory: Memory {
                 resident: process::resident_memory(),
                 limit: service.plan.memory_limit,
-                used: memory.total(),
+                used: memory.used(),
                 budget: memory.capacity,
+                waiting: service.budget.waiting(),
+                waits_per_second: waits,
+                cancelled_per_second: cancellations,
             },
             accept: Accept {
                 per_second: self.rate(then.accepted.iter().sum(), now.accepted.iter().sum()),
@@ -124,8 +134,7 @@ impl Interval<'_> {
                 paused: now.pauses > then.pauses,
             },
             requests_refused_per_second: self.rate(then.requests_refused, now.requests_refused),
-            refused_for_memory_per_second: self
-                .rate(then.refused_for_memory, now.refused_for_memory),
+            refused_for_memory_per_second: refusals,
             listeners: (0..now.accepted.len())
                 .map(|index| self.listener(index))
                 .collect(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::AddAssign;
 use std::time::{Duration, Instant};
 
+use crate::memory::Shortage;
 use crate::os::clock;
 use crate::os::thread::{self, CpuDemand, Tid};
 use crate::plan::Throttling;
@@ -24,7 +25,8 @@ pub(super) struct Snapshot {
     pub(super) consumed: Vec<u64>,
     pub(super) pauses: u64,
     pub(super) requests_refused: u64,
-    pub(super) refused_for_memory: u64,
+    /// Indexed by [`Shortage`].
+    pub(super) shortages: [u64; Shortage::ALL.len()],
     pub(super) reactors: Vec<ReactorTotals>,
     pub(super) pools: Vec<PoolTotals>,
     pub(super) routes: ByName,
@@ -113,7 +115,7 @@ impl Snapshot {
             consumed: Vec::from_iter(stats.consumers.lock().iter().map(|c| c.consumed.get())),
             pauses: stats.accept.pauses.get(),
             requests_refused: stats.requests_refused(Shed::MaxRequests).get(),
-            refused_for_memory: stats.requests_refused(Shed::Memory).get(),
+            shortages: Shortage::ALL.map(|effect| service.budget.shortages(effect)),
             pools: stats.pools.iter().map(|one| pool(one)).collect(),
             reactors: reactors.collect(),
             routes,

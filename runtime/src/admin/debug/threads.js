@@ -81,7 +81,8 @@ function drawResources({ bottleneck: { kind }, cpu, memory }) {
   fill($("memory-card"),
     card("memory", kind === "memory", "Memory", "",
       memory.resident === null ? [] : meter("Resident", sizeOf(memory.resident, memory.limit), memory.resident / memory.limit),
-      meter("Peers' data", sizeOf(memory.used, memory.budget), memory.used / memory.budget)));
+      meter("Peers' data", sizeOf(memory.used, memory.budget), memory.used / memory.budget),
+      memory.waiting === 0 ? [] : row("Waiting", String(memory.waiting))));
 }
 
 function drawThreads({ plan, reactors, threads, consumers }, culprit) {

@@ -1,7 +1,7 @@
 //! Names the bottleneck, and the setting to change.
 //!
-//! Causes come before their effects. A blocked or throttled reactor looks busy too, and a pool
-//! short of CPU looks short of threads.
+//! Causes come before their effects. A blocked or throttled reactor looks busy too, a pool
+//! short of CPU looks short of threads, and clients that are refused memory keep the CPU busy.
 
 use serde::Serialize;
 
@@ -37,11 +37,11 @@ pub(super) fn of(load: &Measurements) -> Verdict {
         stall,
         shared_thread_stall,
         quota,
+        memory,
         inline_jobs,
         pools,
         reactors,
         cpu,
-        memory,
         connections,
         requests,
         task_stall,
@@ -304,11 +304,21 @@ fn connections(load: &Measurements) -> Option<Verdict> {
 }
 
 fn memory(load: &Measurements) -> Option<Verdict> {
-    (load.refused_for_memory_per_second > 0.0).then(|| {
-        let sentence = "Memory is the bottleneck, and requests are refused for want of it: raise \
-                        the limit (BOSUN_MEMORY_LIMIT, from resources.limits.memory) or add replicas.";
-        verdict("memory", None, sentence.into())
-    })
+    let memory = &load.memory;
+    let effect = if memory.cancelled_per_second > 0.0 {
+        "clients are being cancelled to free it"
+    } else if load.refused_for_memory_per_second > 0.0 {
+        "requests are refused for want of it"
+    } else if memory.waiting > 0 || memory.waits_per_second > 0.0 {
+        "messages are waiting for it"
+    } else {
+        return None;
+    };
+    let sentence = format!(
+        "Memory is the bottleneck, and {effect}: raise the limit (BOSUN_MEMORY_LIMIT, from \
+         resources.limits.memory) or add replicas."
+    );
+    Some(verdict("memory", None, sentence))
 }
 
 fn requests(load: &Measurements) -> Option<Verdict> {

@@ -10,10 +10,11 @@ use axum::BoxError;
 use bytes::Bytes;
 use h2::client::{ResponseFuture, SendRequest};
 use h2::{Ping, PingPong, SendStream};
-use http::Request;
+use http::{HeaderValue, Request, header::TE};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
@@ -30,12 +31,34 @@ const DEAD_PEER: Duration = Duration::from_secs(20);
 /// Until the server has stated its limit. RFC 9113 advises it to allow at least this many.
 const ASSUMED_MAX_STREAMS: usize = 100;
 const MAX_HEADERS: u32 = 64 * 1024;
+/// The most that calls may hold in the h2 crate before their streams have opened, and what each
+/// counts for beside its message.
+const MAX_UNOPENED: usize = 1 << 20;
+const UNOPENED_CALL: usize = 4 * 1024;
+/// The kernel would otherwise take megabytes for a frozen upstream, and deliver them when it thaws.
+const MAX_UNSENT: u32 = 256 * 1024;
 
 /// The connection closes once every clone is dropped and its calls have ended.
 #[derive(Clone)]
 pub(super) struct GrpcConnection {
     sender: SendRequest<Bytes>,
     usage: Arc<ConnectionUsage>,
+    unopened: Arc<Semaphore>,
+}
+
+/// A call's place among those whose streams have yet to open.
+///
+/// The h2 crate cannot withdraw such a call: even after a reset it keeps the body, and sends it once
+/// the upstream reads again. So calls wait here instead, where a caller can leave. It does not tell
+/// when a stream opens either, but it drops the headers then. So this is the value of `te`.
+pub(super) struct Place {
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Place {
+    fn as_ref(&self) -> &[u8] {
+        b"trailers"
+    }
 }
 
 #[derive(Default)]
@@ -69,6 +92,7 @@ impl GrpcConnection {
             options.set_tcp_keepalive(&probes)?;
             // Some sandboxed kernels lack this option, and the connection is still worth having.
             let _ = os::socket::limit_unacknowledged(&options, DEAD_PEER);
+            os::socket::limit_unsent(&options, MAX_UNSENT);
             if !target.is_tls() {
                 return Self::handshake(socket).await;
             }
@@ -94,7 +118,8 @@ impl GrpcConnection {
             .await?;
         let pings = driver.ping_pong().expect("nothing else has taken it");
         let usage = Arc::<ConnectionUsage>::default();
-        let watched = Arc::clone(&usage);
+        let unopened = Arc::new(Semaphore::new(MAX_UNOPENED));
+        let (watched, places) = (Arc::clone(&usage), Arc::clone(&unopened));
         tokio::spawn(async move {
             tokio::select! {
                 // Its errors reach the calls that they fail.
@@ -102,8 +127,13 @@ impl GrpcConnection {
                 () = until_unresponsive(pings, &watched) => {}
             }
             watched.is_closed.store(true, Relaxed);
+            places.close();
         });
-        Ok(Self { sender, usage })
+        Ok(Self {
+            sender,
+            usage,
+            unopened,
+        })
     }
 
     /// Whether it is known to take no more calls.
@@ -111,12 +141,28 @@ impl GrpcConnection {
         self.usage.is_closed.load(Relaxed)
     }
 
+    /// Waits until a call with a message of `bytes` may start, or the connection has closed.
+    pub(super) async fn place(&self, bytes: usize) -> Place {
+        let size = (bytes + UNOPENED_CALL).min(MAX_UNOPENED) as u32;
+        let _permit = Arc::clone(&self.unopened)
+            .acquire_many_owned(size)
+            .await
+            .ok();
+        Place { _permit }
+    }
+
     /// Starts a call. On an error nothing was sent, and if the connection was the cause, it is
     /// [closed](Self::is_closed).
     pub(super) fn start(
         &mut self,
-        head: Request<()>,
+        mut head: Request<()>,
+        place: Place,
     ) -> Result<(ResponseFuture, SendStream<Bytes>, OpenCall), h2::Error> {
+        let mut te =
+            HeaderValue::from_maybe_shared(Bytes::from_owner(place)).expect("it is a word");
+        // Or the encoder's table would keep it.
+        te.set_sensitive(true);
+        head.headers_mut().insert(TE, te);
         let (response, stream) = self.sender.send_request(head, false).inspect_err(|_| {
             let usable = (self.sender).poll_ready(&mut Context::from_waker(Waker::noop()));
             if let Poll::Ready(Err(_)) = usable {

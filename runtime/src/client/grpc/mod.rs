@@ -30,6 +30,7 @@ use self::status::CallEnd;
 use super::attempt::Attempt;
 use super::call::{self, Call};
 use super::failure::CallFailure;
+use super::held::Held;
 use super::metrics::CallKind;
 use super::per_runtime::PerRuntime;
 use super::retry::{Retries, SafeToRetry};
@@ -115,7 +116,11 @@ impl ChannelState {
 
         let mut retries = Retries::new(&upstream.retry_budget, is_safe && is_whole, limit);
         let mut tried = None;
+        let mut held = Held::default();
         let ending = loop {
+            if let Err(failure) = held.grow_to(outgoing.len()) {
+                break CallEnd::Failed(failure);
+            }
             let mut attempt = match Attempt::start(upstream, limit) {
                 Ok(attempt) => attempt,
                 Err(failure) => break CallEnd::Failed(failure),
@@ -167,7 +172,8 @@ async fn send(
         *tried = Some(lease.backend.address);
         attempt.lease = Some(lease);
 
-        let (failure, may_move) = match outgoing.send(&mut connection) {
+        let place = connection.place(outgoing.len()).await;
+        let (failure, may_move) = match outgoing.send(&mut connection, place) {
             Ok((response, mut request)) => match response.await {
                 Ok(response) => return Ok((response, request)),
                 Err(error) => {

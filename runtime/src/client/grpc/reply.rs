@@ -16,6 +16,8 @@ use super::status::CallEnd;
 use crate::client::attempt::Attempt;
 use crate::client::call::Call;
 use crate::client::failure::CallFailure;
+use crate::client::held::Held;
+use crate::decoding::Deframer;
 use crate::os::clock::Moment;
 
 /// Empty once the call has ended.
@@ -29,6 +31,9 @@ struct OpenReply {
     deadline: Moment,
     timer: Option<Pin<Box<Sleep>>>,
     has_messages: bool,
+    deframer: Deframer,
+    /// For tonic's buffer, which keeps the size of the largest message.
+    held: Held,
 }
 
 impl Reply {
@@ -48,6 +53,8 @@ impl Reply {
             deadline,
             timer: None,
             has_messages: false,
+            deframer: Deframer::default(),
+            held: Held::default(),
         }))
     }
 }
@@ -58,7 +65,7 @@ impl OpenReply {
             Poll::Ready(Some(Ok(data))) => {
                 let _ = self.response.flow_control().release_capacity(data.len());
                 self.has_messages |= !data.is_empty();
-                return Poll::Ready(Ok(data));
+                return Poll::Ready(self.hold(&data).map(|()| data).map_err(CallEnd::Failed));
             }
             Poll::Ready(Some(Err(error))) => Poll::Ready(Err(error)),
             Poll::Ready(None) => self.response.poll_trailers(cx),
@@ -75,6 +82,14 @@ impl OpenReply {
                 CallEnd::Failed(CallFailure::Timeout)
             }
         }))
+    }
+
+    fn hold(&mut self, mut data: &[u8]) -> Result<(), CallFailure> {
+        while !data.is_empty() {
+            data = &data[self.deframer.advance(data)..];
+            self.held.grow_to(self.deframer.seen())?;
+        }
+        Ok(())
     }
 
     fn end(self, ending: CallEnd) -> Result<Frame<Bytes>, Status> {

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::connect::{GrpcConnection, OpenCall};
+use super::connect::{GrpcConnection, OpenCall, Place};
 use crate::client::call;
 use crate::client::failure::CallFailure;
 use crate::os::clock::Moment;
@@ -75,14 +75,23 @@ impl Outgoing {
         matches!(self.payload, Payload::Whole(_))
     }
 
+    /// What it holds of its messages.
+    pub(super) fn len(&self) -> usize {
+        match &self.payload {
+            Payload::Whole(bytes) => bytes.len(),
+            Payload::Streaming(_) => 0,
+        }
+    }
+
     /// Starts a try, with the time that is left by now. On an error, nothing was sent.
     pub(super) fn send(
         &mut self,
         connection: &mut GrpcConnection,
+        place: Place,
     ) -> Result<(ResponseFuture, RequestStream), h2::Error> {
         call::send_deadline(&mut self.head.headers, self.deadline);
         let head = Request::from_parts(self.head.clone(), ());
-        let (response, mut stream, _open) = connection.start(head)?;
+        let (response, mut stream, _open) = connection.start(head, place)?;
         let sending = match &mut self.payload {
             Payload::Whole(bytes) => {
                 // If this fails, so does the response.

@@ -1,6 +1,7 @@
 //! The HTTP client: reqwest's builder, with Bosun's part as one middleware.
 
 mod connections;
+mod download;
 mod outbound;
 mod path;
 mod redirect;

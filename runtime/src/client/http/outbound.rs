@@ -10,10 +10,12 @@ use reqwest::{Client, Request, Response};
 use reqwest_middleware::{Error, Middleware, Next};
 
 use super::connections::HttpConnections;
+use super::download;
 use super::redirect::{AcceptRedirect, NotFollowed, SentRequest, without_secrets};
 use crate::client::attempt::{Attempt, Availability};
 use crate::client::call::{self, Call};
 use crate::client::failure::CallFailure;
+use crate::client::held::Held;
 use crate::client::metrics::CallKind;
 use crate::client::per_runtime::PerRuntime;
 use crate::client::retry::{Retries, Retry, SafeToRetry};
@@ -105,13 +107,20 @@ impl Middleware for Outbound {
         };
         let is_safe = extensions.get::<SafeToRetry>().is_some();
         let mut retries = Retries::new(&upstream.retry_budget, is_safe, exchange.deadline);
+        let body = request.body().and_then(reqwest::Body::as_bytes);
+        let held = Held::new(body.map_or(0, <[u8]>::len));
+        let _held = held.map_err(|failure| self.error(SendError::NotSent(failure)))?;
         loop {
             // A streamed body cannot be cloned.
             let spare = is_safe.then(|| request.try_clone()).flatten();
             let (result, retry) = exchange.attempt(request, &mut call).await;
             match spare {
                 Some(spare) if retries.wait(retry).await => request = spare,
-                _ => return result.map_err(|error| self.error(error)),
+                _ => {
+                    return result
+                        .map(download::metered)
+                        .map_err(|error| self.error(error));
+                }
             }
             call.retried();
         }

@@ -18,9 +18,10 @@ struct Port {
 
 fn open(variable: (&str, &str)) -> Port {
     let settings = load::<()>(&[("BOSUN_LISTEN", "127.0.0.1:0"), variable]).settings;
-    let plan = plan(&settings, &Host::detect(&Default::default(), Ok(()))).unwrap();
+    let host = Host::detect(&Default::default(), Ok(()));
+    let plan = plan(&settings, &host).unwrap();
     let stats = Arc::new(Stats::new(plan.workers.threads(), [], ["http"]));
-    let net = NetContext::new(&settings, &plan, &stats);
+    let net = NetContext::new(&settings, &host, &plan, &stats);
     let (mut sockets, address) = Listener::bind(&settings.listeners[0], &settings, 1).unwrap();
     let admission = Arc::new(Admission {
         rules: AdmissionRules::new(&settings, Vec::new()),

@@ -14,9 +14,13 @@ use bytes::Bytes;
 pub(crate) use self::machine::Action;
 use self::machine::{CloseState, Facts, KERNEL_TICK, Machine};
 use super::{CloseSignal, Connection, ConnectionState, Slot, Timeouts};
+use crate::memory::Stall;
 use crate::os::clock::Moment;
 use crate::os::timer::Timer;
 use crate::stats::Limit;
+
+/// While data is undelivered, the kernel is asked at intervals that double from one to the other.
+const SAMPLING: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
 
 /// Owns a connection's life. Its protocol polls it beside its own work, on the same task.
 pub(crate) struct Closer {
@@ -24,6 +28,9 @@ pub(crate) struct Closer {
     machine: Machine,
     timer: Timer,
     delivery: Delivery,
+    stall: Stall,
+    /// The start of the unfinished headers that `stall` is about, if it is about any.
+    stalled_head: Moment,
     expects_input: bool,
     needs_gap: bool,
     /// Dropped after the descriptor is closed.
@@ -38,7 +45,8 @@ struct Delivery {
     last_sent: Moment,
     acknowledged: u64,
     unacknowledged: usize,
-    is_memory_short: bool,
+    /// How many samples in a row have found data undelivered.
+    samples: u8,
 }
 
 impl Closer {
@@ -56,8 +64,10 @@ impl Closer {
                 last_sent: accepted,
                 acknowledged: 0,
                 unacknowledged: 0,
-                is_memory_short: false,
+                samples: 0,
             },
+            stall: Stall::default(),
+            stalled_head: Moment::NEVER,
             expects_input: false,
             needs_gap: false,
             _slot: slot,
@@ -94,9 +104,14 @@ impl Closer {
     #[inline]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Action> {
         self.state.handle.register(cx.waker());
-        if self.delivery.stalled_since == Moment::NEVER && self.state.is_write_blocked() {
+        if self.delivery.stalled_since == Moment::NEVER && self.state.is_behind() {
             let now = Moment::now();
             (self.delivery.stalled_since, self.delivery.sampled) = (now, now);
+        }
+        if self.poll_cancelled(cx).is_ready() {
+            self.state.report(Limit::Memory);
+            self.close(true);
+            return Poll::Ready(Action::Close);
         }
         loop {
             let due = self.machine.deadline(&self.facts(), self.timeouts());
@@ -111,6 +126,28 @@ impl Closer {
                 return Poll::Ready(action);
             }
         }
+    }
+
+    /// Closes the socket now. With `reset`, unsent data is dropped.
+    pub(crate) fn close(&mut self, reset: bool) {
+        self.machine.state = CloseState::Closed;
+        self.state.close(reset);
+    }
+
+    /// Ready if the peer has stopped reading, or sending its headers, and others need its memory.
+    #[inline]
+    fn poll_cancelled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let (is_behind, head_since) = (self.state.is_behind(), self.state.head_since.get());
+        let is_same_head = std::mem::replace(&mut self.stalled_head, head_since) == head_since;
+        if !(is_behind || is_same_head) {
+            self.stall.clear();
+        }
+        if !(is_behind || head_since != Moment::NEVER) || self.machine.state == CloseState::Closed {
+            self.stall.clear();
+            return Poll::Pending;
+        }
+        let account = &self.state.account;
+        (self.stall).poll_cancelled(cx, account.budget(), account.held())
     }
 
     /// Waits, with no buffer, for the peer to send more. `None` if the connection is to close.
@@ -188,7 +225,7 @@ impl Closer {
             last_received: delivery.last_received,
             last_sent: delivery.last_sent,
             needs_gap: self.needs_gap,
-            may_stall: handle.is_upgraded() && !delivery.is_memory_short && self.is_open(),
+            may_stall: handle.is_upgraded() && self.is_open(),
         }
     }
 
@@ -199,7 +236,8 @@ impl Closer {
         if self.delivery.stalled_since == Moment::NEVER {
             return Moment::NEVER;
         }
-        let mut period = (self.timeouts().io / 8).min(Duration::from_secs(1));
+        let backoff = (SAMPLING[0] * (1 << self.delivery.samples.min(4))).min(SAMPLING[1]);
+        let mut period = backoff.min(self.timeouts().io / 8);
         if let CloseState::Lingering { since, .. } = self.machine.state {
             period = period.min(self.delivery.sampled.since(since) / 4);
         }
@@ -226,7 +264,11 @@ impl Closer {
     fn sample(&mut self, now: Moment) {
         let (delivery, status) = (&mut self.delivery, self.state.tcp_status());
         delivery.sampled = now;
-        delivery.is_memory_short = self.state.account.budget().is_short(now);
+        delivery.samples = match status.unacknowledged {
+            0 => 0,
+            _ => delivery.samples.saturating_add(1),
+        };
+        (self.stall).moved(status.acknowledged.saturating_sub(delivery.acknowledged) as usize);
         let has_progressed = status.acknowledged != delivery.acknowledged
             || status.unacknowledged < delivery.unacknowledged;
         delivery.acknowledged = status.acknowledged;

@@ -38,51 +38,75 @@ pub(crate) fn limit_unsent(socket: &Socket, bytes: u32) {
     let _ = socket.set_tcp_notsent_lowat(bytes);
 }
 
-/// Follows one connection's progress. The kernel does all the counting.
-pub(crate) struct TcpMonitor;
-
-impl TcpMonitor {
-    pub(crate) fn new() -> Self {
-        Self
-    }
-
-    #[inline]
-    pub(crate) fn received(&mut self, _bytes: usize) {}
-
-    #[inline]
-    pub(crate) fn sent(&mut self, _bytes: usize) {}
-
-    pub(crate) fn status(&self, socket: BorrowedFd<'_>) -> Option<TcpStatus> {
-        // From the kernel's `tcp_states.h`.
-        const FIN_WAIT_1: u8 = 4;
-        const CLOSE: u8 = 7;
-        const LAST_ACK: u8 = 9;
-        const CLOSING: u8 = 11;
-
-        let fd = socket.as_raw_fd();
-        // SAFETY: `tcp_info` has only integers, for which zero is valid.
-        let mut info: libc::tcp_info = unsafe { mem::zeroed() };
-        let mut length = size_of_val(&info) as libc::socklen_t;
-        let mut queued: libc::c_int = 0;
-        // SAFETY: the descriptor is borrowed, so it is open. The first call writes at most `length`
-        // bytes, and the second one `int`.
-        let failed = unsafe {
-            let info = (&raw mut info).cast();
-            libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, info, &raw mut length) != 0
-                || libc::ioctl(fd, libc::TIOCOUTQ, &raw mut queued) != 0
+/// Has a listener's connections start with a receive buffer of `bytes`, which the kernel then grows
+/// for as long as the reader keeps up. Before Linux 5.14 they keep the default.
+pub(crate) fn start_receiving_small(listener: &Socket, bytes: usize) {
+    // Setting a size turns the kernel's tuning off, and only `SO_BUF_LOCK` turns it on again.
+    let unlock = || {
+        let (fd, none) = (listener.as_raw_fd(), 0 as libc::c_int);
+        let (value, length) = ((&raw const none).cast(), size_of_val(&none) as _);
+        // SAFETY: the descriptor is borrowed, so it is open, and the call reads one `int`.
+        unsafe { libc::setsockopt(fd, libc::SOL_SOCKET, libc::SO_BUF_LOCK, value, length) == 0 }
+    };
+    // A sandbox may accept an option that it does not know, and then it cannot read it back.
+    let is_known = || {
+        let (fd, mut locks) = (listener.as_raw_fd(), -1 as libc::c_int);
+        let (value, mut length) = ((&raw mut locks).cast(), size_of_val(&locks) as _);
+        // SAFETY: as above, and the call writes one `int`.
+        unsafe {
+            libc::getsockopt(
+                fd,
+                libc::SOL_SOCKET,
+                libc::SO_BUF_LOCK,
+                value,
+                &raw mut length,
+            )
         };
-        let millis = |count: u32| Duration::from_millis(count.into());
-        (!failed).then(|| TcpStatus {
-            unacknowledged: match info.tcpi_state {
-                CLOSE => 0,
-                // Our FIN counts as a byte.
-                FIN_WAIT_1 | LAST_ACK | CLOSING => (queued as usize).saturating_sub(1),
-                _ => queued as usize,
-            },
-            acknowledged: info.tcpi_bytes_acked,
-            since_data_received: millis(info.tcpi_last_data_recv),
-            since_data_sent: millis(info.tcpi_last_data_sent),
-            since_segment_received: millis(info.tcpi_last_ack_recv),
-        })
+        locks >= 0
+    };
+    // The kernel doubles the size that it is given.
+    if is_known() && listener.set_recv_buffer_size(bytes / 2).is_ok() {
+        unlock();
     }
+}
+
+/// The bytes in the send buffer, where they stay until they are acknowledged.
+pub(crate) fn send_queue(socket: BorrowedFd<'_>) -> Option<usize> {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: the descriptor is borrowed, so it is open, and the call writes one `int`.
+    let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+    (result == 0).then_some(bytes as usize)
+}
+
+/// The kernel's figures for a connection, if it keeps any.
+pub(crate) fn tcp_status(socket: BorrowedFd<'_>) -> Option<TcpStatus> {
+    // From the kernel's `tcp_states.h`.
+    const FIN_WAIT_1: u8 = 4;
+    const CLOSE: u8 = 7;
+    const LAST_ACK: u8 = 9;
+    const CLOSING: u8 = 11;
+
+    // SAFETY: `tcp_info` has only integers, for which zero is valid.
+    let mut info: libc::tcp_info = unsafe { mem::zeroed() };
+    let (fd, mut length) = (socket.as_raw_fd(), size_of_val(&info) as libc::socklen_t);
+    // SAFETY: the descriptor is borrowed, so it is open, and the call writes at most `length` bytes.
+    let result = unsafe {
+        let info = (&raw mut info).cast();
+        libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, info, &raw mut length)
+    };
+    // A connection has had its handshake, but gVisor leaves every count at zero.
+    let queued = send_queue(socket).filter(|_| result == 0 && info.tcpi_segs_in > 0)?;
+    let millis = |count: u32| Duration::from_millis(count.into());
+    Some(TcpStatus {
+        unacknowledged: match info.tcpi_state {
+            CLOSE => 0,
+            // Our FIN counts as a byte.
+            FIN_WAIT_1 | LAST_ACK | CLOSING => queued.saturating_sub(1),
+            _ => queued,
+        },
+        acknowledged: info.tcpi_bytes_acked,
+        since_data_received: millis(info.tcpi_last_data_recv),
+        since_data_sent: millis(info.tcpi_last_data_sent),
+        since_segment_received: millis(info.tcpi_last_ack_recv),
+    })
 }

@@ -5,10 +5,9 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
-use socket2::{SockAddr, SockRef, Socket};
+use socket2::{SockAddr, Socket};
 
 use super::needs_linux;
-use crate::os::clock::Moment;
 use crate::os::types::TcpStatus;
 
 /// The next connection, non-blocking.
@@ -30,51 +29,14 @@ pub(crate) fn seal(_listener: &Socket) -> io::Result<()> {
 
 pub(crate) fn limit_unsent(_: &Socket, _bytes: u32) {}
 
-/// Follows one connection's progress by its reads and writes, so data counts as received only
-/// once it has been read.
-pub(crate) struct TcpMonitor {
-    last_received: Moment,
-    last_sent: Moment,
-    sent: u64,
-}
+pub(crate) fn start_receiving_small(_: &Socket, _bytes: usize) {}
 
-impl TcpMonitor {
-    pub(crate) fn new() -> Self {
-        let now = Moment::now();
-        Self {
-            last_received: now,
-            last_sent: now,
-            sent: 0,
-        }
-    }
-
-    pub(crate) fn received(&mut self, bytes: usize) {
-        if bytes > 0 {
-            self.last_received = Moment::now();
-        }
-    }
-
-    pub(crate) fn sent(&mut self, bytes: usize) {
-        self.last_sent = Moment::now();
-        self.sent += bytes as u64;
-    }
-
-    pub(crate) fn status(&self, socket: BorrowedFd<'_>) -> Option<TcpStatus> {
-        let is_reset = SockRef::from(&socket).peer_addr().is_err();
-        let unacknowledged = if is_reset { 0 } else { send_queue(socket)? };
-        let now = Moment::now();
-        Some(TcpStatus {
-            unacknowledged,
-            acknowledged: self.sent.wrapping_sub(unacknowledged as u64),
-            since_data_received: now.since(self.last_received),
-            since_data_sent: now.since(self.last_sent),
-            since_segment_received: Duration::ZERO,
-        })
-    }
+pub(crate) fn tcp_status(_: BorrowedFd<'_>) -> Option<TcpStatus> {
+    None
 }
 
 /// The bytes in the send buffer, where they stay until they are acknowledged.
-fn send_queue(socket: BorrowedFd<'_>) -> Option<usize> {
+pub(crate) fn send_queue(socket: BorrowedFd<'_>) -> Option<usize> {
     let (fd, mut bytes) = (socket.as_raw_fd(), 0 as libc::c_int);
     // SAFETY: the descriptor is borrowed, so it is open, and either call writes one `int`.
     let result = unsafe {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::plan::cgroup::{Quota, Throttling, memory_limit};
+use crate::plan::cgroup::{MemoryGroup, Quota, Throttling};
 
 const V2: &str = "30 23 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n";
 const HYBRID: &str = "\
@@ -106,6 +106,26 @@ fn the_tightest_quota_on_the_way_to_the_root_binds() {
             want,
             "{case}"
         );
+    }
+}
+
+fn memory_limit(root: &std::path::Path) -> Option<usize> {
+    MemoryGroup::find(root).map(|group| group.limit)
+}
+
+#[test]
+fn a_groups_figure_has_its_sockets_and_not_its_page_cache() {
+    let v2 = "anon 1000\nfile 70000\nkernel 9\nkernel_stack 1\npagetables 2\nsock 500\nshmem 30\n\
+              anon_thp 1000\nslab_reclaimable 70000\nslab_unreclaimable 4\n";
+    let v1 = "cache 70000\nrss 5\nshmem 5\ntotal_cache 70000\ntotal_rss 1000\ntotal_shmem 30\n";
+    for (text, want) in [(v2, 1537), (v1, 1030)] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        let group = MemoryGroup {
+            limit: 0,
+            stat: file.path().into(),
+        };
+        assert_eq!(group.unreclaimable(), Some(want));
     }
 }
 

@@ -243,7 +243,10 @@ fn the_tightest_memory_limit_gives_the_budget_and_the_caps() {
         ),
     ] {
         let host = Host {
-            memory_limit: cgroup.map(|mib| mib * MIB),
+            memory_group: cgroup.map(|mib| crate::plan::MemoryGroup {
+                limit: mib * MIB,
+                stat: Default::default(),
+            }),
             file_limit: 1 << 20,
             ..machine(2)
         };

@@ -17,7 +17,7 @@ fn machine(cpus: usize) -> Host {
         is_linux: true,
         cpus: (4..4 + cpus).collect(),
         quota: None,
-        memory_limit: None,
+        memory_group: None,
         physical_memory: 64 << 30,
         kubernetes: false,
         file_limit: 1024,

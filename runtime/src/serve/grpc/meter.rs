@@ -5,6 +5,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -15,12 +16,9 @@ use tonic::{Code, Status};
 use crate::context::RequestContext;
 use crate::decoding::{Deframer, PREFIX, Scanner, ShapeId, Shapes};
 use crate::error::{Error, Refused, Result};
-use crate::memory::Charge;
-use crate::net::{ConnectionState, OutOfMemory};
+use crate::memory::{Charge, OutOfMemory, Shortage, UNCHARGED};
+use crate::net::ConnectionState;
 use crate::stats::Shed;
-
-/// This much is covered by the charge for a stream.
-const UNCHARGED: usize = 4 * 1024;
 
 /// Passes through the gRPC layers as an extension, since one of them may decode the body.
 #[derive(Clone)]
@@ -55,7 +53,7 @@ impl Meter {
             )));
         }
         let charge = account.try_charge(bytes).ok_or_else(|| {
-            account.budget().note_refusal();
+            account.budget().note(Shortage::Refused);
             let stats = &self.net.service.stats;
             stats.requests_refused(Shed::Memory).increment();
             Error::unavailable(OutOfMemory.to_string())
@@ -212,9 +210,11 @@ impl Body for MeteredBody {
 /// The method's message stays in memory after the body is gone.
 impl Drop for MeteredBody {
     fn drop(&mut self) {
+        let body = &self.meter.context.body;
+        (body.outlasts_handler).store(self.decoding.is_server_streaming, Relaxed);
         if let Some(mut charge) = self.charge.take() {
             charge.set(self.kept);
-            (self.meter.context.body).keep_decoded(charge, self.decoding.is_server_streaming);
+            body.keep_decoded(charge);
         }
     }
 }

@@ -1,9 +1,5 @@
-//! The stream that hyper reads and writes. It charges for hyper's buffers, times a request's
-//! headers, and decides when hyper learns that the client has closed its side.
-//!
-//! hyper drops a request when it reads the end of the stream, which is right for a client that has
-//! left and wrong for one that has only finished sending. TCP does not tell them apart. So the end
-//! is withheld for as long as the response makes progress.
+//! The stream that hyper reads and writes. It times a request's headers, charges for hyper's
+//! [`Buffers`], and carries out what [`End`] decides.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -11,79 +7,66 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
+use crossbeam_utils::atomic::AtomicCell;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::memory::{Charge, Kind, Pressure};
+use super::buffers::{self, Buffers};
+use super::end::{End, Exchange};
+use crate::memory::{Charge, Kind};
 use crate::net::{Connection, ConnectionState};
 use crate::os::clock::Moment;
 use crate::serve::connection::HttpConnection;
-use crate::serve::head_limit::UNCHARGED;
-
-/// What hyper's state and the used part of its first buffers take.
-const ACTIVE_CONNECTION: usize = 12 * 1024;
-/// With the buffers of axum's own WebSocket extractor.
-const UPGRADED_CONNECTION: usize = 136 * 1024;
-/// hyper's read buffer grows only when a read fills it.
-const READ_UNDER_PRESSURE: usize = 16 * 1024 - 1;
-
-/// A client that half-closes does so right after its request. One that closes later has given up.
-const HALF_CLOSE_GAP: Duration = Duration::from_millis(50);
-/// Nor is a request started that has waited this long since its client closed.
-const STALE: Duration = Duration::from_secs(1);
 
 /// What the stream shares with the connection's loop, on the same task.
 #[derive(Default)]
 pub(super) struct Input {
     /// How much has been read of headers that are not complete.
     head_bytes: AtomicUsize,
-    /// The first request's headers are known to have arrived.
-    has_whole_head: AtomicBool,
-    /// Reading them has stopped, and no wake-up will come.
-    is_stopped: AtomicBool,
-    is_end_withheld: AtomicBool,
-    may_end: AtomicBool,
-    has_written: AtomicBool,
+    end: AtomicCell<End>,
+    have_buffers_grown: AtomicBool,
 }
 
 impl Input {
-    pub(super) fn new(has_whole_head: bool) -> Self {
-        Self {
-            has_whole_head: has_whole_head.into(),
-            ..Self::default()
-        }
-    }
-
-    /// Whether hyper's buffers are too dear to keep while unfinished headers are waited for.
-    pub(super) fn is_head_costly(&self, connection: &ConnectionState) -> bool {
-        self.is_stopped.load(Relaxed)
-            || (!self.has_whole_head.load(Relaxed) && connection.account.pressure() > Pressure::Low)
-    }
-
     #[inline]
     pub(super) fn is_in_head(&self) -> bool {
         self.head_bytes.load(Relaxed) > 0
     }
 
     #[inline]
+    pub(super) fn have_buffers_grown(&self) -> bool {
+        self.have_buffers_grown.load(Relaxed)
+    }
+
+    #[inline]
     pub(super) fn head_ended(&self, connection: &ConnectionState) {
         self.head_bytes.store(0, Relaxed);
-        self.has_whole_head.store(false, Relaxed);
         connection.head_since.set(Moment::NEVER);
     }
 
     /// Call this when hyper has nothing more to do for now.
     #[inline]
     pub(super) fn after_poll(&self, cx: &Context<'_>, http: &HttpConnection) {
-        if !self.is_end_withheld.load(Relaxed) || self.may_end.load(Relaxed) {
-            return;
+        let before = self.end.load();
+        if before != End::Open {
+            let after = before.polled(exchange(http));
+            self.end.store(after);
+            if after != before {
+                cx.waker().wake_by_ref();
+            }
         }
-        if !http.net.is_write_blocked() && !http.has_unstarted.load(Relaxed) {
-            let has_written = self.has_written.swap(false, Relaxed);
-            self.may_end.store(!has_written, Relaxed);
-            cx.waker().wake_by_ref();
-        }
+    }
+}
+
+fn exchange(http: &HttpConnection) -> Exchange {
+    if http.net.handle.is_idle() && !http.net.is_write_blocked() {
+        Exchange::Idle
+    } else if http.has_unstarted.load(Relaxed) {
+        Exchange::Queued
+    } else if http.net.is_write_blocked() {
+        Exchange::Blocked
+    } else {
+        Exchange::Handling
     }
 }
 
@@ -91,9 +74,8 @@ pub(crate) struct Http1Io {
     connection: Connection,
     http: Arc<HttpConnection>,
     input: Arc<Input>,
-    buffers: Charge,
-    /// The largest read and the largest write, to which hyper's buffers have grown.
-    largest: [usize; 2],
+    buffers: Buffers,
+    charge: Charge,
 }
 
 impl Http1Io {
@@ -102,12 +84,13 @@ impl Http1Io {
         http: Arc<HttpConnection>,
         input: Arc<Input>,
     ) -> Self {
+        let buffers = Buffers::default();
         Self {
-            buffers: http.net.account.charge(Kind::Overhead, ACTIVE_CONNECTION),
+            charge: http.net.account.charge(Kind::Overhead, buffers.size()),
             connection,
             http,
             input,
-            largest: [4096; 2],
+            buffers,
         }
     }
 
@@ -115,52 +98,46 @@ impl Http1Io {
         self.connection
     }
 
-    #[cold]
-    fn grow(&mut self, direction: usize, bytes: usize) {
-        self.largest[direction] = bytes;
-        // The read buffer is twice the last read, and hyper holds a chunk of the last one too.
-        let [read, written] = self.largest;
-        self.buffers.grow_to(3 * read + written);
+    #[inline]
+    fn charge_for_buffers(&mut self) {
+        if self.buffers.have_grown() {
+            self.input.have_buffers_grown.store(true, Relaxed);
+            self.charge.grow_to(self.buffers.size());
+        }
     }
 
+    /// Reads, and lets hyper's buffer grow only for an admitted message or out of plenty.
     #[inline]
     fn poll_socket(
         &mut self,
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
-        most_under_pressure: usize,
     ) -> Poll<io::Result<usize>> {
-        let connection = Pin::new(&mut self.connection);
-        if buf.remaining() > most_under_pressure && self.http.net.account.pressure() > Pressure::Low
+        let (connection, account) = (Pin::new(&mut self.connection), &self.http.net.account);
+        let before = buf.filled().len();
+        if buf.remaining() <= buffers::MODEST_READ
+            || account.has_transfer()
+            || account.budget().usage().has_plenty()
         {
-            let mut part = ReadBuf::new(buf.initialize_unfilled_to(most_under_pressure));
+            ready!(connection.poll_read(cx, buf))?;
+        } else {
+            let mut part = ReadBuf::new(buf.initialize_unfilled_to(buffers::MODEST_READ));
             ready!(connection.poll_read(cx, &mut part))?;
             let count = part.filled().len();
             buf.advance(count);
-            return Poll::Ready(Ok(count));
         }
-        let before = buf.filled().len();
-        ready!(connection.poll_read(cx, buf))?;
         Poll::Ready(Ok(buf.filled().len() - before))
     }
 
     #[cold]
     fn poll_end(&self) -> Poll<io::Result<()>> {
-        let (net, input) = (&self.http.net, &self.input);
-        let has_left = || {
-            let status = net.tcp_status();
-            let since_request = status.since_data_received;
-            since_request >= STALE.min(status.since_segment_received + HALF_CLOSE_GAP)
-        };
-        let is_first = !input.is_end_withheld.load(Relaxed);
-        if (net.handle.is_idle() && !net.is_write_blocked())
-            || input.may_end.load(Relaxed)
-            || (is_first && self.http.has_unstarted.load(Relaxed) && has_left())
-        {
-            return Poll::Ready(Ok(()));
+        let status = || self.http.net.tcp_status();
+        let end = self.input.end.load().found(exchange(&self.http), status);
+        self.input.end.store(end);
+        match end {
+            End::Delivered => Poll::Ready(Ok(())),
+            _ => Poll::Pending,
         }
-        input.is_end_withheld.store(true, Relaxed);
-        Poll::Pending
     }
 }
 
@@ -174,35 +151,23 @@ impl AsyncRead for Http1Io {
         let this = self.get_mut();
         let net = &this.http.net;
         if net.handle.is_upgraded() {
-            this.buffers.grow_to(UPGRADED_CONNECTION);
+            this.charge.grow_to(buffers::UPGRADED);
             return Pin::new(&mut this.connection).poll_read(cx, buf);
         }
         let head_bytes = this.input.head_bytes.load(Relaxed);
-        if head_bytes > 0 {
-            if net.head_since.get() == Moment::NEVER {
-                net.head_since.set(Moment::now());
-            }
-            // The connection's loop reads the rest, without hyper.
-            if head_bytes >= UNCHARGED && this.input.is_head_costly(net) {
-                this.input.is_stopped.store(true, Relaxed);
-                return Poll::Pending;
-            }
+        if head_bytes > 0 && net.head_since.get() == Moment::NEVER {
+            net.head_since.set(Moment::now());
         }
-        let most = if head_bytes > 0 {
-            UNCHARGED
-        } else {
-            READ_UNDER_PRESSURE
-        };
-        let count = ready!(this.poll_socket(cx, buf, most))?;
+        let count = ready!(this.poll_socket(cx, buf))?;
         if count == 0 {
             return this.poll_end();
         }
+        this.http.admit_head(head_bytes)?;
         if this.http.net.handle.is_idle() {
             this.input.head_bytes.store(head_bytes + count, Relaxed);
         }
-        if head_bytes + count > this.largest[0] {
-            this.grow(0, head_bytes + count);
-        }
+        this.buffers.read(head_bytes + count);
+        this.charge_for_buffers();
         Poll::Ready(Ok(()))
     }
 }
@@ -214,10 +179,9 @@ impl AsyncWrite for Http1Io {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.input.has_written.store(true, Relaxed);
-        if buf.len() > self.largest[1] {
-            self.grow(1, buf.len());
-        }
+        self.input.end.store(self.input.end.load().written());
+        self.buffers.wrote(buf.len());
+        self.charge_for_buffers();
         Pin::new(&mut self.connection).poll_write(cx, buf)
     }
 

@@ -4,6 +4,8 @@
 //! buffers are dropped until the client speaks again. A busy client never has its next request race
 //! with a close: it is told with `Connection: close` instead.
 
+mod buffers;
+mod end;
 mod io;
 
 use std::cell::RefCell;
@@ -15,7 +17,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::server::conn::http1::Builder;
@@ -25,11 +26,9 @@ pub(crate) use self::io::Http1Io;
 use self::io::Input;
 use super::connection::HttpConnection;
 use super::dispatch::Dispatch;
-use super::head_limit::HeadLimit;
 use super::request_body::Source;
 use super::response_body::ResponseBody;
 use super::response_future::ResponseFuture;
-use crate::memory::Pressure;
 use crate::net::{Closer, Connection, QUIET};
 use crate::os::clock::Moment;
 use crate::os::timer::Timer;
@@ -40,56 +39,19 @@ const BUFFER: usize = 128 * 1024;
 /// A connection that has been busy for long keeps its buffers for as long, up to this. Its timer
 /// then seldom fires.
 const KEEP_BUFFERS: Duration = Duration::from_secs(2);
-const KEEP_BUFFERS_UNDER_PRESSURE: Duration = Duration::from_millis(20);
 
 pub(super) async fn serve(
     mut connection: Connection,
     closer: &mut Closer,
     http: Arc<HttpConnection>,
 ) {
-    let mut has_whole_head = false;
-    loop {
-        // Boxed, or an idle connection would keep the space for it.
-        let active = Box::pin(serve_active(connection, closer, &http, has_whole_head));
-        let Some((idle, unused)) = active.await else {
-            return;
-        };
-        (connection, has_whole_head) = (idle, !unused.is_empty());
-        let next = match has_whole_head {
-            true => Box::pin(read_head(&mut connection, closer, &http, unused)).await,
-            false => closer.peek(&mut connection).await,
-        };
-        if next.is_none() {
+    // Boxed, or an idle connection would keep the space for it.
+    while let Some((idle, has_input)) = Box::pin(serve_active(connection, closer, &http)).await {
+        connection = idle;
+        if !has_input && closer.peek(&mut connection).await.is_none() {
             return;
         }
     }
-}
-
-/// Reads on from `bytes` to the end of a request's headers, holding no more than has come.
-async fn read_head(
-    connection: &mut Connection,
-    closer: &mut Closer,
-    http: &HttpConnection,
-    mut bytes: Bytes,
-) -> Option<Bytes> {
-    let (net, mut limit, mut searched) = (&http.net, HeadLimit::default(), 0_usize);
-    net.head_since.set(net.head_since.get().min(Moment::now()));
-    let has_blank_line = |bytes: &[u8]| {
-        let mut lines = bytes.split_inclusive(|&byte| byte == b'\n').skip(1);
-        lines.any(|line| matches!(line, b"\n" | b"\r\n"))
-    };
-    while !has_blank_line(&bytes[searched.saturating_sub(2)..])
-        && bytes.len() <= http.server().settings.max_headers
-    {
-        searched = bytes.len();
-        let room = poll_fn(|cx| match limit.poll_room(cx, net, searched) {
-            Poll::Pending => closer.poll(cx).map(|_| None),
-            ready => ready.map(Some),
-        });
-        room.await?;
-        bytes = closer.peek(connection).await?;
-    }
-    Some(bytes)
 }
 
 enum SessionEnd {
@@ -98,16 +60,15 @@ enum SessionEnd {
     Closed,
 }
 
-/// Serves requests until the connection is quiet, and gives it back with the part of a request
-/// that is waiting in it. `None` if the protocol has ended.
+/// Serves requests until the connection is quiet, and gives it back. Says whether part of a
+/// request is waiting in it. `None` if the protocol has ended.
 async fn serve_active(
     connection: Connection,
     closer: &mut Closer,
     http: &Arc<HttpConnection>,
-    has_whole_head: bool,
-) -> Option<(Connection, Bytes)> {
+) -> Option<(Connection, bool)> {
     let (net, settings) = (&http.net, &http.server().settings);
-    let input = Arc::new(Input::new(has_whole_head));
+    let input = Arc::new(Input::default());
     let service = HyperService {
         dispatch: RefCell::new(Dispatch::new(http)),
         http: Arc::clone(http),
@@ -133,20 +94,14 @@ async fn serve_active(
         if closer.poll(cx).is_ready() {
             return Poll::Ready(SessionEnd::Closed);
         }
-        if !net.handle.is_idle() || net.is_write_blocked() {
+        if !net.handle.is_idle() || net.is_write_blocked() || input.is_in_head() {
             return Poll::Pending;
         }
-        if input.is_in_head() {
-            return match input.is_head_costly(net) {
-                true => Poll::Ready(SessionEnd::Quiet),
-                false => Poll::Pending,
-            };
+        if input.have_buffers_grown() && !net.account.budget().usage().has_plenty() {
+            return Poll::Ready(SessionEnd::Quiet);
         }
         let last_active = net.handle.last_active.get();
-        let due = match net.account.pressure() >= Pressure::High {
-            true => last_active + KEEP_BUFFERS_UNDER_PRESSURE,
-            false => last_active + last_active.since(began).max(QUIET).min(longest),
-        };
+        let due = last_active + last_active.since(began).max(QUIET).min(longest);
         match timer.is_armed_for(due) {
             true => Poll::Pending,
             false => timer.poll(cx, due).map(|()| SessionEnd::Quiet),
@@ -163,10 +118,10 @@ async fn serve_active(
     match end {
         // Part of a pipelined request's head shows only now, and gets its timeout from now.
         SessionEnd::Quiet => {
-            let unused = connection.unread(&unused);
-            return Some((connection, unused));
+            let has_input = connection.unread(&unused);
+            return Some((connection, has_input));
         }
-        SessionEnd::Finished(Err(error)) if !error.is_parse() => {
+        SessionEnd::Finished(Err(error)) if !error.is_parse() && !http.must_close.load(Relaxed) => {
             tracing::debug!(peer = %net.peer, ?error, "connection failed");
         }
         SessionEnd::Finished(result) => {

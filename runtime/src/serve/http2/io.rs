@@ -1,110 +1,67 @@
-//! The stream that the h2 crate reads and writes.
+//! The stream that the h2 crate reads and writes, behind the [`Gate`].
 //!
-//! The h2 crate reads until the socket is empty and keeps all that it has read, so this is where
-//! reading is bounded. Two things that it has no call for are done here too: timing a header block,
-//! and sending GOAWAY without a ping.
+//! Two things that the h2 crate has no call for are done here too: timing a header block, and
+//! sending GOAWAY without a ping.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, ready};
 
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::frames::{Frames, GOAWAY};
-use crate::memory::{Charge, Kind, Pressure};
+use super::gate::Gate;
+use crate::memory::{Charge, Kind};
 use crate::net::Connection;
 use crate::os::clock::Moment;
-use crate::serve::head_limit::HeadLimit;
+use crate::serve::connection::HttpConnection;
 
-/// The most that one turn reads.
-const TURN: usize = 64 * 1024;
-/// While writes are blocked, each frame other than a handler's data may leave an answer queued.
-/// Reading stops after this many, or the second number under memory pressure.
+/// How many answers may be queued for a peer that does not read: out of plenty, and otherwise.
 const UNANSWERED: [usize; 2] = [4096, 64];
+/// What one takes.
 const ANSWER: usize = 1024;
 
 /// What the stream shares with the connection's loop, on the same task.
 pub(super) struct Control {
-    /// What this turn may still read.
-    allowance: AtomicUsize,
-    /// The allowance ran out before the socket did.
-    has_more: AtomicBool,
-    /// Frames that went to handlers.
-    credit: AtomicUsize,
-    is_goaway_due: AtomicBool,
-}
-
-impl Default for Control {
-    /// The handshake has one turn's allowance.
-    fn default() -> Self {
-        Self {
-            allowance: TURN.into(),
-            has_more: false.into(),
-            credit: 0.into(),
-            is_goaway_due: false.into(),
-        }
-    }
-}
-
-impl Control {
-    #[inline]
-    pub(super) fn begin_turn(&self) {
-        self.allowance.store(TURN, Relaxed);
-        self.has_more.store(false, Relaxed);
-    }
-
-    /// Says whether the socket may hold more, for which no wake-up will come.
-    #[inline]
-    pub(super) fn end_reading(&self) -> bool {
-        self.allowance.store(0, Relaxed);
-        self.has_more.load(Relaxed)
-    }
-
-    pub(super) fn credit(&self, frames: usize) {
-        self.credit.fetch_add(frames, Relaxed);
-    }
-
-    /// Has a GOAWAY that refuses no stream sent at the next flush.
-    pub(super) fn send_goaway(&self) {
-        self.is_goaway_due.store(true, Relaxed);
-    }
+    pub(super) gate: Gate,
+    /// The frames read since the loop last looked, less one for each kilobyte that they carried.
+    pub(super) frames: usize,
+    /// A GOAWAY that refuses no stream is to be sent at the next flush.
+    pub(super) is_goaway_due: bool,
 }
 
 pub(super) struct Http2Io {
     connection: Connection,
-    control: Arc<Control>,
+    http: Arc<HttpConnection>,
+    control: Arc<Mutex<Control>>,
     frames: Frames,
-    head: HeadLimit,
-    /// For the frames read since writes became blocked.
-    unanswered: Charge,
-    is_reading_stopped: bool,
+    /// For unfinished headers and queued answers, which the h2 crate holds.
+    charge: Charge,
     /// What is left to write of a [`GOAWAY`]. Nothing else may be written before it.
     goaway: &'static [u8],
 }
 
 impl Http2Io {
-    pub(super) fn new(connection: Connection, control: Arc<Control>) -> Self {
-        Self {
-            unanswered: connection.state().account.charge(Kind::Overhead, 0),
+    pub(super) fn new(
+        connection: Connection,
+        http: &Arc<HttpConnection>,
+    ) -> (Self, Arc<Mutex<Control>>) {
+        let control = Arc::new(Mutex::new(Control {
+            gate: Gate::new(),
+            frames: 0,
+            is_goaway_due: false,
+        }));
+        let io = Self {
+            charge: http.net.account.charge(Kind::Overhead, 0),
             connection,
-            control,
+            http: Arc::clone(http),
+            control: Arc::clone(&control),
             frames: Frames::default(),
-            head: HeadLimit::default(),
-            is_reading_stopped: false,
             goaway: &[],
-        }
-    }
-
-    /// Whether a peer that does not read has sent as much as it may.
-    #[cold]
-    fn has_flooded(&mut self) -> bool {
-        let credit = self.control.credit.swap(0, Relaxed) * ANSWER;
-        (self.unanswered).set(self.unanswered.bytes().saturating_sub(credit));
-        let is_tight = self.connection.state().account.pressure() >= Pressure::High;
-        self.unanswered.bytes() >= UNANSWERED[usize::from(is_tight)] * ANSWER
+        };
+        (io, control)
     }
 
     #[inline]
@@ -117,21 +74,6 @@ impl Http2Io {
         }
         Poll::Ready(Ok(()))
     }
-
-    #[inline]
-    fn scan(&mut self, bytes: &[u8]) {
-        let (scanned, net) = (self.frames.scan(bytes), self.connection.state());
-        if scanned.left_head {
-            self.head.clear();
-            net.head_since.set(match self.frames.head_bytes() {
-                Some(_) => Moment::now(),
-                None => Moment::NEVER,
-            });
-        }
-        if net.is_write_blocked() {
-            (self.unanswered).set(self.unanswered.bytes() + scanned.frames * ANSWER);
-        }
-    }
 }
 
 impl AsyncRead for Http2Io {
@@ -142,32 +84,42 @@ impl AsyncRead for Http2Io {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        let allowance = this.control.allowance.load(Relaxed);
-        if allowance == 0 {
+        let (net, mut control) = (&this.http.net, this.control.lock());
+        let budget = net.account.budget();
+        let is_tight = control.gate.unanswered() > 0 && !budget.usage().has_plenty();
+        if !control.gate.may_read(UNANSWERED[usize::from(is_tight)]) {
             return Poll::Pending;
         }
-        if this.unanswered.bytes() > 0 && this.has_flooded() {
-            // The next turn knows which of this one's frames went to handlers.
-            this.control.has_more.store(allowance < TURN, Relaxed);
-            this.is_reading_stopped = true;
-            return Poll::Pending;
-        }
-        let head_bytes = this.frames.head_bytes().unwrap_or(0);
-        ready!(this.head.poll_room(cx, this.connection.state(), head_bytes));
-
         let start = buf.filled().len();
         if Pin::new(&mut this.connection)
             .poll_read(cx, buf)?
             .is_pending()
         {
-            this.control.allowance.store(0, Relaxed);
+            control.gate.found_empty();
             return Poll::Pending;
         }
+
         let bytes = &buf.filled()[start..];
-        this.scan(bytes);
-        let left = allowance.saturating_sub(bytes.len());
-        this.control.allowance.store(left, Relaxed);
-        this.control.has_more.store(left == 0, Relaxed);
+        let scanned = this.frames.scan(bytes);
+        let head_bytes = this.frames.head_bytes();
+        if scanned.left_head {
+            (net.head_since).set(head_bytes.map_or(Moment::NEVER, |_| Moment::now()));
+        } else {
+            this.http.admit_head(head_bytes.unwrap_or(0))?;
+        }
+        // An admitted message gets longer turns than the clients that are waiting or being refused.
+        let cost = match budget.waiting() > 0 && net.account.has_transfer() {
+            true => (bytes.len() / 16).max(scanned.frames * 64),
+            false => bytes.len(),
+        };
+        let unanswered = if net.is_write_blocked() {
+            scanned.frames
+        } else {
+            0
+        };
+        control.gate.has_read(cost, unanswered);
+        control.frames += scanned.frames.saturating_sub(bytes.len() / 1024);
+        (this.charge).set(head_bytes.unwrap_or(0) + control.gate.unanswered() * ANSWER);
         Poll::Ready(Ok(()))
     }
 }
@@ -199,15 +151,15 @@ impl AsyncWrite for Http2Io {
     #[inline]
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         // The h2 crate flushes only between frames.
-        if self.control.is_goaway_due.load(Relaxed) {
-            self.control.is_goaway_due.store(false, Relaxed);
+        if std::mem::take(&mut self.control.lock().is_goaway_due) {
             self.goaway = GOAWAY;
         }
         ready!(self.poll_goaway(cx))?;
         ready!(Pin::new(&mut self.connection).poll_flush(cx))?;
-        if self.unanswered.bytes() > 0 || self.is_reading_stopped {
-            self.unanswered.set(0);
-            if std::mem::take(&mut self.is_reading_stopped) {
+        if self.charge.bytes() > 0 {
+            let head_bytes = self.frames.head_bytes();
+            self.charge.set(head_bytes.unwrap_or(0));
+            if self.control.lock().gate.flushed() {
                 cx.waker().wake_by_ref();
             }
         }

@@ -1,10 +1,16 @@
 //! An HTTP/2 connection, on the h2 crate.
 //!
-//! Each turn reads a bounded amount, accepts every stream in it, starts those whose callers are
-//! still there, and then writes. A handler that answers at once does so within the turn, with no
-//! task of its own, and its response shares a write with the others.
+//! Each turn has four phases, which [`Session::poll`] runs in order:
+//!
+//! 1. Read as much as the [`gate`] allows, and accept every stream in it.
+//! 2. Start those whose callers are still there. A handler that answers at once does so within the
+//!    turn, with no task of its own.
+//! 3. Deliver request data to the handlers' inboxes, and renew the connection's window.
+//! 4. Write, so that the turn's responses share one system call, and do what the closer asks.
 
+mod flood;
 mod frames;
+mod gate;
 mod headers;
 mod io;
 mod stream;
@@ -12,19 +18,20 @@ mod unsent;
 mod windows;
 
 use std::future::poll_fn;
-use std::ops::ControlFlow;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use h2::server::{Builder, SendResponse};
 use h2::{Ping, PingPong, Reason, RecvStream};
 use http::Request;
+use parking_lot::Mutex;
 
+use self::flood::Flood;
 pub(super) use self::frames::is_preface;
 use self::io::{Control, Http2Io};
 use self::stream::StreamTask;
@@ -32,50 +39,43 @@ use self::unsent::Chunk;
 use self::windows::Windows;
 use super::connection::HttpConnection;
 use super::dispatch::Dispatch;
-use super::inbox::{Inbox, Pump, Received};
+use super::inbox::{Inbox, Pump, Uploads};
 use super::request_body::Source;
-use crate::memory::Kind;
-use crate::net::Executor;
-use crate::net::{Action, Closer, Connection, ConnectionState, QUIET};
+use crate::memory::{Kind, UNCHARGED};
+use crate::net::{Action, Closer, Connection, Executor};
 use crate::os::clock::Moment;
 use crate::stats::Limit;
 
-/// What the h2 crate's buffers and tables take.
-const CONNECTION: usize = 32 * 1024;
 /// A stream's state and task, and for gRPC the used part of tonic's buffers.
 const STREAM: usize = 4 * 1024;
 const GRPC_STREAM: usize = 12 * 1024;
-/// A body up to this size that arrives with its headers is covered by the stream's charge.
-const WHOLE_BODY: usize = 4 * 1024;
 
 type H2 = h2::server::Connection<Http2Io, Chunk>;
 type Accepted = (Request<RecvStream>, SendResponse<Chunk>);
+/// A phase breaks with the way in which the connection has ended.
+type Phase<T = ()> = ControlFlow<Result<(), h2::Error>, T>;
 
 pub(super) async fn serve(connection: Connection, closer: &mut Closer, http: Arc<HttpConnection>) {
     let (net, settings) = (&http.net, &http.server().settings);
-    let control = Arc::new(Control::default());
-    let open = async {
-        wait_for_room(net).await;
-        let charge = net.account.charge(Kind::Overhead, CONNECTION);
-        net.local_addr().map(|address| http.local.set(address));
-        let h2 = Builder::new()
-            .max_concurrent_streams(settings.max_streams)
-            .max_header_list_size(settings.max_headers.try_into().unwrap_or(u32::MAX))
-            // These three close a connection that has sent too many of some frame, as an honest
-            // client does after a pause or over a long life. `Http2Io` bounds their memory instead.
-            .max_pending_accept_reset_streams(usize::MAX)
-            .max_local_error_reset_streams(None)
-            .data_frame_budget(usize::MAX)
-            .handshake(Http2Io::new(connection, Arc::clone(&control)));
-        h2.await.ok().map(|h2| (h2, charge))
-    };
-    let opened = tokio::select! {
+    net.local_addr().map(|address| http.local.set(address));
+    let ((io, control), windows) = (Http2Io::new(connection, &http), Windows::new(&net.account));
+    let handshake = Builder::new()
+        .max_concurrent_streams(settings.max_streams)
+        .max_header_list_size(settings.max_headers.try_into().unwrap_or(u32::MAX))
+        .initial_window_size(windows.initial())
+        .initial_connection_window_size(windows.initial())
+        // `Flood` takes the place of these three.
+        .max_pending_accept_reset_streams(usize::MAX)
+        .max_local_error_reset_streams(None)
+        .data_frame_budget(usize::MAX)
+        .handshake(io);
+    let mut h2 = tokio::select! {
         biased;
-        opened = open => opened,
-        _ = poll_fn(|cx| closer.poll(cx)) => None,
-    };
-    let Some((mut h2, _charge)) = opened else {
-        return;
+        opened = handshake => match opened {
+            Ok(h2) => h2,
+            Err(_) => return,
+        },
+        _ = poll_fn(|cx| closer.poll(cx)) => return,
     };
     closer.multiplexed(http.expires);
     let mut session = Session {
@@ -85,37 +85,25 @@ pub(super) async fn serve(connection: Connection, closer: &mut Closer, http: Arc
         accepted: Vec::new(),
         has_served: false,
         pumps: FuturesUnordered::new(),
-        received: Arc::default(),
-        windows: Windows::new(&net.account),
+        uploads: Arc::default(),
+        windows,
+        flood: Flood::new(net.accepted),
         control,
         http: Arc::clone(&http),
     };
-    if let Err(error) = poll_fn(|cx| session.poll(cx, closer)).await {
+    let ended = poll_fn(|cx| {
+        session
+            .poll(cx, closer)
+            .break_value()
+            .map_or(Poll::Pending, Poll::Ready)
+    });
+    if let Err(error) = ended.await {
         if error.is_library() && net.head_since.get() != Moment::NEVER {
             net.report(Limit::MaxHeaders);
         } else if error.is_library() && error.reason() == Some(Reason::ENHANCE_YOUR_CALM) {
             net.report(Limit::FrameFlood);
         }
         tracing::debug!(peer = %net.peer, ?error, "connection failed");
-    }
-}
-
-/// While connections and streams themselves fill the budget, has idle ones give way to this one.
-async fn wait_for_room(net: &ConnectionState) {
-    const RETRY: Duration = Duration::from_millis(50);
-    let mut evicted = Moment::ZERO;
-    while net.account.budget().usage().is_crowded() {
-        let now = Moment::now();
-        // The wait is not the peer's fault, nor a reason to evict it.
-        net.head_since.set(now);
-        net.handle.last_active.set(now);
-        net.account.budget().note_refusal();
-        // An HTTP/2 connection takes this long to leave.
-        if now > evicted + QUIET {
-            evicted = now;
-            net.service.connections.evict_one();
-        }
-        tokio::time::sleep(RETRY).await;
     }
 }
 
@@ -127,83 +115,125 @@ struct Session {
     accepted: Vec<Accepted>,
     has_served: bool,
     pumps: FuturesUnordered<Pump>,
-    received: Arc<Received>,
+    uploads: Arc<Uploads>,
     windows: Windows,
-    control: Arc<Control>,
+    flood: Flood,
+    control: Arc<Mutex<Control>>,
     http: Arc<HttpConnection>,
 }
 
 impl Session {
-    fn poll(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Poll<Result<(), h2::Error>> {
-        self.control.begin_turn();
-        self.update_windows(cx);
-        // Before each write, so that GOAWAY shares one with the last response.
-        if closer.is_waiting_for_gap() && self.obey(cx, closer).is_break() {
-            return Poll::Ready(Ok(()));
+    fn poll(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+        self.begin_turn(cx, closer)?;
+        let has_more = self.read(cx)?;
+        let has_started = self.start(cx, closer, has_more)?;
+        let has_renewed = self.deliver(cx);
+        self.write(cx, closer, has_started || has_renewed)
+    }
+
+    /// Settles what the last turn has left: whether its frames were a flood, and the windows.
+    #[inline]
+    fn begin_turn(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+        let (delivered, bytes) = (take(&self.uploads.frames), take(&self.uploads.bytes));
+        let frames = {
+            let mut control = self.control.lock();
+            control.gate.begin_turn(delivered);
+            std::mem::take(&mut control.frames)
+        };
+        let justified = take(&self.http.answered) + flood::for_delivered(delivered, bytes);
+        if self.flood.is_flooding(frames, justified, Moment::now) {
+            return self.disconnect(cx, closer);
         }
-        // This reads, and writes what other tasks have sent.
+        (self.windows).resize(cx, &mut self.h2, &self.http.net.account, &self.uploads);
+        self.use_gap(cx, closer)
+    }
+
+    /// It also writes what other tasks have sent. Says whether the socket may hold more.
+    #[inline]
+    fn read(&mut self, cx: &mut Context<'_>) -> Phase<bool> {
         while let Poll::Ready(next) = self.h2.poll_accept(cx) {
             match next {
-                Some(stream) => self.accepted.push(stream?),
-                None => return Poll::Ready(Ok(())),
+                Some(Ok(stream)) => self.accepted.push(stream),
+                Some(Err(error)) => return Break(Err(error)),
+                None => return Break(Ok(())),
             }
         }
-        // A reset for one of these streams may be among what has not been read.
-        let has_more = self.control.end_reading();
+        let has_more = self.control.lock().gate.end_reading();
         if has_more {
             cx.waker().wake_by_ref();
         }
+        Continue(has_more)
+    }
 
-        let mut has_output = !self.accepted.is_empty();
-        if let Some((request, _)) = self.accepted.first() {
-            if !std::mem::replace(&mut self.has_served, true)
-                && headers::is_from_tonic(request.headers())
-            {
-                closer.wait_for_gap();
-            }
-            self.start_accepted(cx, has_more);
-            if closer.is_waiting_for_gap() && self.obey(cx, closer).is_break() {
-                return Poll::Ready(Ok(()));
-            }
+    /// Says whether there was any stream to start. With `has_more`, a reset for one of them may be
+    /// among what has not been read, so their handlers wait for the next turn.
+    #[inline]
+    fn start(&mut self, cx: &mut Context<'_>, closer: &mut Closer, has_more: bool) -> Phase<bool> {
+        let Some((first, _)) = self.accepted.first() else {
+            return Continue(false);
+        };
+        if !std::mem::replace(&mut self.has_served, true) && headers::is_from_tonic(first.headers())
+        {
+            closer.wait_for_gap();
         }
+        self.start_accepted(cx, has_more);
+        self.use_gap(cx, closer)?;
+        Continue(true)
+    }
+
+    /// Says whether the peer is to be given more window.
+    #[inline]
+    fn deliver(&mut self, cx: &mut Context<'_>) -> bool {
         if !self.pumps.is_empty() {
             while let Poll::Ready(Some(())) = self.pumps.poll_next_unpin(cx) {}
         }
-        has_output |= self.update_windows(cx);
+        self.windows.renew(&mut self.h2, &self.uploads)
+    }
+
+    #[inline]
+    fn write(&mut self, cx: &mut Context<'_>, closer: &mut Closer, mut has_output: bool) -> Phase {
         loop {
             if has_output && let Poll::Ready(result) = self.h2.poll_closed(cx) {
-                return Poll::Ready(result);
+                return Break(result);
             }
-            match self.obey(cx, closer) {
-                ControlFlow::Break(()) => return Poll::Ready(Ok(())),
-                ControlFlow::Continue(false) => return Poll::Pending,
-                ControlFlow::Continue(true) => has_output = true,
+            has_output = self.obey(cx, closer)?;
+            if !has_output {
+                return Continue(());
             }
         }
+    }
+
+    /// Call this before each write, so that a GOAWAY that waits for a gap shares one with the last
+    /// response.
+    #[inline]
+    fn use_gap(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+        if closer.is_waiting_for_gap() {
+            self.obey(cx, closer)?;
+        }
+        Continue(())
     }
 
     /// Does what the closer asks next, and says whether that left something to write.
     #[inline]
-    fn obey(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> ControlFlow<(), bool> {
+    fn obey(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase<bool> {
         match closer.poll(cx) {
-            Poll::Pending => return ControlFlow::Continue(false),
+            Poll::Pending => return Continue(false),
             Poll::Ready(Action::Ping) => self.ping(),
-            Poll::Ready(Action::GoAway) => self.control.send_goaway(),
+            Poll::Ready(Action::GoAway) => self.control.lock().is_goaway_due = true,
             Poll::Ready(Action::GracefulShutdown) => self.h2.graceful_shutdown(),
-            Poll::Ready(Action::Shutdown | Action::Close) => return ControlFlow::Break(()),
+            Poll::Ready(Action::Shutdown | Action::Close) => return Break(Ok(())),
         }
-        ControlFlow::Continue(true)
+        Continue(true)
     }
 
-    /// Says whether there is something to tell the peer.
-    #[inline]
-    fn update_windows(&mut self, cx: &mut Context<'_>) -> bool {
-        let mut bytes = 0;
-        if self.received.frames.load(Relaxed) > 0 {
-            (self.control).credit(self.received.frames.swap(0, Relaxed));
-            bytes = self.received.bytes.swap(0, Relaxed);
-        }
-        (self.windows).update(cx, &mut self.h2, &self.http, self.pumps.len(), bytes)
+    /// Tells a flooding peer why, if the socket takes that at once, and reads no more from it.
+    #[cold]
+    fn disconnect(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+        self.http.net.report(Limit::FrameFlood);
+        self.h2.abrupt_shutdown(Reason::ENHANCE_YOUR_CALM);
+        let _ = self.h2.poll_closed(cx);
+        closer.close(false);
+        Break(Ok(()))
     }
 
     fn ping(&mut self) {
@@ -269,20 +299,30 @@ impl Session {
                 *frame = Some(data).filter(|data| !data.is_empty());
             }
         }
-        let is_small = first[1].is_none() && first[0].as_ref().map_or(0, |d| d.len()) <= WHOLE_BODY;
+        let is_small = first[1].is_none() && first[0].as_ref().map_or(0, |d| d.len()) <= UNCHARGED;
         if is_small && body.is_end_stream() {
             let data = first[0].take().unwrap_or_default();
             let _ = body.flow_control().release_capacity(data.len());
+            self.uploads.consumed.fetch_add(data.len(), Relaxed);
             return Source::Whole(data);
         }
         let (first, length) = (
             first.into_iter().flatten(),
             headers::content_length(headers),
         );
-        let (inbox, mut pump) = Inbox::new(body, first, length, &self.http, &self.received);
+        let (inbox, mut pump) = Inbox::new(body, first, length, &self.http, &self.uploads);
         if Pin::new(&mut pump).poll(noop).is_pending() {
             self.pumps.push(pump);
         }
         Source::Http2(inbox)
+    }
+}
+
+/// Clears a count that is often zero.
+#[inline]
+fn take(count: &AtomicUsize) -> usize {
+    match count.load(Relaxed) {
+        0 => 0,
+        _ => count.swap(0, Relaxed),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -11,11 +12,12 @@ use h2::{Reason, SendStream};
 use http::Response;
 use http_body::Body;
 
-use super::headers;
-use super::unsent::{Chunk, LOW_WATER, Unsent};
+use super::unsent::{Chunk, FRAME_OVERHEAD, LOW_WATER, Unsent};
+use super::{flood, headers};
+use crate::memory::{Charge, Kind, Stall, UNCHARGED};
 use crate::os::clock::Moment;
 use crate::os::timer::PeerTimer;
-use crate::serve::response_body::{ResponseBody, UNCHARGED};
+use crate::serve::response_body::ResponseBody;
 use crate::serve::response_future::ResponseFuture;
 
 /// How long after its deadline a call's status may still go out behind its last message.
@@ -88,9 +90,14 @@ pub(super) struct BodySender {
     /// The call's, which the body forgets once it has expired.
     deadline: Moment,
     blocked_since: Moment,
-    /// When to ask again whether a stalled stream is in the way.
+    /// When to ask again whether a stalled stream still has an excuse.
     next_check: Moment,
     timer: PeerTimer,
+    stall: Stall,
+    /// What the body was charged for its last frame but one, and the length of its last.
+    frames: (usize, usize),
+    /// While it is blocked: for the frames that the body's own charge no longer covers.
+    earlier: Option<Charge>,
 }
 
 impl BodySender {
@@ -98,6 +105,7 @@ impl BodySender {
     #[inline]
     fn start(response: Response<ResponseBody>, respond: &mut SendResponse<Chunk>) -> Option<Self> {
         let (mut head, mut body) = response.into_parts();
+        (body.connection().answered).fetch_add(flood::PER_RESPONSE, Relaxed);
         let is_empty = body.is_end_stream();
         let length = (!is_empty).then(|| body.size_hint().exact()).flatten();
         headers::prepare_response(&mut head.headers, length, body.is_grpc());
@@ -116,6 +124,9 @@ impl BodySender {
             blocked_since: Moment::NEVER,
             next_check: Moment::ZERO,
             timer: PeerTimer::default(),
+            stall: Stall::default(),
+            frames: (0, 0),
+            earlier: None,
         })
     }
 
@@ -133,12 +144,14 @@ impl BodySender {
                 if is_blocked && (self.has_ended || !is_expired) {
                     return self.poll_blocked(cx);
                 }
-                self.blocked_since = Moment::NEVER;
+                (self.blocked_since, self.earlier) = (Moment::NEVER, None);
             }
             if self.has_ended {
                 return Poll::Ready(());
             }
+            let held = self.body.held();
             let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(cx) else {
+                self.stall.clear();
                 ready!(self.stream.poll_reset(cx)).ok();
                 let is_behind = self
                     .unsent
@@ -151,7 +164,10 @@ impl BodySender {
                 };
             };
             let sent = match frame.map(|frame| frame.map(http_body::Frame::into_data)) {
-                Some(Ok(Ok(data))) => self.send_data(data, self.body.is_end_stream()),
+                Some(Ok(Ok(data))) => {
+                    self.frames = (held, data.len());
+                    self.send_data(data, self.body.is_end_stream())
+                }
                 Some(Ok(Err(trailers))) => {
                     self.has_ended = true;
                     (self.stream).send_trailers(trailers.into_trailers().unwrap_or_default())
@@ -177,6 +193,7 @@ impl BodySender {
         let chunk = if data.is_empty() || self.goes_out_at_once(data.len()) {
             Chunk::untracked(data)
         } else {
+            (self.body.connection().answered).fetch_add(flood::for_sent(data.len()), Relaxed);
             let new = || Unsent::new(&self.body.connection().download_progress);
             Chunk::tracked(data, self.unsent.get_or_insert_with(new))
         };
@@ -197,6 +214,10 @@ impl BodySender {
     fn poll_blocked(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.stream.poll_reset(cx).is_ready() {
             return self.cut(None);
+        }
+        if self.poll_dropped(cx).is_ready() {
+            // gRPC clients report this as `RESOURCE_EXHAUSTED`.
+            return self.cut(Some(Reason::ENHANCE_YOUR_CALM));
         }
         let (connection, now) = (self.body.connection(), Moment::now());
         let timeout = connection.net.service.timeouts.io;
@@ -224,12 +245,29 @@ impl BodySender {
         let is_excused = self.body.is_grpc()
             || connection.net.is_write_blocked()
             || now < connection.download_progress.get() + timeout;
-        if stalled <= now && (!is_excused || connection.net.account.budget().is_short(now)) {
+        if stalled <= now && !is_excused {
             return self.cut(Some(Reason::CANCEL));
         }
         self.next_check = now + timeout / 4;
         cx.waker().wake_by_ref();
         Poll::Pending
+    }
+
+    /// Charges for a blocked stream's frames. Ready if the budget cannot go on holding them.
+    fn poll_dropped(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let (Some(unsent), (previous, last)) = (&self.unsent, self.frames) else {
+            return Poll::Pending;
+        };
+        let account = &self.body.connection().net.account;
+        let earlier = (self.earlier).get_or_insert_with(|| account.charge(Kind::Payload, 0));
+        // The tail of a frame keeps all of its buffer alive.
+        let bytes = unsent.bytes().saturating_sub(last);
+        if bytes > FRAME_OVERHEAD && earlier.try_grow_to(bytes.max(previous)).is_err() {
+            return Poll::Ready(());
+        }
+        self.stall.moved(unsent.take_written());
+        let held = self.body.held() + earlier.bytes() + UNCHARGED;
+        self.stall.poll_cancelled(cx, account.budget(), held)
     }
 
     #[cold]

@@ -13,10 +13,12 @@ use crate::os::clock::{AtomicMoment, Moment};
 /// A stream asks its body for more once no more than this is unsent.
 pub(super) const LOW_WATER: usize = 32 * 1024;
 /// What a queued frame takes beyond its bytes.
-const FRAME_OVERHEAD: usize = 512;
+pub(super) const FRAME_OVERHEAD: usize = 512;
 
 pub(super) struct Unsent {
     bytes: AtomicUsize,
+    /// What has been written since the stream last asked.
+    written: AtomicUsize,
     /// When some were last written.
     pub(super) progress: AtomicMoment,
     /// Some were dropped unwritten, because the stream or the connection ended.
@@ -30,6 +32,7 @@ impl Unsent {
     pub(super) fn new(download_progress: &Arc<AtomicMoment>) -> Arc<Self> {
         Arc::new(Self {
             bytes: 0.into(),
+            written: 0.into(),
             progress: AtomicMoment::new(Moment::ZERO),
             is_cut: false.into(),
             waker: AtomicWaker::new(),
@@ -47,6 +50,10 @@ impl Unsent {
 
     pub(super) fn bytes(&self) -> usize {
         self.bytes.load(Acquire)
+    }
+
+    pub(super) fn take_written(&self) -> usize {
+        self.written.swap(0, Relaxed)
     }
 
     pub(super) fn is_cut(&self) -> bool {
@@ -105,6 +112,7 @@ impl Buf for Chunk {
         };
         let now = Moment::now();
         unsent.progress.set(now);
+        unsent.written.fetch_add(count, Relaxed);
         // The small messages of a live stream say nothing of a queue.
         if !self.bytes.is_empty() || count >= LOW_WATER / 8 {
             unsent.download_progress.set(now);

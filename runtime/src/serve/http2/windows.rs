@@ -1,8 +1,10 @@
 //! How much a peer may send ahead of the handlers: HTTP/2's receive windows.
 //!
-//! The connection's window does not count data that waits for a handler, so a stream that is not
-//! being read never starves its neighbours. The streams' window bounds that data instead. It starts
-//! at the protocol's default, grows for a bulk upload, and shrinks when memory is short.
+//! A window is permission, and takes no memory until it is used. No window goes below the protocol's
+//! default. A connection with an admitted message has the widest; others whose handlers are reading
+//! share a quarter of the budget. The connection's window does not count data that waits for a
+//! handler, so a stream that is not being read never starves its neighbours. The streams' window
+//! bounds that data instead, and the h2 crate has one size for all of them.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,144 +12,167 @@ use std::task::Context;
 use std::time::Duration;
 
 use super::H2;
-use crate::memory::{Account, Charge, Kind, Pressure};
+use crate::memory::{Account, Budget};
 use crate::os::clock::Moment;
 use crate::os::timer::Timer;
-use crate::serve::connection::HttpConnection;
-use crate::serve::inbox::CHUNK;
+use crate::serve::inbox::Uploads;
 
-/// This much data within [`HOLD`] is a bulk upload.
-const BULK: usize = 32 * 1024;
-/// A size is kept for this long before it grows, or is given up for want of use.
-const HOLD: Duration = Duration::from_secs(1);
-/// With more uploads than this, their default windows fill the connection between them.
-const MAX_BULK_STREAMS: usize = 16;
+const DEFAULT: usize = 65_535;
+/// At a round trip of 20 ms, this carries 100 MB/s.
+const WIDEST: usize = 2 << 20;
+/// A connection is busy for this long after its handlers have read half of a default window in it.
+const BUSY: Duration = Duration::from_secs(1);
+/// The streams' window does not grow for this long after it has shrunk.
+const SETTLE: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Size {
-    Small,
-    Default,
-    Large,
+/// What decides a connection's windows.
+#[derive(Clone, Copy, Debug, Default)]
+struct Demand {
+    has_transfer: bool,
+    /// Its part of the room for wide windows, or 0.
+    share: usize,
+    /// The data that waits for its handlers, and on how many streams.
+    buffered: usize,
+    backlogged: usize,
 }
 
-impl Size {
-    fn choose(pressure: Pressure, holds_its_share: bool, uploads: usize, is_bulk: bool) -> Self {
-        match pressure {
-            _ if holds_its_share || pressure >= Pressure::High => Self::Small,
-            Pressure::Low if is_bulk && uploads <= MAX_BULK_STREAMS => Self::Large,
-            _ => Self::Default,
+impl Demand {
+    /// What may be on its way over all streams, and on each.
+    fn windows(&self) -> (usize, usize) {
+        // Powers of two, so that the sizes seldom change.
+        let size = |bytes: usize| (1 << bytes.clamp(1, WIDEST).ilog2()).max(DEFAULT);
+        let connection = size(if self.has_transfer {
+            WIDEST
+        } else {
+            self.share
+        });
+        match self.buffered > connection / 2 {
+            true => (connection, size(connection / self.backlogged.max(1))),
+            false => (connection, connection),
         }
     }
+}
 
-    fn stream(self) -> u32 {
-        match self {
-            Self::Small => CHUNK as u32,
-            Self::Default => 65_535,
-            Self::Large => 1 << 20,
-        }
+/// Counts a connection among those that share the room for wide windows.
+struct Share(Arc<Budget>);
+
+impl Share {
+    fn take(budget: &Arc<Budget>) -> Self {
+        budget.wide_connections.fetch_add(1, Relaxed);
+        Self(Arc::clone(budget))
     }
 
-    /// What may be on its way, over all streams.
-    fn connection(self) -> usize {
-        match self {
-            Self::Small => 128 * 1024,
-            Self::Default => 256 * 1024,
-            Self::Large => 1 << 20,
-        }
+    fn bytes(&self) -> usize {
+        self.0.usage().capacity / 4 / self.0.wide_connections.load(Relaxed).max(1)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.0.wide_connections.fetch_sub(1, Relaxed);
     }
 }
 
 pub(super) struct Windows {
-    size: Size,
-    /// When the streams' window last shrank.
+    /// A connection that is not busy keeps one only while that takes nothing from the others.
+    share: Option<Share>,
+    /// The streams' window, and when it last shrank.
+    stream: usize,
     shrunk: Moment,
-    /// The connection's window as the h2 crate has it, which counts buffered data.
+    /// The connection's window, without and with the buffered data, which the h2 crate counts.
+    connection: usize,
     target: usize,
-    /// When counting began, and the bytes since.
+    /// When counting began, and the bytes that handlers have read since.
     recent: (Moment, usize),
-    bulk_until: Moment,
-    /// For a large window, which the peer may fill before it hears of a smaller one.
-    promised: Charge,
+    busy_until: Moment,
     timer: Timer,
 }
 
 impl Windows {
-    pub(super) fn new(account: &Arc<Account>) -> Self {
+    pub(super) fn new(account: &Account) -> Self {
+        let share = Some(Share::take(account.budget())).filter(|share| share.bytes() >= WIDEST);
+        let size = if share.is_some() { WIDEST } else { DEFAULT };
         Self {
-            size: Size::Default,
+            share,
+            stream: size,
             shrunk: Moment::ZERO,
-            target: 0,
+            connection: size,
+            target: size,
             recent: (Moment::ZERO, 0),
-            bulk_until: Moment::ZERO,
-            promised: account.charge(Kind::Payload, 0),
+            busy_until: Moment::ZERO,
             timer: Timer::default(),
         }
     }
 
-    /// `received` is new data, and `uploads` the streams with more to come. Says whether a window
-    /// has changed.
+    /// Both windows' size for the handshake.
+    pub(super) fn initial(&self) -> u32 {
+        self.stream as u32
+    }
+
+    /// Chooses the sizes. Call it before a turn reads, when handlers have had their chance to read.
     #[inline]
-    pub(super) fn update(
+    pub(super) fn resize(
         &mut self,
         cx: &mut Context<'_>,
         h2: &mut H2,
-        http: &HttpConnection,
-        uploads: usize,
-        received: usize,
-    ) -> bool {
-        let buffered = http.buffered.load(Relaxed);
-        let is_resized = (received > 0 || self.size != Size::Default) && {
-            let size = self.wanted(cx, http, buffered, uploads, received);
-            // This fails while the peer has yet to acknowledge the last change, and its
-            // acknowledgement brings another turn.
-            size != self.size && h2.set_initial_window_size(size.stream()).is_ok() && {
-                self.resized(size);
-                true
+        account: &Account,
+        uploads: &Uploads,
+    ) {
+        let (buffered, has_transfer) = (uploads.buffered.load(Relaxed), account.has_transfer());
+        let consumed = uploads.consumed.load(Relaxed);
+        if consumed >= DEFAULT / 8 || self.busy_until != Moment::ZERO {
+            self.watch_use(cx, account, uploads.consumed.swap(0, Relaxed));
+        }
+        self.share
+            .take_if(|share| self.busy_until == Moment::ZERO && share.bytes() < WIDEST);
+        let stream;
+        (self.connection, stream) = Demand {
+            has_transfer,
+            share: self.share.as_ref().map_or(0, Share::bytes),
+            buffered,
+            backlogged: uploads.backlogged.load(Relaxed),
+        }
+        .windows();
+        let is_due =
+            stream < self.stream || (stream > self.stream && Moment::now() >= self.shrunk + SETTLE);
+        // This fails while the peer has yet to acknowledge the last change, and its acknowledgement
+        // brings another turn.
+        if is_due && h2.set_initial_window_size(stream as u32).is_ok() {
+            if stream < self.stream && buffered > 0 {
+                self.shrunk = Moment::now();
             }
-        };
-        let target = buffered + self.size.connection();
+            self.stream = stream;
+        }
+        self.renew(h2, uploads);
+    }
+
+    /// Gives the connection's window back for what has been buffered. Says whether it has grown.
+    #[inline]
+    pub(super) fn renew(&mut self, h2: &mut H2, uploads: &Uploads) -> bool {
+        let target = uploads.buffered.load(Relaxed) + self.connection;
         let has_grown = target > self.target;
         if target != std::mem::replace(&mut self.target, target) {
             h2.set_target_window_size(target.min(i32::MAX as usize) as u32);
         }
-        is_resized || has_grown
+        has_grown
     }
 
-    fn wanted(
-        &mut self,
-        cx: &mut Context<'_>,
-        http: &HttpConnection,
-        buffered: usize,
-        uploads: usize,
-        received: usize,
-    ) -> Size {
+    fn watch_use(&mut self, cx: &mut Context<'_>, account: &Account, consumed: usize) {
         let now = Moment::now();
-        if now > self.recent.0 + HOLD {
+        if now > self.recent.0 + BUSY {
             self.recent = (now, 0);
         }
-        self.recent.1 += received;
-        if received > 0 && self.recent.1 >= BULK {
-            self.bulk_until = now + HOLD;
+        self.recent.1 += consumed;
+        if consumed > 0 && self.recent.1 >= DEFAULT / 2 {
+            self.busy_until = now + BUSY;
+            self.share
+                .get_or_insert_with(|| Share::take(account.budget()));
         }
-        let is_bulk = now < self.bulk_until && self.timer.poll(cx, self.bulk_until).is_pending();
-        let usage = http.net.account.budget().usage();
-        let share = usage.capacity / 8;
-        let size = Size::choose(usage.pressure(), buffered > share, uploads, is_bulk);
-        match size > self.size && now < self.shrunk + HOLD {
-            true => self.size,
-            false => size,
+        if now >= self.busy_until || self.timer.poll(cx, self.busy_until).is_ready() {
+            self.busy_until = Moment::ZERO;
         }
-    }
-
-    fn resized(&mut self, size: Size) {
-        let is_unused = size == Size::Default && Moment::now() >= self.bulk_until;
-        if size < self.size && !is_unused {
-            self.shrunk = Moment::now();
-        }
-        self.size = size;
-        self.promised.set(match size {
-            Size::Large => size.connection(),
-            Size::Small | Size::Default => 0,
-        });
     }
 }
+
+#[cfg(test)]
+mod tests;

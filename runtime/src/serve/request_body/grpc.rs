@@ -1,4 +1,6 @@
-//! A gRPC request's body, charged for its largest message.
+//! A gRPC request's body, whose messages are admitted one by one.
+//!
+//! tonic's buffer keeps the size of the largest message until the stream ends, so that stays charged.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -15,11 +17,9 @@ use super::reader::{ReadError, ReadTimeout};
 use super::{BodyReader, Source};
 use crate::context::RequestContext;
 use crate::decoding::Deframer;
-use crate::net::OutOfMemory;
+use crate::memory::{OutOfMemory, Progress, SMALL_MESSAGE};
+use crate::net::Silence;
 use crate::serve::connection::HttpConnection;
-
-/// tonic's buffer, which keeps its size until the stream ends, and the decoded message.
-const COPIES: usize = 2;
 
 type GrpcPoll<T> = Poll<Option<Result<T, Status>>>;
 
@@ -77,83 +77,78 @@ impl GrpcBody {
                     None => return Poll::Ready(None),
                 }
             }
-            let (deframer, completed) = ready!(self.poll_room(cx))?;
+            if self.deframer.is_complete() {
+                self.reader.intake.handled(self.reader.intake.held());
+            }
+            let (deframer, count, completed) = ready!(self.poll_room(cx))?;
             let Some(decompressor) = &mut self.decompressor else {
                 self.deframer = deframer;
-                self.delivered(completed);
-                return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.pending)))));
+                self.has_started |= completed;
+                let data = match count == self.pending.len() {
+                    true => std::mem::take(&mut self.pending),
+                    false => self.pending.split_to(count),
+                };
+                return Poll::Ready(Some(Ok(Frame::data(data))));
             };
             let plain = decompressor.feed(&mut self.deframer, &mut self.pending)?;
             if let Some(plain) = plain {
-                self.delivered(self.deframer.is_complete());
+                self.has_started |= self.deframer.is_complete();
                 return Poll::Ready(Some(Ok(Frame::data(plain))));
             }
             self.has_compressed = self.deframer.is_complete();
         }
     }
 
-    /// Waits for room for the pending bytes. Returns the deframer as it will be after them, and
-    /// whether they complete a message. A decompressor takes them a part at a time.
+    /// Waits for room for the pending bytes, up to the end of the first large message. Returns the
+    /// deframer as it will be after them, their count, and whether they complete a message. A
+    /// decompressor takes them a part at a time.
     #[inline]
-    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(Deframer, bool), Status>> {
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(Deframer, usize, bool), Status>> {
         let max_body = self.reader.connection().server().settings.max_body;
-        let (mut deframer, mut rest) = (self.deframer, &self.pending[..]);
+        let (mut deframer, mut count) = (self.deframer, 0);
         let (mut largest, mut completed) = ((0, 0), false);
-        while !rest.is_empty() {
-            rest = &rest[deframer.advance(rest)..];
+        while count < self.pending.len() {
+            count += deframer.advance(&self.pending[count..]);
             completed |= deframer.is_complete();
             let (seen, size) = (deframer.seen(), deframer.size().unwrap_or(0));
             // tonic refuses an oversized message by its prefix, which must not wait for room.
-            let is_new = seen <= self.pending.len();
-            let size = if is_new && size > max_body {
-                seen
-            } else {
-                size
-            };
-            largest = largest.max((seen, size));
-            if self.decompressor.is_some() {
+            let is_oversized = seen <= count && size > max_body;
+            largest = largest.max((if is_oversized { 0 } else { size }, seen));
+            if self.decompressor.is_some() || (deframer.is_complete() && size > SMALL_MESSAGE) {
                 break;
             }
         }
-        ready!(self.poll_reserve(cx, largest))?;
-        Poll::Ready(Ok((deframer, completed)))
+        ready!(self.poll_admit(cx, largest.1, largest.0))?;
+        Poll::Ready(Ok((deframer, count, completed)))
     }
 
     #[inline]
-    fn poll_reserve(
+    fn poll_admit(
         &mut self,
         cx: &mut Context<'_>,
-        message: (usize, usize),
+        seen: usize,
+        length: usize,
     ) -> Poll<Result<(), Status>> {
-        let room = (self.reader).poll_reserve(cx, message, COPIES, !self.has_started);
-        room.map_err(|error| self.status(error))
+        let turn = (self.reader).poll_admit(cx, Progress { seen, length }, !self.has_started);
+        turn.map_err(|error| self.status(error))
     }
 
     /// While it waits for room, only the compressed form is kept.
     fn poll_decompressed(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Status>> {
         let known = self.decompressor().size;
         if let Some(size) = known {
-            ready!(self.poll_reserve(cx, (size, size)))?;
+            ready!(self.poll_admit(cx, size, size))?;
         }
         let message = self.decompressor().decompress()?;
-        ready!(self.poll_reserve(cx, (message.len(), message.len())))?;
+        ready!(self.poll_admit(cx, message.len(), message.len()))?;
         self.decompressor().next_message();
-        self.has_compressed = false;
-        self.delivered(true);
+        (self.has_compressed, self.has_started) = (false, true);
         Poll::Ready(Ok(message))
     }
 
     fn decompressor(&mut self) -> &mut Decompressor {
         let decompressor = self.decompressor.as_mut();
         decompressor.expect("only a decompressor completes a compressed message")
-    }
-
-    #[inline]
-    fn delivered(&mut self, completed: bool) {
-        if completed {
-            self.has_started = true;
-            self.reader.receiver.restart();
-        }
     }
 
     /// A stream may be silent between messages, and so may one whose server speaks first.
@@ -163,18 +158,25 @@ impl GrpcBody {
         match self.reader.source {
             // gRPC-Web, where no ping would find a dead peer.
             Source::Http1(_) => ReadTimeout::Always,
-            _ if is_under_way && !self.deframer.is_mid_message() => ReadTimeout::Never,
+            _ if self.deframer.is_mid_message() || self.reader.intake.held() > SMALL_MESSAGE => {
+                ReadTimeout::WhenMemoryIsShort
+            }
+            _ if is_under_way => ReadTimeout::Never,
             _ => ReadTimeout::WhenMemoryIsShort,
         }
     }
 
     #[cold]
     fn status(&self, error: ReadError) -> Status {
-        const STALLED: &str = "the client sent too little of its message for BOSUN_IO_TIMEOUT";
         match error {
             // tonic takes CANCELLED for a clean end, and the handler would commit half an upload.
             ReadError::Broken(_) => Status::aborted("the client abandoned the stream"),
-            ReadError::Stalled => Status::aborted(STALLED),
+            ReadError::Stalled(Silence::TimedOut) => {
+                Status::aborted("the client sent nothing for BOSUN_IO_TIMEOUT")
+            }
+            ReadError::Stalled(Silence::Cancelled) => {
+                Status::resource_exhausted("the stream has stalled, and others need its memory")
+            }
             ReadError::OutOfMemory if self.has_started => {
                 Status::resource_exhausted(OutOfMemory.to_string())
             }

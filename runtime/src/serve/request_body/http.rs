@@ -1,4 +1,4 @@
-//! An HTTP request's body, charged for as much of it as the handler holds.
+//! An HTTP request's body, which is one message for as long as its handler keeps all of it.
 
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
@@ -8,29 +8,27 @@ use axum::BoxError;
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
-use super::expect::{ExpectProbe, watched};
+use super::gather::{Gatherer, SMALL_CHUNK, watched};
 use super::reader::{ReadError, ReadTimeout};
 use super::{BodyReader, Source};
 use crate::context::RequestContext;
-use crate::net::OutOfMemory;
+use crate::memory::{OutOfMemory, Progress};
+use crate::net::Silence;
 use crate::serve::connection::HttpConnection;
 
-/// A smaller chunk is copied, since it would keep a whole read buffer alive.
-const COPY_BELOW: usize = 8 * 1024;
-/// What keeping a chunk costs beyond its bytes.
-const CHUNK_OVERHEAD: usize = 64;
+type Next = Poll<Option<Result<Frame<Bytes>, ReadError>>>;
 
 pub(in crate::serve) struct HttpBody {
     reader: BodyReader,
+    /// Made at the first small chunk that is not the last.
+    gatherer: Option<Box<Gatherer<ReadError>>>,
     /// Received, and waiting for room.
     pending: Option<Bytes>,
     /// What the handler is taken to hold.
     held: usize,
-    has_started: bool,
     /// `None` for a body that is announced within `BOSUN_MAX_BODY`, which any route may buffer.
-    /// Otherwise it is alive while the handler keeps the oldest chunk that is charged for.
+    /// Otherwise it is alive while the handler keeps the oldest chunk that counts as held.
     oldest: Option<Weak<()>>,
-    probe: Option<ExpectProbe>,
     /// A failure is repeated, so that it cannot be taken for the body's end.
     has_failed: bool,
 }
@@ -42,71 +40,86 @@ impl HttpBody {
         connection: &Arc<HttpConnection>,
         context: &Arc<RequestContext>,
     ) -> Self {
-        let (server, size) = (connection.server(), source.size_hint());
-        let max_body = server.settings.max_body as u64;
-        let may_be_buffered = size.upper().is_some_and(|size| size <= max_body);
-        let probe = (source.expects_continue() && !may_be_buffered)
-            .then(|| ExpectProbe::new(size.lower(), server.memory_limit, context));
+        let max_body = connection.server().settings.max_body as u64;
+        let may_be_buffered = (source.size_hint().upper()).is_some_and(|size| size <= max_body);
         Self {
             reader: BodyReader::new(source, connection, context),
+            gatherer: None,
             pending: None,
             held: 0,
-            has_started: false,
             oldest: (!may_be_buffered).then(Weak::new),
-            probe: probe.flatten(),
             has_failed: false,
         }
     }
 
     #[inline]
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, ReadError>>> {
-        let chunk = match self.pending.take() {
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Next {
+        if self.gatherer.is_none() {
+            let next = ready!(self.reader.poll_frame(cx, ReadTimeout::Always));
+            let data = next
+                .as_ref()
+                .and_then(|frame| frame.as_ref().ok()?.data_ref());
+            match data
+                .filter(|data| data.len() < SMALL_CHUNK && !self.reader.source.is_end_stream())
+            {
+                Some(data) => self.gatherer = Some(Box::new(Gatherer::new(data))),
+                None => return Poll::Ready(next),
+            }
+        }
+        let gatherer = self.gatherer.as_mut().expect("it has just been made");
+        gatherer.poll_frame(cx, |cx| self.reader.poll_frame(cx, ReadTimeout::Always))
+    }
+
+    #[inline]
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Next {
+        let mut chunk = match self.pending.take() {
             Some(chunk) => chunk,
-            None => match ready!(self.reader.poll_frame(cx, ReadTimeout::Always)) {
+            None => match ready!(self.poll_chunk(cx)) {
                 Some(Ok(frame)) if frame.is_data() => frame.into_data().unwrap_or_default(),
-                other => return Poll::Ready(other),
+                end => {
+                    self.reader.intake.finish();
+                    return Poll::Ready(end);
+                }
             },
         };
-        let is_streamed = self.oldest.as_ref().is_some_and(|o| o.strong_count() == 0);
-        if is_streamed {
-            self.held = 0;
-            self.reader.receiver.reservation = None;
-        }
-        let held = self.held + chunk.len() + if self.has_started { CHUNK_OVERHEAD } else { 0 };
-        if !is_streamed {
-            let message = (held, self.expected_size(held));
-            let Poll::Ready(room) = self.reader.poll_reserve(cx, message, 1, !self.has_started)
-            else {
+        let intake = &mut self.reader.intake;
+        if let Some(oldest) = self
+            .oldest
+            .as_mut()
+            .filter(|oldest| oldest.strong_count() == 0)
+        {
+            // The handler passes chunks on. It keeps the room for as many as it last had in hand.
+            intake.handled(intake.held().min(std::mem::take(&mut self.held)));
+            (chunk, *oldest) = watched(chunk);
+        } else if self.held + chunk.len() > intake.held() {
+            let message = self.progress(self.held + chunk.len());
+            let Poll::Ready(turn) = self.reader.poll_admit(cx, message, true) else {
                 self.pending = Some(chunk);
                 return Poll::Pending;
             };
-            room?;
+            turn?;
         }
-        let is_whole = !self.has_started && self.reader.source.is_end_stream();
-        (self.held, self.has_started) = (held, true);
-        let mut chunk = match chunk.len() < COPY_BELOW && !is_whole {
-            true => Bytes::copy_from_slice(&chunk),
-            false => chunk,
-        };
-        if is_streamed {
-            let oldest = self.oldest.insert(Weak::new());
-            (chunk, *oldest) = watched(chunk);
-        }
+        self.held += chunk.len();
         Poll::Ready(Some(Ok(Frame::data(chunk))))
     }
 
-    /// How much the handler will come to hold, if it holds `held` now.
     #[inline]
-    fn expected_size(&self, held: usize) -> usize {
-        let to_come = self.reader.source.size_hint().exact();
-        let whole =
-            to_come.map(|bytes| held.saturating_add(bytes.try_into().unwrap_or(usize::MAX)));
-        let max_body = self.reader.connection().server().settings.max_body;
-        match whole {
-            Some(whole) if self.oldest.is_none() || held > max_body => whole,
-            // It may be small, or streamed with a few chunks in hand.
-            _ if held <= crate::memory::SMALL_MESSAGE => held,
-            _ => max_body.max(held),
+    fn progress(&self, seen: usize) -> Progress {
+        let connection = self.reader.connection();
+        let max_body = connection.server().settings.max_body;
+        let to_come = self
+            .size_hint()
+            .exact()
+            .and_then(|bytes| bytes.try_into().ok());
+        match to_come.and_then(|bytes| seen.checked_add(bytes)) {
+            Some(length) if self.oldest.is_none() => Progress { seen, length },
+            // The route has raised its limit, unless that is more than could be buffered.
+            Some(length)
+                if seen > max_body && connection.net.account.budget().could_hold(length) =>
+            {
+                Progress { seen, length }
+            }
+            _ => Progress::open_ended(seen, max_body),
         }
     }
 }
@@ -123,31 +136,32 @@ impl Body for HttpBody {
         if self.has_failed {
             return Poll::Ready(Some(Err("the request's body has failed".into())));
         }
-        let mut result = self.probe.as_mut().and_then(ExpectProbe::next);
-        if result.is_none() {
-            self.probe = None;
-            result = ready!(self.poll_next(cx)).map(|frame| {
-                frame.map_err(|error| match error {
-                    ReadError::Broken(error) => error,
-                    ReadError::Stalled => "the client sent too little for BOSUN_IO_TIMEOUT".into(),
-                    ReadError::OutOfMemory => OutOfMemory.into(),
-                })
-            });
-        }
-        self.has_failed = matches!(result, Some(Err(_)));
-        Poll::Ready(result)
+        self.poll_next(cx).map_err(|error| {
+            self.has_failed = true;
+            match error {
+                ReadError::Broken(error) => error,
+                ReadError::Stalled(Silence::TimedOut) => {
+                    "the client sent nothing for BOSUN_IO_TIMEOUT".into()
+                }
+                ReadError::Stalled(Silence::Cancelled) => {
+                    "the client has stalled, and others need its memory".into()
+                }
+                ReadError::OutOfMemory => OutOfMemory.into(),
+            }
+        })
     }
 
     #[inline]
     fn is_end_stream(&self) -> bool {
-        self.probe.as_ref().inspect(|probe| probe.cancel());
-        self.pending.is_none() && !self.has_failed && self.reader.source.is_end_stream()
+        let has_nothing =
+            self.pending.is_none() && self.gatherer.as_ref().is_none_or(|g| g.is_empty());
+        has_nothing && !self.has_failed && self.reader.source.is_end_stream()
     }
 
     #[inline]
     fn size_hint(&self) -> SizeHint {
-        self.probe.as_ref().inspect(|probe| probe.cancel());
         let pending = self.pending.as_ref().map_or(0, Bytes::len);
-        self.reader.source.size_hint() + SizeHint::with_exact(pending as u64)
+        let gathered = self.gatherer.as_ref().map_or(0, |gatherer| gatherer.len());
+        self.reader.source.size_hint() + SizeHint::with_exact((pending + gathered) as u64)
     }
 }

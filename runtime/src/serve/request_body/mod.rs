@@ -6,7 +6,7 @@
 
 #[cfg(feature = "grpc")]
 mod decompress;
-mod expect;
+mod gather;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod http;

@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use axum::BoxError;
 use bytes::Bytes;
@@ -11,8 +12,8 @@ use http_body::{Body, Frame};
 
 use super::Source;
 use crate::context::{BodyFailure, RequestContext};
-use crate::memory::SMALL_MESSAGE;
-use crate::net::{MessageReceiver, OutOfMemory};
+use crate::memory::{LONGEST_WAIT, OutOfMemory, Progress};
+use crate::net::{Intake, Silence};
 use crate::os::clock::Moment;
 use crate::serve::connection::{Busy, HttpConnection};
 use crate::stats::Shed;
@@ -20,7 +21,7 @@ use crate::stats::Shed;
 pub(super) enum ReadError {
     /// The peer reset the stream, closed the connection, or broke the protocol.
     Broken(BoxError),
-    Stalled,
+    Stalled(Silence),
     OutOfMemory,
 }
 
@@ -36,7 +37,7 @@ pub(super) enum ReadTimeout {
 
 pub(super) struct BodyReader {
     pub(super) source: Source,
-    pub(super) receiver: MessageReceiver,
+    pub(super) intake: Intake,
     pub(super) context: Arc<RequestContext>,
     /// Whether the request's timeout stands still while its body is awaited. A gRPC deadline runs.
     pauses_timeout: bool,
@@ -53,7 +54,7 @@ impl BodyReader {
     ) -> Self {
         Self {
             source,
-            receiver: MessageReceiver::new(),
+            intake: Intake::default(),
             context: Arc::clone(context),
             pauses_timeout: !context.is_grpc(),
             waiting_since: Moment::NEVER,
@@ -73,13 +74,13 @@ impl BodyReader {
         read_timeout: ReadTimeout,
     ) -> Poll<Option<Result<Frame<Bytes>, ReadError>>> {
         let Poll::Ready(frame) = Pin::new(&mut self.source).poll_frame(cx) else {
-            ready!(self.poll_stalled(cx, read_timeout));
-            return Poll::Ready(Some(Err(self.fail(ReadError::Stalled))));
+            let silence = ready!(self.poll_peer(cx, read_timeout));
+            return Poll::Ready(Some(Err(self.fail(ReadError::Stalled(silence)))));
         };
         self.stop_waiting();
         Poll::Ready(frame.map(|frame| match frame {
             Ok(frame) => {
-                (self.receiver).received(frame.data_ref().map_or(0, Bytes::len));
+                (self.intake).received(frame.data_ref().map_or(0, Bytes::len));
                 Ok(frame)
             }
             Err(error) if error.is::<OutOfMemory>() => Err(self.fail(ReadError::OutOfMemory)),
@@ -87,56 +88,53 @@ impl BodyReader {
         }))
     }
 
-    /// Waits for room to hand over `bytes` of a message that will come to `size`.
-    ///
-    /// A small message that the handler has seen none of is refused instead. Flow control cannot
-    /// push back on it, so waiting would hold as much memory as going on.
+    /// Waits for room to hand a message over as far as `message` says. `is_first` if the handler has
+    /// yet to get anything that it could act on.
     #[inline]
-    pub(super) fn poll_reserve(
+    pub(super) fn poll_admit(
         &mut self,
         cx: &mut Context<'_>,
-        (bytes, size): (usize, usize),
-        copies: usize,
+        message: Progress,
         is_first: bool,
     ) -> Poll<Result<(), ReadError>> {
-        let net = &self.busy.0.net;
-        match self.receiver.poll_reserve(cx, net, bytes, size, copies) {
-            Poll::Ready(Ok(())) => {
-                self.stop_waiting();
-                Poll::Ready(Ok(()))
+        let (connection, window) = (&self.busy.0, || self.source.buffered());
+        let turn = (self.intake).poll_admit(cx, &connection.net, message, is_first, window);
+        let Poll::Ready(turn) = turn else {
+            // A client may send its streams one after another.
+            if self.waiting_since == Moment::NEVER {
+                connection.upload_progress.set(Moment::now() + LONGEST_WAIT);
             }
-            Poll::Pending if size > SMALL_MESSAGE || !is_first => {
-                self.wait();
-                // A client may send its streams one after another.
-                self.busy.0.upload_progress.set(Moment::now());
-                Poll::Pending
-            }
-            _ => Poll::Ready(Err(self.fail(ReadError::OutOfMemory))),
-        }
+            self.wait(LONGEST_WAIT);
+            return Poll::Pending;
+        };
+        self.stop_waiting();
+        Poll::Ready(turn.map_err(|OutOfMemory| self.fail(ReadError::OutOfMemory)))
     }
 
-    fn poll_stalled(&mut self, cx: &mut Context<'_>, read_timeout: ReadTimeout) -> Poll<()> {
-        self.wait();
-        let connection = &self.busy.0;
+    fn poll_peer(&mut self, cx: &mut Context<'_>, read_timeout: ReadTimeout) -> Poll<Silence> {
+        let io_timeout = self.busy.0.net.service.timeouts.io;
+        self.wait(io_timeout);
+        let (connection, window) = (&self.busy.0, || self.source.buffered());
         let due = match read_timeout {
-            ReadTimeout::Never => return Poll::Pending,
+            ReadTimeout::Never => {
+                self.intake.excuse_peer();
+                return Poll::Pending;
+            }
             ReadTimeout::WhenMemoryIsShort => Moment::NEVER,
             ReadTimeout::Always => {
-                let since = self.waiting_since.max(connection.upload_progress.get());
-                since + connection.net.service.timeouts.io
+                self.waiting_since.max(connection.upload_progress.get()) + io_timeout
             }
         };
-        self.receiver.poll_stalled(cx, &connection.net, due)
+        self.intake.poll_peer(cx, &connection.net, due, window)
     }
 
-    fn wait(&mut self) {
+    fn wait(&mut self, longest: Duration) {
         let now = Moment::now();
         self.waiting_since = self.waiting_since.min(now);
         self.context.body.is_waiting.store(true, Relaxed);
         // Not for ever, in case the handler stops reading and keeps the body.
         if self.pauses_timeout {
-            let io_timeout = self.busy.0.net.service.timeouts.io;
-            self.context.restart_timeout(now + io_timeout);
+            self.context.restart_timeout(now + longest);
         }
     }
 
@@ -155,18 +153,15 @@ impl BodyReader {
     fn fail(&mut self, error: ReadError) -> ReadError {
         let failure = match error {
             ReadError::OutOfMemory => {
-                let connection = self.connection();
-                connection.net.account.budget().note_refusal();
-                connection
-                    .stats()
-                    .requests_refused(Shed::Memory)
-                    .increment();
+                let stats = self.connection().stats();
+                stats.requests_refused(Shed::Memory).increment();
                 BodyFailure::OutOfMemory
             }
             _ => BodyFailure::Stalled,
         };
         let _ = self.context.body.failure.set(failure);
         self.source.abandon();
+        self.intake.finish();
         error
     }
 }
@@ -176,7 +171,7 @@ impl Drop for BodyReader {
     #[inline]
     fn drop(&mut self) {
         self.stop_waiting();
-        if let Some(reservation) = self.receiver.reservation.take() {
+        if let Some(reservation) = self.intake.take_reservation() {
             self.context.body.keep(reservation);
         }
     }

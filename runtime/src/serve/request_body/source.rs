@@ -64,8 +64,13 @@ impl Source {
         matches!(self, Self::Http2(inbox) if !inbox.is_complete())
     }
 
-    pub(super) fn expects_continue(&self) -> bool {
-        matches!(self, Self::Http1(http1) if http1.expects_continue)
+    /// What has arrived and not been read, if it waits in an HTTP/2 window and not in the socket.
+    pub(super) fn buffered(&self) -> Option<usize> {
+        match self {
+            Self::Whole(bytes) => Some(bytes.len()),
+            Self::Http1(_) => None,
+            Self::Http2(inbox) => Some(inbox.buffered()),
+        }
     }
 
     /// Gives up on the rest.

@@ -9,7 +9,7 @@ use super::background;
 use super::reading::{About, Reading, metrics};
 use crate::context::trace::conventions;
 use crate::lifecycle::Lifecycle;
-use crate::memory::Budget;
+use crate::memory::{Budget, Shortage};
 use crate::plan::{Host, Plan, Workers};
 use crate::stats::{
     Histogram, Limit, ListenerStats, Outcome, PoolStats, Refusal, Shed, Stats, WorkerStats,
@@ -67,7 +67,9 @@ metrics! {
     THROTTLED "bosun.cpu.throttled" "s" "Time held back by the CPU quota."
 
     MEMORY_BUDGET "bosun.memory.budget" "By" "The budget in force for peers' data."
-    MEMORY_USED "bosun.memory.used" "By" "What is held on peers' behalf."
+    MEMORY_USED "bosun.memory.used" "By" "What is held or reserved on peers' behalf."
+    MEMORY_WAITING "bosun.memory.waiting" "" "Messages and requests that are waiting for memory."
+    MEMORY_SHORTAGES "bosun.memory.shortages" "" "Work that waited, was refused or was cancelled for want of memory."
 
     PLAN "bosun.plan.info" "" "The thread plan."
     READY "bosun.ready" "" "1 while /readyz succeeds."
@@ -92,7 +94,12 @@ impl Observed {
         self.read_plan(out);
         let memory = self.budget.usage();
         out.gauge(MEMORY_BUDGET, &[], memory.capacity as u64);
-        out.gauge(MEMORY_USED, &[], memory.total() as u64);
+        out.gauge(MEMORY_USED, &[], memory.used() as u64);
+        out.gauge(MEMORY_WAITING, &[], self.budget.waiting() as u64);
+        for effect in Shortage::ALL {
+            let label = [KeyValue::new("effect", effect.as_str())];
+            out.counter(MEMORY_SHORTAGES, &label, self.budget.shortages(effect));
+        }
         out.gauge(READY, &[], u64::from(self.lifecycle.readiness().is_ok()));
         out.counter(RESTARTS, &[], self.stats.restarts.get());
         out.counter(TASK_FAILURES, &[], self.stats.task_failures.get());

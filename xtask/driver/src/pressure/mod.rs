@@ -84,7 +84,7 @@ pub async fn run(traffic: Traffic, address: &str) -> Result<()> {
 }
 
 /// Bytes that show any loss or reordering.
-fn pattern(length: usize) -> Bytes {
+pub(crate) fn pattern(length: usize) -> Bytes {
     (0..length).map(|i| b'a' + (i % 23) as u8).collect()
 }
 

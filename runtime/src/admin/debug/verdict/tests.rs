@@ -93,6 +93,12 @@ fn each_limit_is_named_with_its_setting() {
     check("memory", "BOSUN_MEMORY_LIMIT", |load| {
         load.refused_for_memory_per_second = 1.0;
     });
+    check("memory", "waiting", |load| {
+        (load.memory.waiting, load.cpu.used) = (1, 1.9);
+    });
+    check("memory", "cancelled", |load| {
+        load.memory.cancelled_per_second = 1.0
+    });
     check("requests", "BOSUN_MAX_REQUESTS", |load| {
         load.requests_refused_per_second = 1.0;
     });

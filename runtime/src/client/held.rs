@@ -1,0 +1,42 @@
+//! Charges an outbound call's bodies to the memory budget, for the request that makes the call.
+//!
+//! They never wait, since that request may hold the room that they would wait for. They make new
+//! requests wait instead, and fail only at the budget's ceiling.
+
+use std::sync::Arc;
+
+use tonic::Status;
+
+use super::failure::CallFailure;
+use crate::context::with_current;
+use crate::memory::{Account, Charge, Kind, OutOfMemory, UNCHARGED};
+
+/// A call outside any request, as from a background task, has none.
+pub(super) fn account() -> Option<Arc<Account>> {
+    with_current(|request| request.account.clone()).flatten()
+}
+
+#[derive(Default)]
+pub(super) struct Held(Option<Charge>);
+
+impl Held {
+    pub(super) fn new(bytes: usize) -> Result<Self, CallFailure> {
+        let mut held = Self::default();
+        held.grow_to(bytes).map(|()| held)
+    }
+
+    pub(super) fn grow_to(&mut self, bytes: usize) -> Result<(), CallFailure> {
+        if bytes > UNCHARGED && self.0.is_none() {
+            self.0 = account().map(|account| account.charge(Kind::Payload, 0));
+        }
+        let grown = self
+            .0
+            .as_mut()
+            .map_or(Ok(()), |charge| charge.try_grow_to(bytes));
+        grown.map_err(|OutOfMemory| {
+            CallFailure::BadRequest(Status::resource_exhausted(
+                "the service has no memory for this call",
+            ))
+        })
+    }
+}

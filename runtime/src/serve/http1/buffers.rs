@@ -1,0 +1,38 @@
+//! An estimate of hyper's buffers, which it does not show. They grow with use, and never shrink.
+
+/// What hyper's state and the used part of its first buffers take.
+const FIRST: usize = 12 * 1024;
+/// With the buffers of axum's own WebSocket extractor.
+pub(super) const UPGRADED: usize = 136 * 1024;
+/// hyper's read buffer grows only when a read fills it, which one of this size never does again.
+pub(super) const MODEST_READ: usize = 16 * 1024 - 1;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Buffers {
+    largest_read: usize,
+    largest_write: usize,
+}
+
+impl Buffers {
+    /// The read buffer has held `bytes`.
+    #[inline]
+    pub(super) fn read(&mut self, bytes: usize) {
+        self.largest_read = self.largest_read.max(bytes);
+    }
+
+    #[inline]
+    pub(super) fn wrote(&mut self, bytes: usize) {
+        self.largest_write = self.largest_write.max(bytes);
+    }
+
+    /// The read buffer is twice the largest read.
+    #[inline]
+    pub(super) fn size(&self) -> usize {
+        FIRST.max(2 * self.largest_read + self.largest_write)
+    }
+
+    #[inline]
+    pub(super) fn have_grown(&self) -> bool {
+        self.size() > FIRST
+    }
+}

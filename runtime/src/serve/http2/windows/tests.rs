@@ -1,0 +1,66 @@
+use proptest::prelude::*;
+
+use super::*;
+
+const KIB: usize = 1024;
+
+#[test]
+fn windows_follow_what_the_handlers_take() {
+    for (case, has_transfer, share, (buffered, backlogged), want) in [
+        ("idle", false, 0, (0, 0), (DEFAULT, DEFAULT)),
+        ("busy, alone", false, 32 << 20, (0, 0), (WIDEST, WIDEST)),
+        (
+            "busy, among many",
+            false,
+            300 * KIB,
+            (0, 0),
+            (256 * KIB, 256 * KIB),
+        ),
+        ("admitted, among many", true, KIB, (0, 0), (WIDEST, WIDEST)),
+        (
+            "beside a stuck stream",
+            true,
+            0,
+            (WIDEST, 1),
+            (WIDEST, WIDEST),
+        ),
+        (
+            "beside three that wait",
+            true,
+            0,
+            (WIDEST, 3),
+            (WIDEST, 512 * KIB),
+        ),
+        (
+            "beside 300 that wait",
+            true,
+            0,
+            (WIDEST, 300),
+            (WIDEST, 64 * KIB - 1),
+        ),
+    ] {
+        let demand = Demand {
+            has_transfer,
+            share,
+            buffered,
+            backlogged,
+        };
+        assert_eq!(demand.windows(), want, "{case}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::config::tests::seeded())]
+
+    #[test]
+    fn no_window_is_below_the_default_or_below_a_streams_part_of_a_megabyte(
+        has_transfer: bool,
+        share in 0..64_usize << 20,
+        buffered in 0..64_usize << 20,
+        backlogged in 0..1024_usize,
+    ) {
+        let (connection, stream) = Demand { has_transfer, share, buffered, backlogged }.windows();
+        prop_assert!(DEFAULT <= stream && stream <= connection && connection <= WIDEST);
+        prop_assert!(!has_transfer || stream * backlogged.max(1) >= 1 << 20);
+    }
+}
