@@ -67,6 +67,8 @@ pub(crate) struct Budget {
 
     queue: Mutex<Queue>,
     waiting: AtomicUsize,
+    /// When the next refusal of an upload is due.
+    pub(super) next_refusal: Mutex<Moment>,
     /// The holders whose peers have stalled, by what they hold and then by an id.
     pub(super) stalled: Mutex<BTreeMap<(usize, u64), Waker>>,
     pub(super) next_stall: AtomicU64,
@@ -102,6 +104,7 @@ impl Budget {
             freed: 0.into(),
             queue: Mutex::default(),
             waiting: 0.into(),
+            next_refusal: Mutex::new(Moment::ZERO),
             stalled: Mutex::default(),
             next_stall: 0.into(),
             decoding: Default::default(),

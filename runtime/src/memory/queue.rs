@@ -91,7 +91,7 @@ impl Queue {
 
     /// What has become of `id`, which now holds up to `buffers` if it still waits.
     ///
-    /// Waiters may hold half of the budget between them. One that passes that is refused.
+    /// Waiters may hold 3/8 of the room for messages between them. One that passes that is refused.
     pub(super) fn check(
         &mut self,
         id: u64,
@@ -109,7 +109,8 @@ impl Queue {
         let growth = buffers.saturating_sub(waiter.buffers);
         waiter.buffers += growth;
         self.buffers += growth;
-        if growth > 0 && self.buffers > usage.capacity / 2 && self.waiters.len() > 1 {
+        let room = usage.capacity.saturating_sub(usage.overhead) / 8 * 3;
+        if growth > 0 && self.buffers > room && self.waiters.len() > 1 {
             self.take_waiter(id);
             return Status::Refused;
         }

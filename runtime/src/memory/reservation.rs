@@ -12,7 +12,7 @@ use super::account::{Account, Charge};
 use super::budget::{OutOfMemory, Shortage};
 use super::queue::Need;
 use super::ticket::Ticket;
-use super::usage::{Kind, SMALL_MESSAGE, UNCHARGED};
+use super::usage::{Kind, SMALL_MESSAGE};
 use crate::os::clock::Moment;
 use crate::os::timer::PeerTimer;
 
@@ -85,6 +85,12 @@ impl Reservation {
         self.held.bytes()
     }
 
+    /// Whether a large message has its room.
+    #[inline]
+    pub(crate) fn is_admitted(&self) -> bool {
+        (self.transfer.as_ref()).is_some_and(|transfer| transfer.ticket.is_admitted())
+    }
+
     /// Waits until the message may come as far as `message` says.
     ///
     /// `may_refuse` if nothing has been done for its request yet.
@@ -95,9 +101,7 @@ impl Reservation {
         may_refuse: bool,
         backlog: impl FnOnce() -> Backlog,
     ) -> Poll<Result<(), OutOfMemory>> {
-        // An announcement alone reserves nothing.
-        if self.transfer.is_none() && (message.length <= SMALL_MESSAGE || message.seen <= UNCHARGED)
-        {
+        if self.transfer.is_none() && message.length <= SMALL_MESSAGE {
             return Poll::Ready(self.grow_small(message.seen, may_refuse));
         }
         if (self.transfer.as_ref()).is_none_or(|transfer| transfer.reserved < message.length) {

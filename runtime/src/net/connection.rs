@@ -15,15 +15,15 @@ use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
-use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::server::TlsStream;
 
+use super::receive_buffer::ReceiveBuffer;
 use super::send_buffer::SendBuffer;
 use super::{
     Admitted, ConnectionHandle, Driver, NetContext, PeerCertificates, Slot, Socket, Transport,
 };
-use crate::memory::Account;
+use crate::memory::{Account, Refusal, SMALL_MESSAGE};
 use crate::os::clock::{AtomicMoment, Moment};
 use crate::os::socket::{self, TcpMonitor, TcpStatus};
 use crate::stats::Limit;
@@ -43,6 +43,8 @@ pub(crate) struct ConnectionState {
     write_blocked: AtomicBool,
     /// The kernel holds enough of its output to be charged for.
     has_backlog: AtomicBool,
+    is_refused: AtomicBool,
+    has_had_turn: AtomicBool,
     released: AtomicBool,
     io: Mutex<SocketIo>,
 }
@@ -51,6 +53,7 @@ struct SocketIo {
     transport: Transport,
     monitor: TcpMonitor,
     send_buffer: SendBuffer,
+    receive_buffer: ReceiveBuffer,
     /// Read from the socket, and not yet by the protocol.
     peeked: Bytes,
     is_shut_down: bool,
@@ -104,11 +107,14 @@ impl Connection {
             head_since: AtomicMoment::new(Moment::NEVER),
             write_blocked: AtomicBool::new(false),
             has_backlog: AtomicBool::new(false),
+            is_refused: AtomicBool::new(false),
+            has_had_turn: AtomicBool::new(false),
             released: AtomicBool::new(false),
             io: Mutex::new(SocketIo {
                 monitor: TcpMonitor::new(admitted.transport.socket().fd()),
                 transport: admitted.transport,
                 send_buffer: SendBuffer::default(),
+                receive_buffer: ReceiveBuffer::default(),
                 peeked: Bytes::new(),
                 is_shut_down: false,
                 wakers: [None, None],
@@ -168,17 +174,41 @@ impl ConnectionState {
     /// The most that the kernel holds of input that is not being read.
     pub(super) fn receive_buffer(&self) -> usize {
         let io = self.io.lock();
-        let size = |fd| SockRef::from(&fd).recv_buffer_size().ok();
-        io.transport.socket().fd().and_then(size).unwrap_or(0)
+        io.transport.socket().fd().map_or(0, ReceiveBuffer::size)
     }
 
-    /// Stops the kernel from growing that buffer, for input that will only be discarded.
-    pub(crate) fn freeze_receive_buffer(&self) {
-        let size = self.receive_buffer();
-        if let Some(fd) = self.io.lock().transport.socket().fd() {
-            // Linux doubles the size that it is given. If this fails, the connection is broken.
-            let _ = SockRef::from(&fd).set_recv_buffer_size(size / 2);
+    /// Whether its next message would be likely to wait, and to hold more than a new connection's.
+    #[inline]
+    pub(crate) fn is_costly_to_keep(&self) -> bool {
+        let budget = self.account.budget();
+        budget.waiting() > 0
+            && budget.usage().has_full_sockets()
+            && self.receive_buffer() > 2 * SMALL_MESSAGE
+    }
+
+    /// Grows the receive buffer for `bytes` that will be read at once.
+    pub(super) fn expect_bytes(&self, bytes: usize) {
+        let must_stay_small = self.handle.is_pinned() && self.account.budget().waiting() > 0;
+        let SocketIo {
+            transport,
+            receive_buffer,
+            ..
+        } = &mut *self.io.lock();
+        if let Some(fd) = transport.socket().fd() {
+            receive_buffer.expect(fd, bytes, must_stay_small);
         }
+    }
+
+    /// Takes the turn of a client that is refused memory, while it goes on sending to the socket.
+    pub(crate) fn book_refusal(&self) -> Option<Box<Refusal>> {
+        let refusal = Refusal::book(&self.account, self.receive_buffer());
+        self.has_had_turn.store(refusal.is_some(), Relaxed);
+        refusal
+    }
+
+    /// Whether it is being closed for want of memory, and has yet to wait its turn for that.
+    pub(super) fn needs_turn(&self) -> bool {
+        self.is_refused.load(Relaxed) && !self.has_had_turn.load(Relaxed)
     }
 
     pub(crate) fn local_addr(&self) -> Option<SocketAddr> {
@@ -212,6 +242,7 @@ impl ConnectionState {
 
     /// Counts and logs that this connection is being closed for `limit`.
     pub(crate) fn report(&self, limit: Limit) {
+        self.is_refused.fetch_or(limit == Limit::Memory, Relaxed);
         self.service.report(limit, self.peer);
     }
 
@@ -227,7 +258,7 @@ impl ConnectionState {
 
     /// Reads and drops input. Ready at its end.
     pub(super) fn poll_discard(&self, cx: &mut Context<'_>) -> Poll<()> {
-        let mut space = [MaybeUninit::uninit(); 8192];
+        let mut space = [MaybeUninit::uninit(); 32 * 1024];
         let mut io = self.io.lock();
         loop {
             let mut buf = ReadBuf::uninit(&mut space);

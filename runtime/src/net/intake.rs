@@ -48,15 +48,18 @@ impl Intake {
         may_refuse: bool,
         window: impl FnOnce() -> Option<usize>,
     ) -> Poll<Result<(), OutOfMemory>> {
-        if message.seen <= UNCHARGED {
+        if message.seen <= UNCHARGED && message.length <= SMALL_MESSAGE {
             return Poll::Ready(Ok(()));
         }
         let new = || Reservation::new(&connection.account);
         let reservation = self.reservation.get_or_insert_with(new);
+        let was_admitted = reservation.is_admitted();
         let turn =
             reservation.poll_admit(cx, message, may_refuse, || backlog(connection, window()));
         if turn.is_pending() {
             self.stall.clear();
+        } else if !was_admitted && reservation.is_admitted() {
+            connection.expect_bytes(message.length.saturating_sub(message.seen));
         }
         turn
     }
@@ -114,15 +117,14 @@ impl Intake {
 }
 
 fn backlog(connection: &ConnectionState, window: Option<usize>) -> Backlog {
-    // The piece in hand, and the buffer that it came from.
-    let in_hand = STATE + SMALL_MESSAGE / 4;
     match window {
+        // With the frame in hand.
         Some(buffered) => Backlog {
-            in_process: in_hand + buffered.max(SMALL_MESSAGE),
+            in_process: STATE + SMALL_MESSAGE / 4 + buffered.max(SMALL_MESSAGE),
             in_socket: 0,
         },
         None => Backlog {
-            in_process: 2 * in_hand,
+            in_process: STATE + 2 * UNCHARGED,
             in_socket: connection.receive_buffer(),
         },
     }

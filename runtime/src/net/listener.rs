@@ -9,13 +9,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
+use super::receive_buffer;
 use crate::config::{ListenerSettings, Settings};
 use crate::os;
 
 const MAX_UNSENT: u32 = 256 * 1024;
-/// It takes a sender's first flight. The kernel's default is four times as much, which every client
-/// that is not being read would fill, at the pod's expense.
-const FIRST_RECEIVE_BUFFER: usize = 32 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address} ({variable}): {cause}; {}", self.remedy())]
@@ -164,7 +162,7 @@ fn tune(socket: &Socket, settings: &Settings) -> io::Result<()> {
     }
     match settings.recv_buffer {
         Some(size) => socket.set_recv_buffer_size(size)?,
-        None => os::socket::start_receiving_small(socket, FIRST_RECEIVE_BUFFER),
+        None => os::socket::start_receiving_small(socket, receive_buffer::FIRST),
     }
     if let Some(size) = settings.send_buffer {
         socket.set_send_buffer_size(size)?;

@@ -10,6 +10,7 @@ mod intake;
 mod listener;
 mod protocol;
 mod proxy;
+mod receive_buffer;
 mod registry;
 mod send_buffer;
 mod socket;

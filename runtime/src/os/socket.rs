@@ -13,7 +13,8 @@ use tokio::io::unix::AsyncFd;
 use super::clock::Moment;
 use super::sys::socket::tcp_status;
 pub(crate) use super::sys::socket::{
-    accept, limit_unacknowledged, limit_unsent, seal, send_queue, start_receiving_small,
+    accept, expect_bytes, limit_unacknowledged, limit_unsent, seal, send_queue,
+    start_receiving_small, tune_receive_buffer,
 };
 pub(crate) use super::types::TcpStatus;
 

@@ -90,7 +90,6 @@ impl HttpConnection {
         }
         budget.note(Shortage::Refused);
         self.net.report(Limit::Memory);
-        self.net.freeze_receive_buffer();
         self.must_close.store(true, Relaxed);
         Err(io::Error::other(OutOfMemory))
     }

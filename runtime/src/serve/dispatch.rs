@@ -82,6 +82,12 @@ impl Dispatch {
                 Ok(Decision::Start) => self.0.start(request, guard.context()),
                 Ok(Decision::Wait(ticket)) => Handler::Queued(Box::new((ticket, request))),
                 Ok(Decision::Refuse) => Handler::failed(Failure::Shed(Shed::Overloaded)),
+                Err(Shed::Memory) if !is_http1 => {
+                    match request.body().book_refusal(&connection.net) {
+                        Some(refusal) => Handler::Refused(refusal),
+                        None => Handler::failed(Failure::Shed(Shed::Memory)),
+                    }
+                }
                 Err(reason) => Handler::failed(Failure::Shed(reason)),
             }
         };

@@ -19,6 +19,8 @@ use super::request_body::{HttpBody, Source};
 use super::routes::Routes;
 use crate::context::RequestContext;
 use crate::load_shed::Ticket;
+use crate::memory::Refusal;
+use crate::stats::Shed;
 
 #[cfg_attr(not(feature = "grpc"), allow(clippy::large_enum_variant))]
 pub(super) enum Handler {
@@ -26,6 +28,8 @@ pub(super) enum Handler {
     Http(RouteFuture<Infallible>),
     Grpc(GrpcFuture),
     Boxed(BoxFuture<'static, Result<Response<Body>, Failure>>),
+    /// For want of memory.
+    Refused(Box<Refusal>),
     Failed(Option<Failure>),
 }
 
@@ -49,6 +53,11 @@ impl Handler {
             Self::Boxed(future) => return future.as_mut().poll(cx),
             Self::Failed(failure) => {
                 return Poll::Ready(Err(failure.take().expect("polled after completion")));
+            }
+            Self::Refused(refusal) => {
+                return Pin::new(refusal)
+                    .poll(cx)
+                    .map(|()| Err(Failure::Shed(Shed::Memory)));
             }
             Self::Queued(_) => Poll::Pending,
         });

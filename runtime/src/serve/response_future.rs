@@ -50,9 +50,11 @@ impl ResponseFuture {
         }
     }
 
+    /// Whether it is a gRPC call that will reach tonic, and get its buffers.
     #[inline]
     pub(super) fn is_grpc(&self) -> bool {
         self.guard.as_ref().is_some_and(RequestGuard::is_grpc)
+            && !matches!(self.handler, Handler::Refused(_))
     }
 
     #[inline]
@@ -193,7 +195,10 @@ fn finish_http1(guard: &RequestGuard, response: &mut Response<Body>, limit: Opti
     let must_close = connection.must_close.load(Relaxed);
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         connection.net.handle.upgrade();
-    } else if must_close || connection.is_retiring(started) {
+    } else if must_close
+        || connection.is_retiring(started)
+        || (guard.has_body && connection.net.is_costly_to_keep())
+    {
         let close = HeaderValue::from_static("close");
         response.headers_mut().insert(CONNECTION, close);
         let limit = match response.status() {
@@ -202,8 +207,5 @@ fn finish_http1(guard: &RequestGuard, response: &mut Response<Body>, limit: Opti
             _ => limit,
         };
         limit.inspect(|&limit| connection.net.report(limit));
-        if limit == Some(Limit::Memory) {
-            connection.net.freeze_receive_buffer();
-        }
     }
 }

@@ -57,9 +57,6 @@ impl MeteredRead {
 
     pub(super) fn fail(&self, limit: Limit, error: io::Error) -> io::Error {
         self.connection.state().report(limit);
-        if limit == Limit::Memory {
-            self.connection.state().freeze_receive_buffer();
-        }
         self.connection.fail(error)
     }
 

@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::OpCode;
 
-use crate::memory::Progress;
+use crate::memory::{OutOfMemory, Progress, SMALL_MESSAGE};
 use crate::net::{Connection, Intake};
 use crate::os::clock::Moment;
 use crate::stats::Limit;
@@ -18,16 +18,18 @@ pub(super) struct Metered {
     pub(super) connection: Connection,
     pub(super) intake: Intake,
     frames: FrameScanner,
+    max_message_size: usize,
     /// tungstenite has asked for more at the end of a message, so its buffer is empty.
     pub(super) is_drained: bool,
 }
 
 impl Metered {
-    pub(super) fn new(connection: Connection) -> Self {
+    pub(super) fn new(connection: Connection, max_message_size: usize) -> Self {
         Self {
             connection,
             intake: Intake::default(),
             frames: FrameScanner::default(),
+            max_message_size,
             is_drained: true,
         }
     }
@@ -39,9 +41,29 @@ impl Metered {
         }
     }
 
+    fn poll_admit(
+        &mut self,
+        cx: &mut Context<'_>,
+        frames: &FrameScanner,
+    ) -> Poll<Result<(), OutOfMemory>> {
+        let state = self.connection.state();
+        let length = match frames.announced {
+            // tungstenite refuses it.
+            announced if announced > self.max_message_size => 0,
+            announced if frames.is_fragmented => {
+                Progress::open_ended(announced, state.account.budget().usual_message).length
+            }
+            announced => announced,
+        };
+        let message = Progress {
+            seen: frames.seen,
+            length,
+        };
+        self.intake.poll_admit(cx, state, message, false, || None)
+    }
+
     fn fail(&self, error: io::Error) -> Poll<io::Result<()>> {
         self.connection.state().report(Limit::Memory);
-        self.connection.state().freeze_receive_buffer();
         Poll::Ready(Err(error))
     }
 }
@@ -54,21 +76,6 @@ impl AsyncRead for Metered {
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
         this.settle();
-        let (state, frames) = (this.connection.state(), &this.frames);
-        let length = match frames.is_fragmented {
-            true => {
-                Progress::open_ended(frames.announced, state.account.budget().usual_message).length
-            }
-            false => frames.announced,
-        };
-        let message = Progress {
-            seen: frames.seen,
-            length,
-        };
-        if let Err(error) = ready!(this.intake.poll_admit(cx, state, message, false, || None)) {
-            return this.fail(io::Error::other(error));
-        }
-
         let start = buf.filled().len();
         if Pin::new(&mut this.connection)
             .poll_read(cx, buf)?
@@ -83,10 +90,22 @@ impl AsyncRead for Metered {
             ready!(this.intake.poll_peer(cx, state, Moment::NEVER, || None));
             return this.fail(io::ErrorKind::TimedOut.into());
         }
-        let bytes = &buf.filled()[start..];
         this.is_drained = false;
-        this.intake.received(bytes.len());
-        this.frames.scan(bytes);
+        // tungstenite allocates for a message when it sees the header, so a message waits before that.
+        let (bytes, mut frames) = (&buf.filled()[start..], this.frames.clone());
+        let count = frames.scan(bytes);
+        let turn = this.poll_admit(cx, &frames);
+        let count = if turn.is_pending() { 0 } else { count };
+        if count < bytes.len() {
+            this.connection.unread(&bytes[count..]);
+            buf.set_filled(start + count);
+        }
+        if let Err(error) = ready!(turn) {
+            buf.set_filled(start);
+            return this.fail(io::Error::other(error));
+        }
+        this.frames = frames;
+        this.intake.received(count);
         Poll::Ready(Ok(()))
     }
 }
@@ -110,7 +129,7 @@ impl AsyncWrite for Metered {
 }
 
 /// Where the bytes so far have left off.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct FrameScanner {
     /// The start of a frame's header.
     header: Vec<u8>,
@@ -133,21 +152,29 @@ impl FrameScanner {
         self.header.is_empty() && self.skip == 0 && !self.is_fragmented
     }
 
-    fn scan(&mut self, mut bytes: &[u8]) {
-        while !bytes.is_empty() {
-            let count = if self.skip > 0 {
-                let count = self.skip.min(bytes.len());
+    /// Takes `bytes` up to the start of a large message that follows another, and says how many.
+    fn scan(&mut self, bytes: &[u8]) -> usize {
+        let (mut taken, mut boundary) = (0, 0);
+        while taken < bytes.len() {
+            if self.skip > 0 {
+                let count = self.skip.min(bytes.len() - taken);
                 self.skip -= count;
                 self.seen = self.announced.min(self.seen + count);
-                count
+                taken += count;
             } else {
-                self.scan_header(bytes)
-            };
-            bytes = &bytes[count..];
+                taken += self.scan_header(&bytes[taken..]);
+            }
             if self.is_between_messages() {
-                (self.seen, self.announced, self.has_completed) = (0, 0, true);
+                (self.seen, self.announced, self.has_completed, boundary) = (0, 0, true, taken);
+            } else if boundary > 0 && self.announced > SMALL_MESSAGE {
+                *self = Self {
+                    has_completed: true,
+                    ..Self::default()
+                };
+                return boundary;
             }
         }
+        taken
     }
 
     /// Returns how many of `bytes` it took.

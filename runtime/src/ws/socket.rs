@@ -48,7 +48,7 @@ impl WebSocket {
             .max_frame_size(Some(limit));
         Self {
             sent: account.charge(Kind::Payload, 0),
-            stream: Some(open(Metered::new(connection), config)),
+            stream: Some(open(Metered::new(connection, limit), config)),
             protocol,
             is_sending: false,
             is_closing: false,

@@ -170,6 +170,9 @@ impl Closer {
             Poll::Ready(())
         })
         .await;
+        if self.state.needs_turn() && self.is_open() {
+            Box::pin(self.wait_to_discard()).await;
+        }
         self.machine.linger(Moment::now(), self.expects_input);
         let mut is_flushed = false;
         poll_fn(|cx| {
@@ -187,6 +190,20 @@ impl Closer {
             self.poll(cx).map(drop)
         })
         .await;
+    }
+
+    /// A client that was refused memory may still be sending. Its input is discarded in its turn, or
+    /// if there is none to be had, not at all.
+    async fn wait_to_discard(&mut self) {
+        let turn = self.state.book_refusal();
+        self.expects_input = turn.is_some();
+        if let Some(turn) = turn {
+            self.state.head_since.set(Moment::NEVER);
+            tokio::select! {
+                () = turn => {}
+                _ = poll_fn(|cx| self.poll(cx)) => {}
+            }
+        }
     }
 
     fn is_open(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Accepting, and a connection's progress, as Linux does them.
 #![allow(unsafe_code)]
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
 use std::{io, mem};
 
@@ -41,32 +41,62 @@ pub(crate) fn limit_unsent(socket: &Socket, bytes: u32) {
 /// Has a listener's connections start with a receive buffer of `bytes`, which the kernel then grows
 /// for as long as the reader keeps up. Before Linux 5.14 they keep the default.
 pub(crate) fn start_receiving_small(listener: &Socket, bytes: usize) {
-    // Setting a size turns the kernel's tuning off, and only `SO_BUF_LOCK` turns it on again.
-    let unlock = || {
-        let (fd, none) = (listener.as_raw_fd(), 0 as libc::c_int);
-        let (value, length) = ((&raw const none).cast(), size_of_val(&none) as _);
-        // SAFETY: the descriptor is borrowed, so it is open, and the call reads one `int`.
-        unsafe { libc::setsockopt(fd, libc::SOL_SOCKET, libc::SO_BUF_LOCK, value, length) == 0 }
+    // The kernel doubles the size that it is given, and stops tuning it.
+    if option(listener.as_fd(), libc::SO_BUF_LOCK).is_some() {
+        let _ = listener.set_recv_buffer_size(bytes / 2);
+        tune_receive_buffer(listener.as_fd(), true);
+    }
+}
+
+/// Lets the kernel grow a receive buffer, or stops it. Says whether that changed anything.
+pub(crate) fn tune_receive_buffer(socket: BorrowedFd<'_>, is_on: bool) -> bool {
+    const RECEIVE: libc::c_int = 2;
+    option(socket, libc::SO_BUF_LOCK).is_some_and(|locks| {
+        (locks & RECEIVE == 0) != is_on && set_option(socket, libc::SO_BUF_LOCK, locks ^ RECEIVE)
+    })
+}
+
+/// Grows a receive buffer at once to hold `bytes`, if the kernel tunes it.
+///
+/// The tuning follows the reader, so by itself it would leave a busy reactor's buffers small.
+pub(crate) fn expect_bytes(socket: BorrowedFd<'_>, bytes: usize) {
+    // The kernel makes room for a low-water mark, and keeps the room when that is lowered again.
+    if set_option(
+        socket,
+        libc::SO_RCVLOWAT,
+        bytes.try_into().unwrap_or(libc::c_int::MAX),
+    ) {
+        set_option(socket, libc::SO_RCVLOWAT, 1);
+    }
+}
+
+fn option(socket: BorrowedFd<'_>, name: libc::c_int) -> Option<libc::c_int> {
+    let (fd, mut value) = (socket.as_raw_fd(), 0);
+    let mut length = size_of_val(&value) as libc::socklen_t;
+    // SAFETY: the descriptor is borrowed, so it is open, and the call writes one `int`.
+    let result = unsafe {
+        libc::getsockopt(
+            fd,
+            libc::SOL_SOCKET,
+            name,
+            (&raw mut value).cast(),
+            &raw mut length,
+        )
     };
-    // A sandbox may accept an option that it does not know, and then it cannot read it back.
-    let is_known = || {
-        let (fd, mut locks) = (listener.as_raw_fd(), -1 as libc::c_int);
-        let (value, mut length) = ((&raw mut locks).cast(), size_of_val(&locks) as _);
-        // SAFETY: as above, and the call writes one `int`.
-        unsafe {
-            libc::getsockopt(
-                fd,
-                libc::SOL_SOCKET,
-                libc::SO_BUF_LOCK,
-                value,
-                &raw mut length,
-            )
-        };
-        locks >= 0
-    };
-    // The kernel doubles the size that it is given.
-    if is_known() && listener.set_recv_buffer_size(bytes / 2).is_ok() {
-        unlock();
+    (result == 0).then_some(value)
+}
+
+fn set_option(socket: BorrowedFd<'_>, name: libc::c_int, value: libc::c_int) -> bool {
+    let (fd, length) = (socket.as_raw_fd(), size_of_val(&value) as libc::socklen_t);
+    // SAFETY: the descriptor is borrowed, so it is open, and the call reads one `int`.
+    unsafe {
+        libc::setsockopt(
+            fd,
+            libc::SOL_SOCKET,
+            name,
+            (&raw const value).cast(),
+            length,
+        ) == 0
     }
 }
 

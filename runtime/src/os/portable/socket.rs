@@ -31,6 +31,12 @@ pub(crate) fn limit_unsent(_: &Socket, _bytes: u32) {}
 
 pub(crate) fn start_receiving_small(_: &Socket, _bytes: usize) {}
 
+pub(crate) fn expect_bytes(_: BorrowedFd<'_>, _bytes: usize) {}
+
+pub(crate) fn tune_receive_buffer(_: BorrowedFd<'_>, _is_on: bool) -> bool {
+    false
+}
+
 pub(crate) fn tcp_status(_: BorrowedFd<'_>) -> Option<TcpStatus> {
     None
 }

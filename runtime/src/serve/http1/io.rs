@@ -115,9 +115,9 @@ impl Http1Io {
     ) -> Poll<io::Result<usize>> {
         let (connection, account) = (Pin::new(&mut self.connection), &self.http.net.account);
         let before = buf.filled().len();
-        if buf.remaining() <= buffers::MODEST_READ
+        if account.budget().usage().has_plenty()
             || account.has_transfer()
-            || account.budget().usage().has_plenty()
+            || buf.remaining() <= buffers::MODEST_READ
         {
             ready!(connection.poll_read(cx, buf))?;
         } else {

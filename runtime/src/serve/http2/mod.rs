@@ -50,6 +50,10 @@ use crate::stats::Limit;
 const STREAM: usize = 4 * 1024;
 const GRPC_STREAM: usize = 12 * 1024;
 
+/// The h2 crate keeps a stream that it has reset for some seconds, to ignore its late frames. For
+/// any others it sends another reset.
+const REMEMBERED_RESETS: usize = 32;
+
 type H2 = h2::server::Connection<Http2Io, Chunk>;
 type Accepted = (Request<RecvStream>, SendResponse<Chunk>);
 /// A phase breaks with the way in which the connection has ended.
@@ -64,6 +68,7 @@ pub(super) async fn serve(connection: Connection, closer: &mut Closer, http: Arc
         .max_header_list_size(settings.max_headers.try_into().unwrap_or(u32::MAX))
         .initial_window_size(windows.initial())
         .initial_connection_window_size(windows.initial())
+        .max_concurrent_reset_streams(REMEMBERED_RESETS)
         // `Flood` takes the place of these three.
         .max_pending_accept_reset_streams(usize::MAX)
         .max_local_error_reset_streams(None)

@@ -1,6 +1,7 @@
 //! A gRPC request's body, whose messages are admitted one by one.
 //!
-//! tonic's buffer keeps the size of the largest message until the stream ends, so that stays charged.
+//! tonic allocates for a message when it sees the prefix, so a message waits before that. Its buffer
+//! keeps the size of the largest until the stream ends, so that much stays charged.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -191,14 +192,15 @@ impl Body for GrpcBody {
 
     #[inline]
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> GrpcPoll<Frame<Bytes>> {
-        if let Some(status) = &self.failure {
-            return Poll::Ready(Some(Err(Status::clone(status))));
+        if self.failure.is_none() {
+            match ready!(self.poll_next(cx)) {
+                Some(Err(status)) => self.failure = Some(Box::new(status)),
+                frame => return Poll::Ready(frame),
+            }
+            (self.pending, self.decompressor) = (Bytes::new(), None);
         }
-        let polled = self.poll_next(cx);
-        if let Poll::Ready(Some(Err(status))) = &polled {
-            self.failure = Some(Box::new(status.clone()));
-        }
-        polled
+        ready!(self.reader.poll_failure_due(cx));
+        Poll::Ready(self.failure.as_deref().cloned().map(Err))
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use super::gather::{Gatherer, SMALL_CHUNK, watched};
 use super::reader::{ReadError, ReadTimeout};
 use super::{BodyReader, Source};
 use crate::context::RequestContext;
-use crate::memory::{OutOfMemory, Progress};
+use crate::memory::{OutOfMemory, Progress, UNCHARGED};
 use crate::net::Silence;
 use crate::serve::connection::HttpConnection;
 
@@ -30,7 +30,7 @@ pub(in crate::serve) struct HttpBody {
     /// Otherwise it is alive while the handler keeps the oldest chunk that counts as held.
     oldest: Option<Weak<()>>,
     /// A failure is repeated, so that it cannot be taken for the body's end.
-    has_failed: bool,
+    failure: Option<BoxError>,
 }
 
 impl HttpBody {
@@ -48,7 +48,7 @@ impl HttpBody {
             pending: None,
             held: 0,
             oldest: (!may_be_buffered).then(Weak::new),
-            has_failed: false,
+            failure: None,
         }
     }
 
@@ -112,6 +112,8 @@ impl HttpBody {
             .exact()
             .and_then(|bytes| bytes.try_into().ok());
         match to_come.and_then(|bytes| seen.checked_add(bytes)) {
+            // An announcement alone reserves nothing.
+            _ if seen <= UNCHARGED => Progress { seen, length: seen },
             Some(length) if self.oldest.is_none() => Progress { seen, length },
             // The route has raised its limit, unless that is more than could be buffered.
             Some(length)
@@ -133,12 +135,12 @@ impl Body for HttpBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        if self.has_failed {
-            return Poll::Ready(Some(Err("the request's body has failed".into())));
-        }
-        self.poll_next(cx).map_err(|error| {
-            self.has_failed = true;
-            match error {
+        if self.failure.is_none() {
+            let error = match ready!(self.poll_next(cx)).transpose() {
+                Ok(frame) => return Poll::Ready(frame.map(Ok)),
+                Err(error) => error,
+            };
+            self.failure = Some(match error {
                 ReadError::Broken(error) => error,
                 ReadError::Stalled(Silence::TimedOut) => {
                     "the client sent nothing for BOSUN_IO_TIMEOUT".into()
@@ -147,15 +149,21 @@ impl Body for HttpBody {
                     "the client has stalled, and others need its memory".into()
                 }
                 ReadError::OutOfMemory => OutOfMemory.into(),
-            }
-        })
+            });
+        }
+        ready!(self.reader.poll_failure_due(cx));
+        Poll::Ready(
+            self.failure
+                .replace("the request's body has failed".into())
+                .map(Err),
+        )
     }
 
     #[inline]
     fn is_end_stream(&self) -> bool {
         let has_nothing =
             self.pending.is_none() && self.gatherer.as_ref().is_none_or(|g| g.is_empty());
-        has_nothing && !self.has_failed && self.reader.source.is_end_stream()
+        has_nothing && self.failure.is_none() && self.reader.source.is_end_stream()
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use http_body::{Body, Frame};
 
 use super::Source;
 use crate::context::{BodyFailure, RequestContext};
-use crate::memory::{LONGEST_WAIT, OutOfMemory, Progress};
+use crate::memory::{LONGEST_DELAY, LONGEST_WAIT, OutOfMemory, Progress, Refusal};
 use crate::net::{Intake, Silence};
 use crate::os::clock::Moment;
 use crate::serve::connection::{Busy, HttpConnection};
@@ -42,6 +42,8 @@ pub(super) struct BodyReader {
     /// Whether the request's timeout stands still while its body is awaited. A gRPC deadline runs.
     pauses_timeout: bool,
     waiting_since: Moment,
+    /// A refusal that is not yet due.
+    refusal: Option<Box<Refusal>>,
     busy: Busy,
 }
 
@@ -58,6 +60,7 @@ impl BodyReader {
             context: Arc::clone(context),
             pauses_timeout: !context.is_grpc(),
             waiting_since: Moment::NEVER,
+            refusal: None,
             busy: Busy::new(connection),
         }
     }
@@ -111,6 +114,17 @@ impl BodyReader {
         Poll::Ready(turn.map_err(|OutOfMemory| self.fail(ReadError::OutOfMemory)))
     }
 
+    /// Waits until the handler may be told that the body has failed. Drop its data first.
+    #[cold]
+    pub(super) fn poll_failure_due(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some(refusal) = &mut self.refusal {
+            ready!(Pin::new(refusal).poll(cx));
+        }
+        self.refusal = None;
+        self.stop_waiting();
+        Poll::Ready(())
+    }
+
     fn poll_peer(&mut self, cx: &mut Context<'_>, read_timeout: ReadTimeout) -> Poll<Silence> {
         let io_timeout = self.busy.0.net.service.timeouts.io;
         self.wait(io_timeout);
@@ -155,6 +169,8 @@ impl BodyReader {
             ReadError::OutOfMemory => {
                 let stats = self.connection().stats();
                 stats.requests_refused(Shed::Memory).increment();
+                self.refusal = self.source.book_refusal(&self.busy.0.net);
+                self.wait(LONGEST_DELAY);
                 BodyFailure::OutOfMemory
             }
             _ => BodyFailure::Stalled,

@@ -14,6 +14,8 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::runtime::Handle;
 
+use crate::memory::Refusal;
+use crate::net::ConnectionState;
 use crate::serve::connection::{Busy, HttpConnection};
 use crate::serve::inbox::Inbox;
 
@@ -70,6 +72,15 @@ impl Source {
             Self::Whole(bytes) => Some(bytes.len()),
             Self::Http1(_) => None,
             Self::Http2(inbox) => Some(inbox.buffered()),
+        }
+    }
+
+    /// The wait before its client is told that it has been refused memory, if there is one.
+    pub(in crate::serve) fn book_refusal(&self, net: &ConnectionState) -> Option<Box<Refusal>> {
+        match self {
+            Self::Whole(_) => None,
+            Self::Http1(_) => net.book_refusal(),
+            Self::Http2(_) => Refusal::book(&net.account, 0),
         }
     }
 
