@@ -170,7 +170,15 @@ def unread_streams(address: str, _: int) -> None:
     Lab(address, None).assert_serves()
 
 
+def large_calls(address: str, _: int) -> None:
+    """300 calls of 1 MB at once on one channel are all served."""
+    lab, request = Lab(address, None), message(b"x" * 1_000_000)
+    calls = [lab.echo.future(request) for _ in range(300)]
+    assert all(call.result() == request for call in calls)
+
+
 SCENARIOS = (
+    large_calls,
     pause,
     stuck_streams,
     small_messages,

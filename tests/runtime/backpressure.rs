@@ -6,7 +6,9 @@ use axum::{Router, body::Body, routing::post};
 use futures_util::{StreamExt, future::join_all};
 use tokio::time::sleep;
 
-use crate::support::{Gate, Http1, Http2, Lab, eventually, message, ms, serve, soon};
+use crate::support::{
+    Frame, Frames, Gate, Http1, Http2, Lab, eventually, get, message, ms, serve, soon,
+};
 
 const MIB: usize = 1 << 20;
 
@@ -119,5 +121,59 @@ async fn requests_that_wait_for_their_peers_leave_room_for_others() {
     for (response, mut upload) in waiting {
         upload.send_data("at last".into(), true).unwrap();
         assert_eq!(Http2::reply(response).await.unwrap().ok(), "at last");
+    }
+}
+
+#[tokio::test]
+async fn a_wait_is_counted_logged_and_named_and_no_window_goes_below_the_default() {
+    let lab = Lab::start(&[("BOSUN_MEMORY_LIMIT", "64Mi"), ("BOSUN_STALL_WARN", "30s")]).await;
+    let hold = async |_| {
+        lab.grpc()
+            .await
+            .sleep(message(&"x".repeat(4_000_000), 60_000))
+            .await
+    };
+    let check = async {
+        eventually(async || lab.metric("bosun_memory_waiting", &[]).await >= 1.0).await;
+        assert!(
+            lab.metric("bosun_memory_shortages_total", &[r#"effect="waited""#])
+                .await
+                >= 1.0
+        );
+        assert_eq!(lab.logged("memory is short").await["effect"], "waited");
+        let debug = lab.logged("ready").await["debug"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap();
+        let page = get(debug, "/debug/threads.json").await;
+        let page: serde_json::Value = serde_json::from_str(page.ok()).unwrap();
+        assert_eq!(page["bottleneck"]["kind"], "memory");
+
+        let mut client = Frames::connect(lab.addr).await;
+        let head = [
+            Frames::head("POST", "/echo"),
+            Frames::fields(&[("content-length", "4000000")]),
+        ]
+        .concat();
+        client
+            .send(Frame::HEADERS, Frame::END_HEADERS, 1, &head)
+            .await
+            .unwrap();
+        for _ in 0..3 {
+            client.send(Frame::DATA, 0, 1, &[0; 16_384]).await.unwrap();
+        }
+        client.get(3, "/json").await.unwrap();
+        let is_wide = |entry: &[u8]| entry[1] != 4 || entry[2..] >= 65_535_u32.to_be_bytes()[..];
+        client
+            .until(|frame| {
+                assert!(frame.kind != Frame::SETTINGS || frame.payload.chunks(6).all(is_wide));
+                frame.ends(3)
+            })
+            .await;
+    };
+    tokio::select! {
+        _ = join_all((0..6).map(hold)) => panic!("the holders ended"),
+        () = check => {}
     }
 }

@@ -313,3 +313,16 @@ async fn a_close_at_a_limit_is_counted_and_logged_by_name() {
     ];
     join_all(cases.map(close)).await;
 }
+
+#[tokio::test]
+async fn a_probe_is_answered_with_many_connections_queued_behind_it() {
+    for path in ["/readyz", "/metrics"] {
+        let lab = Lab::start(&[]).await;
+        lab.pause().await;
+        let mut probe = Http1::connect(lab.admin).await;
+        probe.begin(&format!("GET {path}"), &[]).await.unwrap();
+        let _behind = join_all((0..100).map(|_| connect(lab.admin))).await;
+        lab.signal(crate::support::Signal::CONT);
+        probe.reply().await.unwrap().ok();
+    }
+}

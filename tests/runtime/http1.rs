@@ -34,26 +34,22 @@ async fn http11_needs_exactly_one_host() {
 }
 
 #[tokio::test]
-async fn a_body_that_cannot_be_buffered_is_not_asked_for() {
+async fn a_client_that_expects_100_gets_it_and_any_413_at_its_first_byte() {
     let buffered = || post(async |body: Bytes| body.len().to_string());
     let first_piece = async |body: Body| body.into_data_stream().next().await.unwrap().unwrap();
-    let until_trailers = async |mut body: Body| {
-        while body
-            .frame()
-            .await
-            .is_some_and(|frame| frame.unwrap().is_data())
-        {}
+    let frames = async |body: Body| {
+        let collected = body.collect().await.unwrap();
+        assert!(collected.trailers().is_none());
     };
     let routes = Router::new()
         .route("/raised", buffered().layer(DefaultBodyLimit::max(8 << 20)))
         .route("/streamed", post(first_piece))
-        .route("/frames", post(until_trailers));
+        .route("/frames", post(frames));
     let service = serve(&[], routes).await;
     for (path, length, statuses) in [
-        ("/echo", 10_000_000_000_u64, &[413][..]),
-        ("/raised", 10_000_000_000, &[413]),
+        ("/echo", 10_000_000_000_u64, &[100, 413][..]),
         ("/streamed", 10_000_000_000, &[100, 200]),
-        ("/frames", 10_000_000_000, &[417]),
+        ("/frames", 4, &[100, 200]),
         ("/echo", 5_000_000, &[100, 413]),
         ("/raised", 5_000_000, &[100]),
         ("/echo", 4, &[100, 200]),

@@ -305,3 +305,51 @@ async fn tonics_channel_loses_no_call_to_its_connections_age() {
     eventually(async || lab.metric("bosun_reactor_connections", &[]).await == 0.0).await;
     client.echo(message("", 0)).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_peer_that_goes_on_flooding_is_disconnected() {
+    let lab = Lab::start(&[]).await;
+    let head = |stream| {
+        Frames::encode(
+            Frame::HEADERS,
+            Frame::END_HEADERS,
+            stream,
+            &Frames::head("POST", "/echo"),
+        )
+    };
+    let after = |stream, kind, payload: &[u8]| {
+        [head(stream), Frames::encode(kind, 0, stream, payload)].concat()
+    };
+    let floods: [&dyn Fn(u32) -> Vec<u8>; 4] = [
+        &|stream| after(stream, Frame::RESET, &[0, 0, 0, 8]),
+        // A window that overflows makes the server reset the stream.
+        &|stream| after(stream, 8, &[0x7f, 0xff, 0xff, 0xff]),
+        &|stream| {
+            if stream == 1 {
+                head(1)
+            } else {
+                Frames::encode(Frame::DATA, 0, 1, b"x")
+            }
+        },
+        &|_| Frames::encode(Frame::PING, 0, 0, &[0; 8]),
+    ];
+    for (count, flood) in (1..).zip(floods) {
+        let (mut reader, mut writer) = connect(lab.addr).await.into_split();
+        let opening = [
+            &b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..],
+            &Frames::encode(Frame::SETTINGS, 0, 0, &[]),
+        ];
+        writer.write_all(&opening.concat()).await.unwrap();
+        tokio::spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
+        let mut streams = (1..).step_by(2);
+        let mut burst = || Vec::from_iter(streams.by_ref().take(1000).flat_map(flood));
+        soon(async { while writer.write_all(&burst()).await.is_ok() {} }).await;
+        let closed = lab
+            .metric(
+                "bosun_connections_closed_total",
+                &[r#"limit="frame_flood""#],
+            )
+            .await;
+        assert_eq!(closed, f64::from(count));
+    }
+}

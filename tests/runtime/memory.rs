@@ -1,23 +1,31 @@
 //! No traffic takes a service past its memory limit. `cargo xtask soak memory` gives the figures.
 
+mod mixes;
+
+use e2e_driver::link::Link;
 use e2e_driver::pressure::{self, Traffic};
 use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
-use crate::support::{Lab, Vars, eventually, grpcio};
+use crate::support::{Lab, Vars, eventually, grpcio, grpcio_at, ms};
 
 /// Each of these takes both CPUs and hundreds of megabytes.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
 
-/// Sends traffic to a service with a limit of 256 MiB, and checks its memory then and afterwards.
-async fn stays_within_the_limit(vars: Vars<'_>, traffic: impl AsyncFnOnce(&Lab)) {
-    let _turn = ONE_AT_A_TIME.lock().await;
+/// A stall's report reads the program's symbols, and a loaded machine would cause one.
+const LIMIT: [(&str, &str); 2] = [("BOSUN_MEMORY_LIMIT", "256Mi"), ("BOSUN_STALL_WARN", "30s")];
+
+async fn turn() -> MutexGuard<'static, ()> {
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();
-    // A stall's report reads the program's symbols, and a loaded machine would cause one.
-    let limit = [("BOSUN_MEMORY_LIMIT", "256Mi"), ("BOSUN_STALL_WARN", "30s")];
-    let lab = Lab::start(&[vars, &limit].concat()).await;
+    ONE_AT_A_TIME.lock().await
+}
+
+/// Sends traffic to a service with a limit of 256 MiB, and checks its memory then and afterwards.
+async fn stays_within_the_limit(vars: Vars<'_>, traffic: impl AsyncFnOnce(&Lab)) {
+    let _turn = turn().await;
+    let lab = Lab::start(&[vars, &LIMIT].concat()).await;
     let at_rest = lab.resident_mib();
     traffic(&lab).await;
     let peak = lab.peak_resident_mib();
@@ -86,6 +94,37 @@ async fn json_of_many_fields() {
                 assert!(allowed.contains(&status), "{tags}: {status}");
             }
         }
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_burst_of_large_calls_from_grpcio_over_a_round_trip() {
+    stays_within_the_limit(&[], async |lab| {
+        let proxy = Link::with_round_trip(ms(2)).proxy(lab.addr.to_string());
+        grpcio_at(lab, proxy.await.unwrap(), "large_calls");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_body_in_chunks_of_one_byte() {
+    const LENGTH: usize = 1_000_000;
+    stays_within_the_limit(&[], async |lab| {
+        let (mut client, before) = (lab.http1().await, lab.resident_mib());
+        client
+            .begin("POST /echo", &["transfer-encoding: chunked"])
+            .await
+            .unwrap();
+        for _ in 0..100 {
+            client
+                .send("1\r\nx\r\n".repeat(LENGTH / 100))
+                .await
+                .unwrap();
+        }
+        client.send("0\r\n\r\n").await.unwrap();
+        assert!(client.reply().await.unwrap().ok() == "x".repeat(LENGTH));
+        assert!(lab.peak_resident_mib() < before + 15);
     })
     .await;
 }

@@ -31,7 +31,7 @@ const TASKS: &[Task] = &[
     ),
     (
         "soak",
-        "Measure overload, memory and leaks: [overload|reactors|memory|churn] [--minutes N]",
+        "Measure overload, memory and leaks: [overload|reactors|memory|mixes|latency|churn] [--minutes N] [--seeds N]",
         xtask::soak::run,
     ),
     #[cfg(target_os = "linux")]

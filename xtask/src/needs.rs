@@ -58,7 +58,7 @@ needs! {
     Python "Python with its clients" {
         runtime: "auth::pyjwt::" "contracts::outside::" "http2::after_a_pause" "http2::stuck_streams"
             "http2::thousands_of_small" "http2::a_call_does_not_wait" "memory::unread_streams_from"
-            "memory::decompression" "memory::messages_of_many" "peers::grpcio" "peers::the_python" "upstreams::grpcio::";
+            "memory::a_burst_of_large" "memory::decompression" "memory::messages_of_many" "peers::grpcio" "peers::the_python" "upstreams::grpcio::";
     }
     Redis "Redis" {
         recipes: "redis_streams::";
@@ -66,6 +66,7 @@ needs! {
             "proxy_protocol::the_header_comes";
     }
     Shellcheck "shellcheck" { template: "generation::the_scripts"; }
+    Ss "ss" { runtime: "memory::mixes::"; }
 
     CpuQuota "permission to make a cgroup with a CPU quota" { runtime: "telemetry::debug::a_real_quota"; }
     History "a clone with its history" { template: "upgrade::a_service_of_the_last_release"; }
@@ -90,6 +91,7 @@ needs! {
             "sizes::http2_reset_churn" "sockets::" "telemetry::export::nothing_starts" "threads::"
             "tune::stopping_it" "tuning::" "watchdog::a_starved" "lifecycle::during_set_up"
             "pauses::a_handshake" "workers::with_no_routes" "telemetry::debug::other_processes"
+            "upstreams::nginx::calls_that_leave"
             "tune::the_load_stays";
     }
     PidfdGetfd "permission to read a service's sockets with pidfd_getfd" {

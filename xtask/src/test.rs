@@ -127,6 +127,7 @@ fn provide(need: Need, lab: &Path) -> Result<Option<PathBuf>> {
         Need::Nats => tools::nats(),
         Need::Node => tools::custom_resource_schemas().map(|(node, _)| node),
         Need::Nginx => tools::nginx(),
+        Need::Ss => tools::ss(),
         Need::Pgbouncer => tools::pgbouncer(),
         Need::Postgres => tools::postgres(),
         Need::Prometheus => tools::promtool().and(tools::prometheus()),

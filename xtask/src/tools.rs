@@ -118,6 +118,12 @@ pub fn nginx() -> Result<PathBuf> {
     apt("nginx", "nginx")
 }
 
+/// iproute2's list of sockets, which shows their buffers.
+pub fn ss() -> Result<PathBuf> {
+    Need::Ss.claim();
+    apt("ss", "iproute2")
+}
+
 /// PostgreSQL's connection pooler.
 pub fn pgbouncer() -> Result<PathBuf> {
     Need::Pgbouncer.claim();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::memory::{Charge, Reservation};
+use crate::memory::{Charge, Refusal, Reservation};
 
 #[derive(Default)]
 pub(crate) struct BodyState {
@@ -19,6 +19,8 @@ pub(crate) struct BodyState {
     reservation: Mutex<Option<Box<Reservation>>>,
     /// For its decoded message likewise.
     decoded: Mutex<Option<Box<Charge>>>,
+    /// The wait before the client is told that its body was refused memory.
+    pub(crate) refusal: Mutex<Option<Box<Refusal>>>,
     /// The method answers with a stream, which may keep the request's message.
     pub(crate) outlasts_handler: AtomicBool,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use super::budget::{Budget, OutOfMemory, Shortage};
 use super::usage::{Kind, SMALL_MESSAGE, UNCHARGED};
@@ -14,8 +14,9 @@ pub(crate) struct Account {
     budget: Arc<Budget>,
     worker: usize,
     held: AtomicUsize,
-    /// Its large messages that have been admitted.
-    pub(super) transfers: AtomicUsize,
+    /// Its large messages that have been admitted, and that wait.
+    pub(super) transfers: AtomicU32,
+    pub(super) waiters: AtomicU32,
 }
 
 impl Account {
@@ -25,6 +26,7 @@ impl Account {
             worker,
             held: 0.into(),
             transfers: 0.into(),
+            waiters: 0.into(),
         })
     }
 
@@ -44,6 +46,11 @@ impl Account {
         self.transfers.load(Relaxed) > 0
     }
 
+    #[inline]
+    pub(crate) fn waiters(&self) -> usize {
+        self.waiters.load(Relaxed) as usize
+    }
+
     /// Whether this connection may start another request, which `may_wait` for its peer.
     #[inline]
     pub(crate) fn admits_request(&self, may_wait: bool) -> bool {
@@ -54,8 +61,7 @@ impl Account {
 
     /// Whether this connection may start a health check, which comes before all other work.
     pub(crate) fn admits_check(&self) -> bool {
-        let usage = self.budget.usage();
-        usage.used() <= usage.ceiling() || self.held() <= UNCHARGED
+        self.budget.usage().is_below_ceiling() || self.held() <= UNCHARGED
     }
 
     #[inline]
@@ -111,12 +117,12 @@ impl Charge {
     /// and the caller must then drop the data, since the alternative is to be killed.
     #[inline]
     pub(crate) fn try_grow_to(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
-        if bytes > self.bytes.max(UNCHARGED) {
-            let usage = self.account.budget.usage();
-            if usage.used() > usage.ceiling() {
-                self.account.budget.note(Shortage::Cancelled);
-                return Err(OutOfMemory);
-            }
+        let budget = &self.account.budget;
+        if bytes > self.bytes.max(UNCHARGED)
+            && !budget.fits_once_trimmed(|usage| usage.is_below_ceiling())
+        {
+            budget.note(Shortage::Cancelled);
+            return Err(OutOfMemory);
         }
         self.grow_to(bytes);
         Ok(())

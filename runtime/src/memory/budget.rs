@@ -15,6 +15,7 @@ use super::footprint::Footprint;
 use super::queue::Queue;
 use super::usage::{self, Kind, Usage};
 use crate::os::clock::{Moment, Throttle};
+use crate::os::memory;
 
 /// A worker adds to the totals in batches of this.
 const BATCH: usize = 128 * 1024;
@@ -61,20 +62,21 @@ pub(crate) struct Budget {
     /// The highest use since the monitor last asked.
     peak: AtomicUsize,
     pub(super) footprint: Footprint,
+    /// Resident memory after the last trim. Until that changes, another would gain nothing.
+    trimmed_to: AtomicUsize,
     /// Bytes charged since the footprint was measured, and freed since the queue had a turn.
     unmeasured: AtomicUsize,
     freed: AtomicUsize,
 
     queue: Mutex<Queue>,
     waiting: AtomicUsize,
-    /// When the next refusal of an upload is due.
-    pub(super) next_refusal: Mutex<Moment>,
+    /// When the next refusal of an upload is due, and what those that wait for their turn hold.
+    pub(super) refusals: Mutex<(Moment, usize)>,
     /// The holders whose peers have stalled, by what they hold and then by an id.
     pub(super) stalled: Mutex<BTreeMap<(usize, u64), Waker>>,
     pub(super) next_stall: AtomicU64,
-    /// Held by the one decoded form that cannot be refused and is waiting for room. It has the
-    /// resident memory after the last trim, until which changes another would gain nothing.
-    pub(super) decoding: (tokio::sync::Mutex<()>, AtomicUsize),
+    /// Held by the one decoded form that cannot be refused and is waiting for room.
+    pub(super) decoding: tokio::sync::Mutex<()>,
     /// The HTTP/2 connections that share the room for windows above the default.
     pub(crate) wide_connections: AtomicUsize,
     /// Indexed by [`Shortage`].
@@ -100,11 +102,12 @@ impl Budget {
             lendable: 0.into(),
             peak: 0.into(),
             footprint,
+            trimmed_to: 0.into(),
             unmeasured: 0.into(),
             freed: 0.into(),
             queue: Mutex::default(),
             waiting: 0.into(),
-            next_refusal: Mutex::new(Moment::ZERO),
+            refusals: Mutex::new((Moment::ZERO, 0)),
             stalled: Mutex::default(),
             next_stall: 0.into(),
             decoding: Default::default(),
@@ -212,6 +215,26 @@ impl Budget {
         let capacity = usage::capacity(self.limit, self.planned, unexplained);
         self.capacity.store(capacity, Relaxed);
         capacity < self.planned
+    }
+
+    /// Whether `fits` holds, if need be once the allocator has given back what has been freed.
+    ///
+    /// That memory counts against the budget until the monitor's next tick, which is too late for
+    /// a caller that cannot wait.
+    pub(super) fn fits_once_trimmed(&self, fits: impl Fn(Usage) -> bool) -> bool {
+        let (usage, capacity) = (self.usage(), self.planned);
+        if fits(usage) {
+            return true;
+        }
+        let resident = || self.footprint.resident();
+        if fits(Usage { capacity, ..usage })
+            && resident().abs_diff(self.trimmed_to.load(Relaxed)) >= self.step()
+        {
+            memory::trim();
+            self.trimmed_to.store(resident(), Relaxed);
+            self.measure();
+        }
+        fits(self.usage())
     }
 
     pub(super) fn take_peak(&self) -> usize {

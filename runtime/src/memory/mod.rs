@@ -28,7 +28,7 @@ pub(crate) use self::budget::{Budget, OutOfMemory, Shortage};
 pub(crate) use self::footprint::Footprint;
 pub(crate) use self::monitor::monitor;
 pub(crate) use self::queue::LONGEST_WAIT;
-pub(crate) use self::refusal::{LONGEST_DELAY, Refusal};
+pub(crate) use self::refusal::Refusal;
 pub(crate) use self::reservation::{Backlog, Progress, Reservation};
 pub(crate) use self::stall::Stall;
 pub(crate) use self::ticket::Ticket;

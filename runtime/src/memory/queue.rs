@@ -81,7 +81,7 @@ impl Queue {
         self.buffers
     }
 
-    /// Call [`admit`](Self::admit) and then [`check`](Self::check) next.
+    /// Call [`admit`](Self::admit) and then [`update`](Self::update) next.
     pub(super) fn push(&mut self, waiter: Waiter) -> u64 {
         self.last_id += 1;
         self.buffers += waiter.buffers;
@@ -89,32 +89,44 @@ impl Queue {
         self.last_id
     }
 
-    /// What has become of `id`, which now holds up to `buffers` if it still waits.
+    /// Notes that `id` now holds up to `buffers`, and returns the wakers of those that this refuses.
     ///
-    /// Waiters may hold 3/8 of the room for messages between them. One that passes that is refused.
-    pub(super) fn check(
+    /// Waiters may hold 3/8 of the room for messages between them. Beyond that the newest are refused.
+    pub(super) fn update(
         &mut self,
         id: u64,
         buffers: usize,
         waker: &Waker,
         usage: &Usage,
-    ) -> Status {
-        if let Some(&Holder { is_borrowed, .. }) = self.holders.get(&id) {
-            return Status::Admitted { is_borrowed };
-        }
+    ) -> Vec<Waker> {
         let Some(waiter) = self.waiters.get_mut(&id) else {
-            return Status::Refused;
+            return Vec::new();
         };
         waiter.waker.clone_from(waker);
         let growth = buffers.saturating_sub(waiter.buffers);
         waiter.buffers += growth;
         self.buffers += growth;
-        let room = usage.capacity.saturating_sub(usage.overhead) / 8 * 3;
-        if growth > 0 && self.buffers > room && self.waiters.len() > 1 {
-            self.take_waiter(id);
-            return Status::Refused;
+        let (room, mut refused) = (
+            usage.capacity.saturating_sub(usage.overhead) / 8 * 3,
+            Vec::new(),
+        );
+        let excess = self.buffers.saturating_sub(room).min(growth);
+        let target = self.buffers - excess;
+        while self.buffers > target
+            && self.waiters.len() > 1
+            && let Some(&newest) = self.waiters.keys().next_back()
+        {
+            refused.extend(self.take_waiter(newest));
         }
-        Status::Waiting
+        refused
+    }
+
+    pub(super) fn status(&self, id: u64) -> Status {
+        match self.holders.get(&id) {
+            Some(&Holder { is_borrowed, .. }) => Status::Admitted { is_borrowed },
+            None if self.waiters.contains_key(&id) => Status::Waiting,
+            None => Status::Refused,
+        }
     }
 
     /// Admits those whose turn has come.
@@ -162,10 +174,12 @@ impl Queue {
             0 if usage.used() + cost <= usage.ceiling() => 0,
             _ => cost,
         };
+        let (used, booked) = (usage.used() + more, usage.used() + usage.lendable + cost);
         match need {
-            Need::Message => usage.used() + more <= usage.capacity,
-            Need::SlowMessage if usage.lendable == 0 => usage.used() + more <= usage.capacity,
-            Need::SlowMessage => usage.used() + usage.lendable + cost <= usage.capacity,
+            // Lenders and borrowers may all come to their ends at once.
+            Need::Message => used <= usage.capacity && booked <= usage.ceiling(),
+            Need::SlowMessage if usage.lendable == 0 => used <= usage.capacity,
+            Need::SlowMessage => booked <= usage.capacity,
             Need::Request => usage.fits_margin(more),
         }
     }

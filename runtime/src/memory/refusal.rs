@@ -15,32 +15,35 @@ use crate::os::clock::Moment;
 use crate::os::timer::Timer;
 
 /// The wait when the refusals that are waiting hold a quarter of the budget. Further ones do not wait.
-pub(crate) const LONGEST_DELAY: Duration = Duration::from_secs(4);
+const LONGEST_DELAY: Duration = Duration::from_secs(4);
 
 /// Ready when the client may be told.
 pub(crate) struct Refusal {
     due: Moment,
     timer: Timer,
-    _socket: Charge,
+    socket: Charge,
 }
 
 impl Refusal {
     /// For a client whose socket holds `in_socket` bytes meanwhile. `None` if too many are waiting.
     pub(crate) fn book(account: &Arc<Account>, in_socket: usize) -> Option<Box<Self>> {
         let (budget, now) = (account.budget(), Moment::now());
-        let share = (UNCHARGED + in_socket) as f64 / (budget.usage().capacity / 4) as f64;
-        let mut next = budget.next_refusal.lock();
-        let due = now.max(*next);
-        if due.since(now) >= LONGEST_DELAY {
-            return None;
-        }
-        *next = due + LONGEST_DELAY.mul_f64(share.min(1.0));
-        drop(next);
-        Some(Box::new(Self {
-            due,
-            timer: Timer::default(),
-            _socket: account.charge(Kind::Socket, in_socket),
-        }))
+        let (bytes, room) = (UNCHARGED + in_socket, budget.usage().capacity / 4);
+        let due = {
+            let (next, held) = &mut *budget.refusals.lock();
+            *held = Some(*held + bytes).filter(|&sum| sum <= room || *held == 0)?;
+            let due = (*next).clamp(now, now + LONGEST_DELAY);
+            *next = due + LONGEST_DELAY.mul_f64((bytes as f64 / room as f64).min(1.0));
+            due
+        };
+        let (timer, socket) = (Timer::default(), account.charge(Kind::Socket, in_socket));
+        Some(Box::new(Self { due, timer, socket }))
+    }
+}
+
+impl Drop for Refusal {
+    fn drop(&mut self) {
+        self.socket.account().budget().refusals.lock().1 -= UNCHARGED + self.socket.bytes();
     }
 }
 

@@ -5,7 +5,7 @@
 //! it has yet to fill. A borrower that proves slow too goes back to the queue.
 
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use super::account::{Account, Charge};
@@ -99,7 +99,7 @@ impl Reservation {
         cx: &mut Context<'_>,
         message: Progress,
         may_refuse: bool,
-        backlog: impl FnOnce() -> Backlog,
+        backlog: impl FnOnce(&Waker) -> Backlog,
     ) -> Poll<Result<(), OutOfMemory>> {
         if self.transfer.is_none() && message.length <= SMALL_MESSAGE {
             return Poll::Ready(self.grow_small(message.seen, may_refuse));
@@ -116,7 +116,11 @@ impl Reservation {
     }
 
     /// Call this while the peer is waited for, so that a slow one keeps no room from others.
-    pub(crate) fn watch_pace(&mut self, cx: &mut Context<'_>, backlog: impl FnOnce() -> Backlog) {
+    pub(crate) fn watch_pace(
+        &mut self,
+        cx: &mut Context<'_>,
+        backlog: impl FnOnce(&Waker) -> Backlog,
+    ) {
         let held = self.held.bytes();
         if let Some(transfer) = &mut self.transfer
             && transfer.poll_slow(cx).is_ready()
@@ -172,9 +176,7 @@ impl Reservation {
     fn enqueue(&mut self, message: Progress, need: Need) -> Result<(), OutOfMemory> {
         self.transfer = None;
         let (account, is_slow) = (self.held.account(), need == Need::SlowMessage);
-        let whole = message
-            .length
-            .saturating_mul(if is_slow { 1 } else { COPIES });
+        let whole = message.length.saturating_mul(COPIES);
         if whole > account.budget().planned / 2 * 3 {
             account.budget().note(Shortage::Refused);
             return Err(OutOfMemory);
@@ -201,14 +203,16 @@ impl Transfer {
         &mut self,
         cx: &mut Context<'_>,
         held: usize,
-        backlog: impl FnOnce() -> Backlog,
+        backlog: impl FnOnce(&Waker) -> Backlog,
     ) -> Poll<Result<(), OutOfMemory>> {
         if self.ticket.is_admitted() {
             return Poll::Ready(Ok(()));
         }
-        let backlog = backlog();
+        let backlog = backlog(cx.waker());
         let in_socket = backlog.in_socket.min(self.reserved);
-        let turn = self.ticket.poll(cx, backlog.in_process + in_socket);
+        let turn = self
+            .ticket
+            .poll(cx, held.min(SMALL_MESSAGE) + backlog.in_process + in_socket);
         self.socket
             .set(if turn.is_pending() { in_socket } else { 0 });
         if self.is_slow && self.ticket.is_admitted() {
@@ -218,10 +222,9 @@ impl Transfer {
         turn
     }
 
-    /// A slow message's second copy is not reserved until the end, since that is far off.
     fn promise(&mut self, held: usize) {
         let is_lendable = self.is_slow && self.message.seen < self.message.length;
-        let whole = self.message.length * if is_lendable { 1 } else { COPIES };
+        let whole = self.message.length * COPIES;
         self.ticket.promise(whole.saturating_sub(held), is_lendable);
     }
 

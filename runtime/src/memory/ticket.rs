@@ -59,14 +59,19 @@ impl Ticket {
     ) -> Poll<Result<(), OutOfMemory>> {
         if matches!(self.status, None | Some(Status::Waiting)) {
             let budget = self.account.budget();
-            let status = budget
-                .with_queue(|queue| queue.check(self.id, buffers, cx.waker(), &budget.usage()));
-            match (self.status.replace(status), status) {
+            let (refused, status) = budget.with_queue(|queue| {
+                (
+                    queue.update(self.id, buffers, cx.waker(), &budget.usage()),
+                    queue.status(self.id),
+                )
+            });
+            refused.into_iter().for_each(Waker::wake);
+            match (self.status, status) {
                 (None, Status::Waiting) => budget.note(Shortage::Waited),
-                (_, Status::Waiting) => {}
                 (_, Status::Refused) => budget.note(Shortage::Refused),
-                (_, Status::Admitted { .. }) => _ = self.account.transfers.fetch_add(1, Relaxed),
+                _ => {}
             }
+            self.set_status(Some(status));
         }
         match self.status {
             Some(Status::Admitted { .. }) => Poll::Ready(Ok(())),
@@ -98,6 +103,17 @@ impl Ticket {
         (self.account.budget()).change_queue(|queue| queue.slowed(self.id, held));
     }
 
+    fn set_status(&mut self, status: Option<Status>) {
+        let count = |status| match status? {
+            Status::Waiting => Some(&self.account.waiters),
+            Status::Admitted { .. } => Some(&self.account.transfers),
+            Status::Refused => None,
+        };
+        count(self.status).map(|count| count.fetch_sub(1, Relaxed));
+        count(status).map(|count| count.fetch_add(1, Relaxed));
+        self.status = status;
+    }
+
     fn total(&self, is_lendable: bool) -> &AtomicUsize {
         match is_lendable {
             true => &self.account.budget().lendable,
@@ -108,9 +124,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        if self.is_admitted() {
-            self.account.transfers.fetch_sub(1, Relaxed);
-        }
+        self.set_status(None);
         self.account.budget().change_queue(|queue| {
             if queue.remove(self.id) {
                 self.total(self.is_lendable)

@@ -69,6 +69,12 @@ impl Usage {
         self.capacity / 2 * 3
     }
 
+    /// Only the bytes that exist count.
+    #[inline]
+    pub(super) fn is_below_ceiling(&self) -> bool {
+        self.used() - self.promised <= self.ceiling()
+    }
+
     /// Whether a request may start that can keep its stream for any time without sending a byte.
     /// Such streams must leave room for messages.
     #[inline]

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, Bytes};
+use crossbeam_utils::atomic::AtomicCell;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::server::TlsStream;
@@ -43,10 +44,21 @@ pub(crate) struct ConnectionState {
     write_blocked: AtomicBool,
     /// The kernel holds enough of its output to be charged for.
     has_backlog: AtomicBool,
-    is_refused: AtomicBool,
-    has_had_turn: AtomicBool,
+    pub(super) discard: AtomicCell<Discard>,
     released: AtomicBool,
     io: Mutex<SocketIo>,
+}
+
+/// What becomes of the input that is still coming when the protocol ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Discard {
+    Usual,
+    /// The client has been refused memory, and must wait for the turn of its [`Refusal`].
+    InTurn,
+    /// It has waited already.
+    AtOnce,
+    /// There was no turn to be had.
+    Never,
 }
 
 struct SocketIo {
@@ -107,8 +119,7 @@ impl Connection {
             head_since: AtomicMoment::new(Moment::NEVER),
             write_blocked: AtomicBool::new(false),
             has_backlog: AtomicBool::new(false),
-            is_refused: AtomicBool::new(false),
-            has_had_turn: AtomicBool::new(false),
+            discard: AtomicCell::new(Discard::Usual),
             released: AtomicBool::new(false),
             io: Mutex::new(SocketIo {
                 monitor: TcpMonitor::new(admitted.transport.socket().fd()),
@@ -202,13 +213,12 @@ impl ConnectionState {
     /// Takes the turn of a client that is refused memory, while it goes on sending to the socket.
     pub(crate) fn book_refusal(&self) -> Option<Box<Refusal>> {
         let refusal = Refusal::book(&self.account, self.receive_buffer());
-        self.has_had_turn.store(refusal.is_some(), Relaxed);
+        self.discard.store(if refusal.is_some() {
+            Discard::AtOnce
+        } else {
+            Discard::Never
+        });
         refusal
-    }
-
-    /// Whether it is being closed for want of memory, and has yet to wait its turn for that.
-    pub(super) fn needs_turn(&self) -> bool {
-        self.is_refused.load(Relaxed) && !self.has_had_turn.load(Relaxed)
     }
 
     pub(crate) fn local_addr(&self) -> Option<SocketAddr> {
@@ -242,7 +252,11 @@ impl ConnectionState {
 
     /// Counts and logs that this connection is being closed for `limit`.
     pub(crate) fn report(&self, limit: Limit) {
-        self.is_refused.fetch_or(limit == Limit::Memory, Relaxed);
+        if limit == Limit::Memory {
+            let _ = self
+                .discard
+                .compare_exchange(Discard::Usual, Discard::InTurn);
+        }
         self.service.report(limit, self.peer);
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A protocol only tells it where its messages begin and end.
 
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use super::ConnectionState;
 use crate::memory::{Backlog, OutOfMemory, Progress, Reservation, SMALL_MESSAGE, Stall, UNCHARGED};
@@ -46,7 +46,7 @@ impl Intake {
         connection: &ConnectionState,
         message: Progress,
         may_refuse: bool,
-        window: impl FnOnce() -> Option<usize>,
+        window: impl FnOnce(&Waker) -> Option<usize>,
     ) -> Poll<Result<(), OutOfMemory>> {
         if message.seen <= UNCHARGED && message.length <= SMALL_MESSAGE {
             return Poll::Ready(Ok(()));
@@ -54,8 +54,9 @@ impl Intake {
         let new = || Reservation::new(&connection.account);
         let reservation = self.reservation.get_or_insert_with(new);
         let was_admitted = reservation.is_admitted();
-        let turn =
-            reservation.poll_admit(cx, message, may_refuse, || backlog(connection, window()));
+        let turn = reservation.poll_admit(cx, message, may_refuse, |waker| {
+            backlog(connection, window(waker))
+        });
         if turn.is_pending() {
             self.stall.clear();
         } else if !was_admitted && reservation.is_admitted() {
@@ -75,10 +76,10 @@ impl Intake {
         cx: &mut Context<'_>,
         connection: &ConnectionState,
         due: Moment,
-        window: impl FnOnce() -> Option<usize>,
+        window: impl FnOnce(&Waker) -> Option<usize>,
     ) -> Poll<Silence> {
         if let Some(reservation) = &mut self.reservation {
-            reservation.watch_pace(cx, || backlog(connection, window()));
+            reservation.watch_pace(cx, |waker| backlog(connection, window(waker)));
         }
         let (budget, held) = (connection.account.budget(), self.held() + STATE);
         if self.stall.poll_cancelled(cx, budget, held).is_ready() {

@@ -84,7 +84,7 @@ impl Dispatch {
                 Ok(Decision::Refuse) => Handler::failed(Failure::Shed(Shed::Overloaded)),
                 Err(Shed::Memory) if !is_http1 => {
                     match request.body().book_refusal(&connection.net) {
-                        Some(refusal) => Handler::Refused(refusal),
+                        Some(refusal) => Handler::Refused(Box::new((refusal, None))),
                         None => Handler::failed(Failure::Shed(Shed::Memory)),
                     }
                 }

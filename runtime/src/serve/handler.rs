@@ -28,8 +28,8 @@ pub(super) enum Handler {
     Http(RouteFuture<Infallible>),
     Grpc(GrpcFuture),
     Boxed(BoxFuture<'static, Result<Response<Body>, Failure>>),
-    /// For want of memory.
-    Refused(Box<Refusal>),
+    /// For want of memory, with the response if a handler has made one.
+    Refused(Box<(Box<Refusal>, Option<Response<Body>>)>),
     Failed(Option<Failure>),
 }
 
@@ -54,10 +54,10 @@ impl Handler {
             Self::Failed(failure) => {
                 return Poll::Ready(Err(failure.take().expect("polled after completion")));
             }
-            Self::Refused(refusal) => {
-                return Pin::new(refusal)
-                    .poll(cx)
-                    .map(|()| Err(Failure::Shed(Shed::Memory)));
+            Self::Refused(refused) => {
+                let (refusal, response) = &mut **refused;
+                ready!(Pin::new(refusal).poll(cx));
+                return Poll::Ready(response.take().ok_or(Failure::Shed(Shed::Memory)));
             }
             Self::Queued(_) => Poll::Pending,
         });

@@ -60,6 +60,8 @@ struct InboxState {
     end: InboxEnd,
     /// For `chunks` and `tail`, which have not been released to the window.
     charge: Charge,
+    /// Its reader is in the middle of a message that the budget has admitted.
+    is_admitted: bool,
     flow: FlowControl,
     /// The reader's, and the pump's.
     wakers: [Option<Waker>; 2],
@@ -90,6 +92,7 @@ impl Inbox {
             tail: Vec::new(),
             end: InboxEnd::Open,
             charge: connection.net.account.charge(Kind::Payload, 0),
+            is_admitted: false,
             flow: stream.flow_control().clone(),
             wakers: [None, None],
             connection: Arc::clone(connection),
@@ -128,9 +131,15 @@ impl Inbox {
         }
     }
 
-    /// What has arrived and not been read.
-    pub(super) fn buffered(&self) -> usize {
-        self.shared.lock().charge.bytes()
+    /// What has arrived and not been read. `waker` is woken when more arrives.
+    pub(super) fn buffered(&self, waker: &Waker) -> usize {
+        let mut shared = self.shared.lock();
+        shared.wakers[0] = Some(waker.clone());
+        shared.charge.bytes()
+    }
+
+    pub(super) fn set_admitted(&self, is_admitted: bool) {
+        self.shared.lock().is_admitted = is_admitted;
     }
 
     /// Whether all of it has arrived.
@@ -168,8 +177,10 @@ impl InboxState {
         if data.is_empty() || !matches!(self.end, InboxEnd::Open) {
             return;
         }
-        // Thousands of peers may use their windows at once.
-        if let Err(error) = self.charge.try_grow_to(before + data.len()) {
+        // Thousands of peers may use their windows at once. An admitted message has its room.
+        if self.is_admitted {
+            self.charge.set(before + data.len());
+        } else if let Err(error) = self.charge.try_grow_to(before + data.len()) {
             return self.close(InboxEnd::Failed(error.into()));
         }
         uploads.frames.fetch_add(1, Relaxed);

@@ -50,11 +50,15 @@ impl ResponseFuture {
         }
     }
 
-    /// Whether it is a gRPC call that will reach tonic, and get its buffers.
     #[inline]
     pub(super) fn is_grpc(&self) -> bool {
         self.guard.as_ref().is_some_and(RequestGuard::is_grpc)
-            && !matches!(self.handler, Handler::Refused(_))
+    }
+
+    /// Whether all that is left of it is a refusal that is not yet due.
+    #[inline]
+    pub(super) fn is_refused(&self) -> bool {
+        matches!(self.handler, Handler::Refused(_))
     }
 
     #[inline]
@@ -64,11 +68,25 @@ impl ResponseFuture {
             dequeue(&mut self.handler, guard, cx);
         }
         let mut wake_at = Moment::NEVER;
+        if let Handler::Refused(_) = self.handler {
+            return self.handler.poll(cx);
+        }
         if self.needs_permit && !guard.try_acquire() {
             wake_at = Moment::now() + PERMIT_RETRY;
         } else if !matches!(self.handler, Handler::Queued(_)) {
             guard.connection.has_unstarted.store(false, Relaxed);
             match guard.run(|| self.handler.poll(cx)) {
+                Ok(Poll::Ready(Ok(response))) if guard.context().body.failure.get().is_some() => {
+                    let Some(refusal) = guard.context().body.refusal.lock().take() else {
+                        return Poll::Ready(Ok(response));
+                    };
+                    let _ = guard.run(|| {
+                        self.handler = Handler::Refused(Box::new((refusal, Some(response))))
+                    });
+                    guard.release();
+                    guard.context().body.release();
+                    return self.poll_result(cx);
+                }
                 Ok(Poll::Ready(result)) => return Poll::Ready(result),
                 Err(Panicked) => return Poll::Ready(Err(Failure::Error(Error::opaque()))),
                 Ok(Poll::Pending) => {}

@@ -109,7 +109,7 @@ impl MeteredRead {
                     self.connection.state(),
                     Progress::open_ended(buffered, max_frame),
                 );
-                let turn = self.intake.poll_admit(cx, state, frame, false, || None);
+                let turn = self.intake.poll_admit(cx, state, frame, false, |_| None);
                 (self.is_held_back, self.turn) = (turn.is_pending(), None);
                 turn
             }
@@ -129,7 +129,7 @@ impl MeteredRead {
         let state = self.connection.state();
         self.waiting_since = self.waiting_since.min(Moment::now());
         let due = self.waiting_since + state.service.timeouts.io;
-        let limit = match ready!(self.intake.poll_peer(cx, state, due, || None)) {
+        let limit = match ready!(self.intake.poll_peer(cx, state, due, |_| None)) {
             Silence::TimedOut => Limit::IoTimeout,
             Silence::Cancelled => Limit::Memory,
         };

@@ -59,7 +59,7 @@ impl Metered {
             seen: frames.seen,
             length,
         };
-        self.intake.poll_admit(cx, state, message, false, || None)
+        self.intake.poll_admit(cx, state, message, false, |_| None)
     }
 
     fn fail(&self, error: io::Error) -> Poll<io::Result<()>> {
@@ -87,7 +87,7 @@ impl AsyncRead for Metered {
                 return Poll::Pending;
             }
             let state = this.connection.state();
-            ready!(this.intake.poll_peer(cx, state, Moment::NEVER, || None));
+            ready!(this.intake.poll_peer(cx, state, Moment::NEVER, |_| None));
             return this.fail(io::ErrorKind::TimedOut.into());
         }
         this.is_drained = false;

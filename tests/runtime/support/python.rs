@@ -1,6 +1,6 @@
 //! Runs the clients that are written with grpcio.
 
-use std::{path::Path, thread, time::Duration};
+use std::{net::SocketAddr, path::Path, thread, time::Duration};
 
 use tokio::{process::Command, runtime, time::timeout};
 use xtask::tools;
@@ -29,8 +29,13 @@ pub(crate) fn run_client(program: &Path, args: &[&str]) -> String {
 
 /// Runs one of the scenarios in `streams.py`.
 pub(crate) fn grpcio(lab: &Lab, scenario: &str) {
+    grpcio_at(lab, lab.addr, scenario);
+}
+
+/// The same, through a proxy.
+pub(crate) fn grpcio_at(lab: &Lab, address: SocketAddr, scenario: &str) {
     let script = format!("{PYTHON_CLIENTS}/streams.py");
-    let (addr, pid) = (lab.addr.to_string(), lab.pid().as_raw_nonzero().to_string());
+    let (addr, pid) = (address.to_string(), lab.pid().as_raw_nonzero().to_string());
     let printed = run_client(&tools::python().unwrap(), &[&script, scenario, &addr, &pid]);
     assert_eq!(printed.trim(), "grpcio is content");
 }

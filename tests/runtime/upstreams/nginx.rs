@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 use tonic::{Code, Request};
@@ -112,4 +113,48 @@ async fn a_post_that_it_redirects_is_an_error() {
         );
     }
     assert_eq!(post("/orders").await.unwrap().text().await.unwrap(), "POST");
+}
+
+#[tokio::test]
+async fn calls_that_leave_while_it_is_frozen_are_not_kept_for_it() {
+    const CALLS: usize = 2000;
+    let upstream = Lab::start(&[]).await;
+    let server = format!("location / {{ grpc_pass {}; }}", upstream.addr);
+    let nginx = Nginx::start("http2", &server).await;
+    let vars = [
+        ("APP_UPSTREAM", &*nginx.address.to_string()),
+        ("BOSUN_WORKER_THREADS", "1"),
+    ];
+    let lab = Lab::start(&vars).await;
+    let body = format!(r#"{{"text":"{}"}}"#, "x".repeat(100_000));
+    let send = async || {
+        let json = ["content-type: application/json"];
+        lab.http1()
+            .await
+            .post("/users/1/messages", &json, body.as_bytes())
+            .await
+            .status
+    };
+    assert_eq!(send().await, 200);
+
+    let (pid, before) = (Pid::from_child(&nginx.child), lab.resident_mib());
+    kill_process(pid, Signal::STOP).unwrap();
+    for _ in 0..CALLS / 100 {
+        let in_flight = async || lab.metric("bosun_memory_used_bytes", &[]).await;
+        tokio::select! {
+            _ = join_all((0..100).map(|_| send())) => panic!("a frozen upstream answered"),
+            () = eventually(async || in_flight().await > 90.0 * 300_000.0) => {}
+        }
+        eventually(async || in_flight().await < 1e6).await;
+    }
+    let peak = lab.peak_resident_mib();
+    assert!(peak < before + 100, "{peak} MiB");
+
+    kill_process(pid, Signal::CONT).unwrap();
+    eventually(async || send().await == 200).await;
+    // Those that had a stream already may have arrived.
+    let arrived = upstream
+        .metric("rpc_server_call_duration_seconds_count", &[])
+        .await;
+    assert!(arrived < 200.0, "{arrived} calls");
 }

@@ -2,7 +2,8 @@
 
 use std::{
     fs,
-    net::SocketAddr,
+    io::{self, Write},
+    net::{SocketAddr, TcpStream},
     path::{Path, PathBuf},
     process::Command,
     thread,
@@ -21,6 +22,15 @@ use crate::{
 
 /// Builds the program of the package with the same name.
 pub(super) fn build(name: &str, profile: &str) -> Result<PathBuf> {
+    build_in(root(), name, name, profile)
+}
+
+pub(super) fn build_in(
+    workspace: &Path,
+    package: &str,
+    name: &str,
+    profile: &str,
+) -> Result<PathBuf> {
     let messages = step(&format!("Building {name}"), || {
         cargo()
             .args([
@@ -28,12 +38,12 @@ pub(super) fn build(name: &str, profile: &str) -> Result<PathBuf> {
                 "--profile",
                 profile,
                 "--package",
-                name,
+                package,
                 "--bin",
                 name,
             ])
             .arg("--message-format=json-render-diagnostics")
-            .current_dir(root())
+            .current_dir(workspace)
             .read()
     })?;
     let executable = |message: Value| message["executable"].as_str().map(PathBuf::from);
@@ -45,6 +55,7 @@ pub(super) struct Lab {
     process: Background,
     log: NamedTempFile,
     pub(super) addr: SocketAddr,
+    admin: SocketAddr,
 }
 
 impl Lab {
@@ -62,8 +73,17 @@ impl Lab {
             .start()?;
         for _ in 0..600 {
             if let Some(ready) = logged(&log, "ready")? {
-                let addr = ready["listen"].as_str().unwrap_or_default().parse()?;
-                return Ok(Self { process, log, addr });
+                let address = |field: &Value| field.as_str().unwrap_or_default().parse();
+                let named = json_lines(&fs::read_to_string(&log)?)
+                    .find_map(|line| line.get("address").cloned());
+                let addr = address(named.as_ref().unwrap_or(&ready["listen"]))?;
+                let admin = address(&ready["admin"])?;
+                return Ok(Self {
+                    process,
+                    log,
+                    addr,
+                    admin,
+                });
             }
             if process.0.try_wait()?.is_some() {
                 break;
@@ -71,6 +91,33 @@ impl Lab {
             thread::sleep(Duration::from_millis(50));
         }
         bail!("lab did not start\n{}", fs::read_to_string(&log)?)
+    }
+
+    /// The same for `kv`, whose address is that of its Redis listener.
+    pub(super) fn start_kv(program: &Path, vars: &[(&str, &str)]) -> Result<Self> {
+        Self::start(
+            program,
+            &[vars, &[("BOSUN_LISTEN_REDIS", "127.0.0.1:0")]].concat(),
+        )
+    }
+
+    pub(super) fn pid(&self) -> u32 {
+        self.process.0.id()
+    }
+
+    pub(super) fn has_logged(&self, message: &str) -> Result<bool> {
+        Ok(logged(&self.log, message)?.is_some())
+    }
+
+    /// The sum of a metric's series.
+    pub(super) fn metric(&self, name: &str) -> Result<f64> {
+        let mut admin = TcpStream::connect(self.admin)?;
+        admin.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+        let text = io::read_to_string(admin)?;
+        let series = Vec::from_iter(text.lines().filter(|line| line.starts_with(name)));
+        ensure!(!series.is_empty(), "there is no metric {name}");
+        let values = series.iter().filter_map(|line| line.rsplit(' ').next());
+        Ok(values.map(str::parse::<f64>).sum::<Result<_, _>>()?)
     }
 
     /// Stops it with SIGTERM, which must cut nothing.

@@ -5,7 +5,9 @@
 mod churn;
 mod client;
 mod lab;
+mod latency;
 mod memory;
+mod mixes;
 mod overload;
 
 use std::{path::PathBuf, process::Command, time::Duration};
@@ -22,13 +24,17 @@ use crate::{
     step::{Run, step},
 };
 
-const PARTS: [&str; 4] = ["overload", "reactors", "memory", "churn"];
+const PARTS: [&str; 6] = [
+    "overload", "reactors", "memory", "mixes", "latency", "churn",
+];
 
-/// Runs the command: `[PART] [--minutes N] [--connections N] [--lab PATH]`.
+/// Runs the command: `[PART] [--minutes N] [--connections N] [--seeds N] [--first-seed N] [--lab PATH]`.
 pub fn run(mut args: Arguments) -> Result<()> {
     let part = args.subcommand()?;
     let minutes: u32 = args.opt_value_from_str("--minutes")?.unwrap_or(10);
     let connections = args.opt_value_from_str("--connections")?.unwrap_or(10_000);
+    let seeds: u64 = args.opt_value_from_str("--seeds")?.unwrap_or(200);
+    let first_seed = args.opt_value_from_str("--first-seed")?.unwrap_or(0);
     let lab: Option<PathBuf> = args.opt_value_from_str("--lab")?;
     no_more(args)?;
     if let Some(part) = part.as_deref()
@@ -48,7 +54,7 @@ pub fn run(mut args: Arguments) -> Result<()> {
     setrlimit(Resource::Nofile, files)?;
     let programs = Programs {
         lab: lab.map_or_else(|| build("lab", "release"), Ok)?,
-        driver: build("e2e-driver", "dev")?,
+        driver: build("e2e-driver", "release")?,
     };
     let wanted = |name| part.as_deref().is_none_or(|part| part == name);
     if wanted("overload") {
@@ -59,6 +65,15 @@ pub fn run(mut args: Arguments) -> Result<()> {
     }
     if wanted("memory") {
         step("Memory", || memory::run(&programs))?;
+    }
+    if wanted("mixes") {
+        crate::tools::ss()?;
+        step("Mixes", || {
+            mixes::run(&programs, first_seed..first_seed + seeds)
+        })?;
+    }
+    if wanted("latency") {
+        step("Uploads at 20 ms", || latency::run(&programs))?;
     }
     if wanted("churn") {
         let length = Duration::from_secs(60) * minutes;

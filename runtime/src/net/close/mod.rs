@@ -13,6 +13,7 @@ use bytes::Bytes;
 
 pub(crate) use self::machine::Action;
 use self::machine::{CloseState, Facts, KERNEL_TICK, Machine};
+use super::connection::Discard;
 use super::{CloseSignal, Connection, ConnectionState, Slot, Timeouts};
 use crate::memory::Stall;
 use crate::os::clock::Moment;
@@ -170,9 +171,10 @@ impl Closer {
             Poll::Ready(())
         })
         .await;
-        if self.state.needs_turn() && self.is_open() {
+        if self.state.discard.load() == Discard::InTurn && self.is_open() {
             Box::pin(self.wait_to_discard()).await;
         }
+        self.expects_input &= self.state.discard.load() != Discard::Never;
         self.machine.linger(Moment::now(), self.expects_input);
         let mut is_flushed = false;
         poll_fn(|cx| {
@@ -192,12 +194,9 @@ impl Closer {
         .await;
     }
 
-    /// A client that was refused memory may still be sending. Its input is discarded in its turn, or
-    /// if there is none to be had, not at all.
+    /// A client that was refused memory may still be sending. Its input is discarded in its turn.
     async fn wait_to_discard(&mut self) {
-        let turn = self.state.book_refusal();
-        self.expects_input = turn.is_some();
-        if let Some(turn) = turn {
+        if let Some(turn) = self.state.book_refusal() {
             self.state.head_since.set(Moment::NEVER);
             tokio::select! {
                 () = turn => {}

@@ -230,10 +230,10 @@ fn contradictions_are_all_refused() {
 fn the_tightest_memory_limit_gives_the_budget_and_the_caps() {
     const MIB: usize = 1 << 20;
     for (cgroup, settings, budget, connections, requests) in [
-        (Some(256), "", 128, 10_922, 8192),
-        (None, "MEMORY_LIMIT=256Mi", 128, 10_922, 8192),
-        (Some(64), "MEMORY_LIMIT=1Gi", 32, 2730, 2048),
-        (Some(1024), "MEMORY_LIMIT=0.125Gi", 64, 5461, 4096),
+        (Some(256), "", 128, 4096, 8192),
+        (None, "MEMORY_LIMIT=256Mi", 128, 4096, 8192),
+        (Some(64), "MEMORY_LIMIT=1Gi", 32, 1024, 2048),
+        (Some(1024), "MEMORY_LIMIT=0.125Gi", 64, 2048, 4096),
         (
             Some(64),
             "MAX_CONNECTIONS=50000 MAX_REQUESTS=9",

@@ -9,7 +9,7 @@ pub(super) const GOAWAY: &[u8] = &[
 ];
 
 /// Whether a connection that begins with these bytes speaks HTTP/2, once that is clear.
-pub(in crate::serve) fn is_preface(bytes: &[u8]) -> Option<bool> {
+pub(crate) fn is_preface(bytes: &[u8]) -> Option<bool> {
     if bytes.starts_with(PREFACE) {
         Some(true)
     } else {

@@ -273,9 +273,23 @@ impl Session {
                 continue;
             }
             let net = Arc::clone(&self.http.net);
-            let charge = net.account.charge(Kind::Overhead, overhead);
+            let mut charge = net.account.charge(
+                Kind::Overhead,
+                if stream.is_refused() {
+                    STREAM
+                } else {
+                    overhead
+                },
+            );
             let task = async move {
-                (&mut stream).await;
+                poll_fn(|cx| {
+                    let progress = Pin::new(&mut stream).poll(cx);
+                    if stream.is_refused() {
+                        charge.set(STREAM);
+                    }
+                    progress
+                })
+                .await;
                 drop((stream, charge));
                 if net.handle.is_idle() {
                     net.handle.wake();

@@ -46,6 +46,11 @@ impl StreamTask {
             is_fresh,
         }
     }
+
+    #[inline]
+    pub(super) fn is_refused(&self) -> bool {
+        matches!(self, Self::Handling { future, .. } if future.is_refused())
+    }
 }
 
 impl Future for StreamTask {

@@ -29,6 +29,8 @@ const SETTLE: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy, Debug, Default)]
 struct Demand {
     has_transfer: bool,
+    /// Its messages that wait for memory, and would fill any window.
+    waiters: usize,
     /// Its part of the room for wide windows, or 0.
     share: usize,
     /// The data that waits for its handlers, and on how many streams.
@@ -46,10 +48,16 @@ impl Demand {
         } else {
             self.share
         });
-        match self.buffered > connection / 2 {
-            true => (connection, size(connection / self.backlogged.max(1))),
-            false => (connection, connection),
-        }
+        let backlogged = if self.buffered > connection / 2 {
+            self.backlogged
+        } else {
+            0
+        };
+        let stream = match self.waiters.max(backlogged) {
+            0 => connection,
+            unread => size(connection / 2 / (unread + 1)),
+        };
+        (connection, stream)
     }
 }
 
@@ -128,6 +136,7 @@ impl Windows {
         let stream;
         (self.connection, stream) = Demand {
             has_transfer,
+            waiters: account.waiters(),
             share: self.share.as_ref().map_or(0, Share::bytes),
             buffered,
             backlogged: uploads.backlogged.load(Relaxed),

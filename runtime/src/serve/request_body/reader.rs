@@ -12,7 +12,7 @@ use http_body::{Body, Frame};
 
 use super::Source;
 use crate::context::{BodyFailure, RequestContext};
-use crate::memory::{LONGEST_DELAY, LONGEST_WAIT, OutOfMemory, Progress, Refusal};
+use crate::memory::{LONGEST_WAIT, OutOfMemory, Progress, SMALL_MESSAGE};
 use crate::net::{Intake, Silence};
 use crate::os::clock::Moment;
 use crate::serve::connection::{Busy, HttpConnection};
@@ -42,8 +42,6 @@ pub(super) struct BodyReader {
     /// Whether the request's timeout stands still while its body is awaited. A gRPC deadline runs.
     pauses_timeout: bool,
     waiting_since: Moment,
-    /// A refusal that is not yet due.
-    refusal: Option<Box<Refusal>>,
     busy: Busy,
 }
 
@@ -60,7 +58,6 @@ impl BodyReader {
             context: Arc::clone(context),
             pauses_timeout: !context.is_grpc(),
             waiting_since: Moment::NEVER,
-            refusal: None,
             busy: Busy::new(connection),
         }
     }
@@ -100,8 +97,13 @@ impl BodyReader {
         message: Progress,
         is_first: bool,
     ) -> Poll<Result<(), ReadError>> {
-        let (connection, window) = (&self.busy.0, || self.source.buffered());
+        let (connection, window) = (&self.busy.0, |waker: &_| self.source.buffered(waker));
         let turn = (self.intake).poll_admit(cx, &connection.net, message, is_first, window);
+        if let Source::Http2(inbox) = &self.source
+            && message.length > SMALL_MESSAGE
+        {
+            inbox.set_admitted(turn.is_ready() && message.seen < message.length);
+        }
         let Poll::Ready(turn) = turn else {
             // A client may send its streams one after another.
             if self.waiting_since == Moment::NEVER {
@@ -114,21 +116,22 @@ impl BodyReader {
         Poll::Ready(turn.map_err(|OutOfMemory| self.fail(ReadError::OutOfMemory)))
     }
 
-    /// Waits until the handler may be told that the body has failed. Drop its data first.
+    /// Waits until the handler may be told that the body has failed. A refusal waits here only if
+    /// the response has begun. Otherwise the response waits, when the handler's memory is free.
     #[cold]
     pub(super) fn poll_failure_due(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if let Some(refusal) = &mut self.refusal {
-            ready!(Pin::new(refusal).poll(cx));
+        match &mut *self.context.body.refusal.lock() {
+            Some(refusal) if self.context.body.is_answered.load(Relaxed) => {
+                Pin::new(refusal).poll(cx)
+            }
+            _ => Poll::Ready(()),
         }
-        self.refusal = None;
-        self.stop_waiting();
-        Poll::Ready(())
     }
 
     fn poll_peer(&mut self, cx: &mut Context<'_>, read_timeout: ReadTimeout) -> Poll<Silence> {
         let io_timeout = self.busy.0.net.service.timeouts.io;
         self.wait(io_timeout);
-        let (connection, window) = (&self.busy.0, || self.source.buffered());
+        let (connection, window) = (&self.busy.0, |waker: &_| self.source.buffered(waker));
         let due = match read_timeout {
             ReadTimeout::Never => {
                 self.intake.excuse_peer();
@@ -169,8 +172,7 @@ impl BodyReader {
             ReadError::OutOfMemory => {
                 let stats = self.connection().stats();
                 stats.requests_refused(Shed::Memory).increment();
-                self.refusal = self.source.book_refusal(&self.busy.0.net);
-                self.wait(LONGEST_DELAY);
+                *self.context.body.refusal.lock() = self.source.book_refusal(&self.busy.0.net);
                 BodyFailure::OutOfMemory
             }
             _ => BodyFailure::Stalled,

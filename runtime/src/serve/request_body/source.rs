@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use axum::BoxError;
 use bytes::Bytes;
@@ -67,11 +67,11 @@ impl Source {
     }
 
     /// What has arrived and not been read, if it waits in an HTTP/2 window and not in the socket.
-    pub(super) fn buffered(&self) -> Option<usize> {
+    pub(super) fn buffered(&self, waker: &Waker) -> Option<usize> {
         match self {
             Self::Whole(bytes) => Some(bytes.len()),
             Self::Http1(_) => None,
-            Self::Http2(inbox) => Some(inbox.buffered()),
+            Self::Http2(inbox) => Some(inbox.buffered(waker)),
         }
     }
 

@@ -39,3 +39,18 @@ fn the_ends_of_messages_are_found_however_the_bytes_are_split() {
         }
     }
 }
+
+#[test]
+fn a_large_message_starts_a_read_of_its_own() {
+    let mut stream = Vec::new();
+    let ends = [5, 5, 70_000, 70_000, 5].map(|length| {
+        let frame = Frame::message(vec![0; length], OpCode::Data(Data::Binary), true);
+        frame.format(&mut stream).unwrap();
+        stream.len()
+    });
+    let (mut frames, mut position) = (FrameScanner::default(), 0);
+    for end in [ends[1], ends[2], ends[4]] {
+        position += frames.scan(&stream[position..]);
+        assert_eq!(position, end);
+    }
+}

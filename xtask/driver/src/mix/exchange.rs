@@ -147,15 +147,15 @@ impl Connection {
         }
     }
 
-    /// After an exchange that did not end well, says whether another may follow.
-    pub(super) async fn recover(&mut self) -> bool {
+    /// Whether another exchange may follow one that has ended, well or not.
+    pub(super) async fn goes_on(&mut self, was_served: bool) -> bool {
         match self {
-            Self::Http1(sender) => sender.is_ready(),
+            Self::Http1(sender) => was_served && sender.ready().await.is_ok(),
             Self::Http2(sender, stream) => {
-                *stream = None;
+                stream.take_if(|_| !was_served);
                 sender.clone().ready().await.is_ok()
             }
-            Self::WebSocket(_) | Self::Redis(_) => false,
+            Self::WebSocket(_) | Self::Redis(_) => was_served,
         }
     }
 

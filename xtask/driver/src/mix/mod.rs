@@ -133,6 +133,17 @@ impl Mix {
     ///
     /// Links' tasks stay on the runtime, and keep their connections, until that is dropped.
     pub async fn run(&self, address: &str, checks_health: bool) -> Result<Vec<Tally>> {
+        let is_done = |group: &Group, tally: Tally| !group.must_be_served() || tally.served > 0;
+        self.run_until(address, checks_health, is_done).await
+    }
+
+    /// The same, but it runs on until each group `is_done`.
+    pub async fn run_until(
+        &self,
+        address: &str,
+        checks_health: bool,
+        is_done: impl Fn(&Group, Tally) -> bool,
+    ) -> Result<Vec<Tally>> {
         let tallies = Vec::from_iter(self.groups.iter().map(|_| Cell::new(Tally::default())));
         let groups = || self.groups.iter().zip(&tallies);
         let load =
@@ -153,13 +164,12 @@ impl Mix {
         let end = async {
             sleep(Duration::from_secs(self.seconds)).await;
             let limit = Instant::now() + LONGEST_OVERTIME;
-            let is_starved = |(group, tally): &(&Group, &Cell<Tally>)| {
-                group.must_be_served() && tally.get().served == 0
-            };
-            while let Some((group, tally)) = groups().find(is_starved) {
+            while let Some((group, tally)) =
+                groups().find(|(group, tally)| !is_done(group, tally.get()))
+            {
                 ensure!(
                     Instant::now() < limit,
-                    "never served: {group:?}, {:?}",
+                    "not served in time: {group:?}, {:?}",
                     tally.get()
                 );
                 sleep(Duration::from_millis(100)).await;
@@ -226,7 +236,7 @@ async fn run_stream(
         if outcome == Some(Outcome::Served) && group.habit == Habit::Quiet {
             return pending().await;
         }
-        if outcome != Some(Outcome::Served) && !stream.recover().await {
+        if !stream.goes_on(outcome == Some(Outcome::Served)).await {
             return Ok(());
         }
     }

@@ -22,14 +22,14 @@ fn windows_follow_what_the_handlers_take() {
             true,
             0,
             (WIDEST, 1),
-            (WIDEST, WIDEST),
+            (WIDEST, 512 * KIB),
         ),
         (
             "beside three that wait",
             true,
             0,
             (WIDEST, 3),
-            (WIDEST, 512 * KIB),
+            (WIDEST, 256 * KIB),
         ),
         (
             "beside 300 that wait",
@@ -41,6 +41,11 @@ fn windows_follow_what_the_handlers_take() {
     ] {
         let demand = Demand {
             has_transfer,
+            waiters: if case.ends_with("wait") {
+                backlogged
+            } else {
+                0
+            },
             share,
             buffered,
             backlogged,
@@ -53,14 +58,15 @@ proptest! {
     #![proptest_config(crate::config::tests::seeded())]
 
     #[test]
-    fn no_window_is_below_the_default_or_below_a_streams_part_of_a_megabyte(
+    fn no_window_is_below_the_default_or_far_below_a_streams_part_of_a_megabyte(
         has_transfer: bool,
         share in 0..64_usize << 20,
         buffered in 0..64_usize << 20,
         backlogged in 0..1024_usize,
+        waiters in 0..1024_usize,
     ) {
-        let (connection, stream) = Demand { has_transfer, share, buffered, backlogged }.windows();
+        let (connection, stream) = Demand { has_transfer, waiters, share, buffered, backlogged }.windows();
         prop_assert!(DEFAULT <= stream && stream <= connection && connection <= WIDEST);
-        prop_assert!(!has_transfer || stream * backlogged.max(1) >= 1 << 20);
+        prop_assert!(!has_transfer || stream * (backlogged.max(waiters) + 1) >= 1 << 19);
     }
 }

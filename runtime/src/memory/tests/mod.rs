@@ -1,0 +1,14 @@
+mod rules;
+mod simulation;
+
+use std::sync::Arc;
+
+use super::{Budget, Footprint};
+
+const MIB: usize = 1 << 20;
+const PLANNED: usize = 32 * MIB;
+
+/// A budget that only charges fill.
+fn budget() -> Arc<Budget> {
+    Budget::new(2 * PLANNED, PLANNED, MIB, 1, Footprint::default())
+}

@@ -1,0 +1,144 @@
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use proptest::prelude::*;
+use tokio::time::{Instant, advance};
+
+use super::{MIB, PLANNED, budget};
+use crate::memory::monitor::tend;
+use crate::memory::usage::{PATIENCE, capacity};
+use crate::memory::{Account, Backlog, Kind, LONGEST_WAIT, Progress, Refusal, Reservation};
+use crate::memory::{Shortage, Stall, Ticket};
+
+fn admit(reservation: &mut Reservation, length: usize, in_process: usize) -> Poll<bool> {
+    let (cx, backlog) = (
+        &mut Context::from_waker(Waker::noop()),
+        Backlog {
+            in_process,
+            in_socket: 0,
+        },
+    );
+    let turn = reservation.poll_admit(cx, Progress { seen: 5, length }, true, |_| backlog);
+    turn.map(|turn| turn.is_ok())
+}
+
+#[test]
+fn each_kind_of_work_stops_at_its_own_mark() {
+    let budget = budget();
+    let (heavy, light) = (Account::new(&budget, 0), Account::new(&budget, 0));
+    for (sixteenths, want) in [
+        (15, [true, true, true, true]),
+        (17, [false, true, true, true]),
+        (19, [false, false, true, true]),
+        (21, [false, false, false, true]),
+        (25, [false, false, false, false]),
+    ] {
+        let _held = heavy.charge(Kind::Payload, PLANNED / 16 * sixteenths);
+        let large = admit(&mut Reservation::new(&light), MIB, 0) == Poll::Ready(true);
+        let response = light.charge(Kind::Payload, 0).try_grow_to(MIB).is_ok();
+        let got = [
+            large,
+            heavy.admits_request(false),
+            light.admits_request(false),
+            response,
+        ];
+        assert_eq!(got, want, "{sixteenths}/16");
+        assert!(light.admits_check());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_is_refused_for_want_of_room_or_of_time() {
+    let budget = budget();
+    let account = Account::new(&budget, 0);
+    let _held = account.charge(Kind::Payload, PLANNED + MIB);
+    let mut waiters = [(); 3].map(|()| Reservation::new(&account));
+    let turns = waiters.each_mut().map(|waiter| admit(waiter, MIB, 5 * MIB));
+    assert_eq!(turns, [Poll::Pending, Poll::Pending, Poll::Ready(false)]);
+    // The newest gives way to one that grows.
+    assert_eq!(admit(&mut waiters[0], MIB, 8 * MIB), Poll::Pending);
+    assert_eq!(admit(&mut waiters[1], MIB, 5 * MIB), Poll::Ready(false));
+    advance(LONGEST_WAIT).await;
+    tend(&budget);
+    assert_eq!(admit(&mut waiters[0], MIB, 8 * MIB), Poll::Ready(false));
+    assert_eq!(
+        Shortage::ALL.map(|effect| budget.shortages(effect)),
+        [2, 3, 0]
+    );
+}
+
+#[test]
+fn a_message_above_the_budget_goes_alone_and_one_above_the_ceiling_not_at_all() {
+    let account = Account::new(&budget(), 0);
+    let (mut first, mut second) = (Reservation::new(&account), Reservation::new(&account));
+    assert_eq!(admit(&mut first, 20 * MIB, 0), Poll::Ready(true));
+    assert_eq!(admit(&mut second, MIB, 0), Poll::Pending);
+    drop(first);
+    assert_eq!(admit(&mut second, MIB, 0), Poll::Ready(true));
+    assert_eq!(
+        admit(&mut Reservation::new(&account), 25 * MIB, 0),
+        Poll::Ready(false)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_largest_stalled_holder_goes_first_and_only_when_it_is_in_the_way() {
+    let (budget, cx) = (budget(), &mut Context::from_waker(Waker::noop()));
+    let account = Account::new(&budget, 0);
+    let mut holders =
+        [10, 13, 10].map(|mib| (Stall::default(), account.charge(Kind::Payload, mib * MIB)));
+    let mut request = None;
+    let (step, mut waited) = (Duration::from_millis(50), Duration::ZERO);
+    for round in 0.. {
+        let cancelled = holders
+            .each_mut()
+            .map(|(stall, held)| stall.poll_cancelled(cx, &budget, held.bytes()).is_ready());
+        assert_eq!(
+            cancelled,
+            [false, waited >= PATIENCE, false],
+            "round {round}"
+        );
+        if waited >= PATIENCE {
+            break;
+        }
+        // For ten seconds nobody needs the room.
+        if round == 200 {
+            let more = account.charge(Kind::Payload, 4 * MIB);
+            request = Some((Ticket::for_request(&account), more));
+        }
+        waited += step * u32::from(request.is_some());
+        advance(step).await;
+        tend(&budget);
+    }
+    drop(holders);
+    assert!(request.unwrap().0.poll_request(cx).is_ready());
+}
+
+#[tokio::test(start_paused = true)]
+async fn refusals_are_prompt_until_they_are_many() {
+    let account = Account::new(&budget(), 0);
+    assert!(Refusal::book(&account, 0).unwrap().now_or_never().is_some());
+    let (start, mut many) = (
+        Instant::now(),
+        Vec::from_iter(std::iter::from_fn(|| Refusal::book(&account, 0))),
+    );
+    assert_eq!(many.len(), PLANNED / 4 / 4096);
+    many.pop().unwrap().await;
+    assert!((3900..4100).contains(&start.elapsed().as_millis()));
+    drop(many);
+    advance(Duration::from_millis(10)).await;
+    assert!(Refusal::book(&account, 0).unwrap().now_or_never().is_some());
+}
+
+proptest! {
+    #![proptest_config(crate::config::tests::seeded())]
+
+    #[test]
+    fn the_ceiling_fits_beside_the_services_own_memory(limit in 16 * MIB..1 << 36, share in 0.0..0.9) {
+        let unexplained = (limit as f64 * share) as usize;
+        let capacity = capacity(limit, limit / 2, unexplained);
+        prop_assert!(capacity <= limit / 2 && capacity / 2 * 3 + unexplained < limit / 16 * 15);
+        prop_assert!(share > 0.06 || capacity == limit / 2);
+    }
+}

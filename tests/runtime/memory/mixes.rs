@@ -1,0 +1,164 @@
+//! Ordinary traffic that tests the budget's rules. `cargo xtask soak mixes` searches for more.
+
+use std::net::SocketAddr;
+
+use e2e_driver::{
+    footprint::Sampler,
+    link::Flow,
+    mix::{Group, Habit, Mix, Protocol::*, Tally},
+};
+
+use super::{LIMIT, turn};
+use crate::{kv, support::Lab};
+
+const MB: usize = 1_000_000;
+const SHORTAGES: &str = "bosun_memory_shortages_total";
+
+async fn start(mix: &Mix) -> (Lab, SocketAddr) {
+    if mix.is_redis() {
+        return kv::start(&LIMIT).await;
+    }
+    let lab = Lab::start(&LIMIT).await;
+    let address = lab.addr;
+    (lab, address)
+}
+
+/// Runs a mix until each group `is_done`. Health must answer, and memory with sockets stay in the limit.
+async fn check(mix: Mix, is_done: impl Fn(&Group, Tally) -> bool) -> (Lab, Vec<Tally>) {
+    xtask::tools::ss().unwrap();
+    let _turn = turn().await;
+    let (lab, address) = start(&mix).await;
+    let sampler = Sampler::start(lab.pid().as_raw_pid() as u32, address.port());
+    let tallies = mix
+        .run_until(&address.to_string(), !mix.is_redis(), is_done)
+        .await
+        .unwrap();
+    let peak = sampler.peak_mib().unwrap();
+    assert!(peak < 256, "{peak} MiB");
+    (lab, tallies)
+}
+
+fn mix(groups: &[Group]) -> Mix {
+    Mix {
+        round_trip_ms: 0,
+        seconds: 2,
+        groups: groups.to_vec(),
+    }
+}
+
+fn each_once(group: &Group, tally: Tally) -> bool {
+    tally.served >= (group.connections * group.streams) as u64
+}
+
+fn failures(tallies: &[Tally]) -> u64 {
+    tallies.iter().map(|tally| tally.refused + tally.cut).sum()
+}
+
+#[tokio::test]
+async fn uploads_that_fill_their_sockets() {
+    check(mix(&[Group::new(Http1, 1500, MB)]), |_, tally| {
+        tally.served >= 300
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn clients_that_retry_at_once_leave_the_rest_served() {
+    for protocol in [Grpc, Http2] {
+        let calls = Group {
+            streams: 4,
+            ..Group::new(protocol, 1000, MB)
+        };
+        let (lab, tallies) = check(mix(&[calls]), |_, tally| tally.served >= 300).await;
+        assert!(tallies[0].refused > 0);
+        assert!(lab.metric(SHORTAGES, &[r#"effect="refused""#]).await > 0.0);
+        lab.logged("memory is short").await;
+    }
+}
+
+#[tokio::test]
+async fn quiet_streams_that_once_echoed_much_hold_nobody_up() {
+    let quiet = Group {
+        habit: Habit::Quiet,
+        ..Group::new(GrpcStream, 7, 4 * MB)
+    };
+    let uploads = Group {
+        delay_ms: 1500,
+        ..Group::new(Grpc, 4, 4 * MB)
+    };
+    let (lab, tallies) = check(mix(&[quiet, uploads]), each_once).await;
+    assert_eq!(
+        (failures(&tallies), lab.metric(SHORTAGES, &[]).await),
+        (0, 0.0)
+    );
+}
+
+#[tokio::test]
+async fn too_many_such_streams_give_way() {
+    let quiet = Group {
+        habit: Habit::Quiet,
+        ..Group::new(GrpcStream, 30, 4 * MB)
+    };
+    let uploads = Group {
+        delay_ms: 1500,
+        ..Group::new(Grpc, 4, 4 * MB)
+    };
+    let (lab, _) = check(mix(&[quiet, uploads]), each_once).await;
+    assert!(lab.metric(SHORTAGES, &[r#"effect="cancelled""#]).await > 0.0);
+}
+
+#[tokio::test]
+async fn the_cap_on_connections_is_reached_with_a_stream_on_each() {
+    let quiet = Group {
+        habit: Habit::Quiet,
+        ..Group::new(GrpcStream, 4090, 10)
+    };
+    let upload = Group {
+        delay_ms: 1500,
+        ..Group::new(Grpc, 1, 4 * MB)
+    };
+    let (lab, _) = check(mix(&[quiet, upload]), each_once).await;
+    lab.mentioned("At most 4096 connections").await;
+    assert_eq!(lab.metric(SHORTAGES, &[r#"effect="refused""#]).await, 0.0);
+}
+
+#[tokio::test]
+async fn thousands_of_keep_alive_clients_are_not_refused_memory() {
+    let (lab, _) = check(mix(&[Group::new(Http1, 4000, 10_000)]), |_, tally| {
+        tally.served >= 12_000
+    })
+    .await;
+    assert_eq!(lab.metric(SHORTAGES, &[]).await, 0.0);
+}
+
+#[tokio::test]
+async fn slow_readers_of_large_values_are_all_served() {
+    let readers = Group {
+        habit: Habit::Quiet,
+        down: Flow::Rate(MB),
+        ..Group::new(RedisGet, 60, 4 * MB)
+    };
+    let (_, tallies) = check(mix(&[readers]), each_once).await;
+    assert_eq!(failures(&tallies), 0);
+}
+
+#[tokio::test]
+async fn fast_calls_pass_slow_uploads_that_have_reserved_the_budget() {
+    let slow = Group {
+        up: Flow::Rate(80_000),
+        ..Group::new(Http1, 60, 4 * MB)
+    };
+    let fast = Group {
+        delay_ms: 1000,
+        ..Group::new(Grpc, 1, 4 * MB)
+    };
+    let mix = Mix {
+        round_trip_ms: 20,
+        ..mix(&[slow, fast])
+    };
+    let (_, tallies) = check(mix, |group, tally| {
+        group.protocol == Http1 || tally.served >= 10
+    })
+    .await;
+    assert_eq!((tallies[0].served, failures(&tallies)), (0, 0));
+}
