@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::memory::{Charge, Refusal, Reservation};
+use crate::memory::{Charge, Reservation};
 
 #[derive(Default)]
 pub(crate) struct BodyState {
@@ -20,7 +21,7 @@ pub(crate) struct BodyState {
     /// For its decoded message likewise.
     decoded: Mutex<Option<Box<Charge>>>,
     /// The wait before the client is told that its body was refused memory.
-    pub(crate) refusal: Mutex<Option<Box<Refusal>>>,
+    pub(crate) refusal: Mutex<Option<BoxFuture<'static, ()>>>,
     /// The method answers with a stream, which may keep the request's message.
     pub(crate) outlasts_handler: AtomicBool,
 }

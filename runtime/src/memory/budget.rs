@@ -135,6 +135,12 @@ impl Budget {
         self.waiting.load(Relaxed)
     }
 
+    /// Whether messages are waiting, and sockets hold enough for their buffers to be kept small.
+    #[inline]
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.waiting() > 0 && self.usage().socket > self.usage().capacity / 8
+    }
+
     pub(crate) fn shortages(&self, effect: Shortage) -> u64 {
         self.shortages[effect as usize].0.load(Relaxed)
     }
@@ -187,6 +193,12 @@ impl Budget {
     /// The change in use after which memory is measured again, or the queue has a turn.
     pub(super) fn step(&self) -> usize {
         self.planned / 128
+    }
+
+    /// What waiters may hold. A quarter of the room for messages is left for those that are admitted.
+    pub(super) fn waiting_room(&self) -> usize {
+        let (usage, refusals) = (self.usage(), self.refusals.lock().1);
+        usage.capacity.saturating_sub(usage.overhead + refusals) / 4 * 3
     }
 
     /// Looks at the queue, or changes it in a way that makes no room.

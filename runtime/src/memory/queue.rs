@@ -91,13 +91,13 @@ impl Queue {
 
     /// Notes that `id` now holds up to `buffers`, and returns the wakers of those that this refuses.
     ///
-    /// Waiters may hold 3/8 of the room for messages between them. Beyond that the newest are refused.
+    /// Waiters may hold `room` between them. Beyond that the newest are refused.
     pub(super) fn update(
         &mut self,
         id: u64,
         buffers: usize,
         waker: &Waker,
-        usage: &Usage,
+        room: usize,
     ) -> Vec<Waker> {
         let Some(waiter) = self.waiters.get_mut(&id) else {
             return Vec::new();
@@ -106,12 +106,9 @@ impl Queue {
         let growth = buffers.saturating_sub(waiter.buffers);
         waiter.buffers += growth;
         self.buffers += growth;
-        let (room, mut refused) = (
-            usage.capacity.saturating_sub(usage.overhead) / 8 * 3,
-            Vec::new(),
-        );
-        let excess = self.buffers.saturating_sub(room).min(growth);
-        let target = self.buffers - excess;
+        // If the room has shrunk, each newcomer takes one more with it, and not all at once.
+        let excess = self.buffers.saturating_sub(room).min(2 * growth);
+        let (target, mut refused) = (self.buffers - excess, Vec::new());
         while self.buffers > target
             && self.waiters.len() > 1
             && let Some(&newest) = self.waiters.keys().next_back()

@@ -26,7 +26,7 @@ pub(crate) struct Refusal {
 
 impl Refusal {
     /// For a client whose socket holds `in_socket` bytes meanwhile. `None` if too many are waiting.
-    pub(crate) fn book(account: &Arc<Account>, in_socket: usize) -> Option<Box<Self>> {
+    pub(crate) fn book(account: &Arc<Account>, in_socket: usize) -> Option<Self> {
         let (budget, now) = (account.budget(), Moment::now());
         let (bytes, room) = (UNCHARGED + in_socket, budget.usage().capacity / 4);
         let due = {
@@ -37,7 +37,7 @@ impl Refusal {
             due
         };
         let (timer, socket) = (Timer::default(), account.charge(Kind::Socket, in_socket));
-        Some(Box::new(Self { due, timer, socket }))
+        Some(Self { due, timer, socket })
     }
 }
 

@@ -59,9 +59,10 @@ impl Ticket {
     ) -> Poll<Result<(), OutOfMemory>> {
         if matches!(self.status, None | Some(Status::Waiting)) {
             let budget = self.account.budget();
+            let room = budget.waiting_room();
             let (refused, status) = budget.with_queue(|queue| {
                 (
-                    queue.update(self.id, buffers, cx.waker(), &budget.usage()),
+                    queue.update(self.id, buffers, cx.waker(), room),
                     queue.status(self.id),
                 )
             });

@@ -47,11 +47,6 @@ impl Usage {
         self.used() <= self.capacity / 2
     }
 
-    /// Whether sockets take enough of the budget to be worth giving up a connection for.
-    pub(crate) fn has_full_sockets(&self) -> bool {
-        self.socket > self.capacity / 8
-    }
-
     /// Whether a small request may start, or a message be decoded, that takes `bytes`.
     #[inline]
     pub(crate) fn fits_margin(&self, bytes: usize) -> bool {

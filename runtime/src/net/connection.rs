@@ -7,6 +7,7 @@
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
+use std::os::fd::BorrowedFd;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -74,6 +75,18 @@ struct SocketIo {
 }
 
 impl SocketIo {
+    /// Hands the buffer back to the kernel's tuning, once the shortage is over.
+    #[cold]
+    fn restore_receive_buffer(&mut self, account: &Account) {
+        let budget = account.budget();
+        if let Some(fd) = self.transport.socket().fd()
+            && budget.waiting() == 0
+            && budget.usage().has_plenty()
+        {
+            self.receive_buffer.expect(fd, SMALL_MESSAGE, false);
+        }
+    }
+
     #[inline]
     fn poll_read(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let before = buf.filled().len();
@@ -188,30 +201,30 @@ impl ConnectionState {
         io.transport.socket().fd().map_or(0, ReceiveBuffer::size)
     }
 
-    /// Whether its next message would be likely to wait, and to hold more than a new connection's.
+    /// Whether its next message would be likely to wait, and to hold far more than a new connection's.
     #[inline]
     pub(crate) fn is_costly_to_keep(&self) -> bool {
-        let budget = self.account.budget();
-        budget.waiting() > 0
-            && budget.usage().has_full_sockets()
-            && self.receive_buffer() > 2 * SMALL_MESSAGE
+        self.account.budget().is_crowded() && self.receive_buffer() > 2 * SMALL_MESSAGE
     }
 
-    /// Grows the receive buffer for `bytes` that will be read at once.
-    pub(super) fn expect_bytes(&self, bytes: usize) {
-        let must_stay_small = self.handle.is_pinned() && self.account.budget().waiting() > 0;
+    /// Adjusts the receive buffer.
+    pub(super) fn with_receive_buffer(
+        &self,
+        change: impl FnOnce(&mut ReceiveBuffer, BorrowedFd<'_>),
+    ) {
         let SocketIo {
             transport,
             receive_buffer,
             ..
         } = &mut *self.io.lock();
         if let Some(fd) = transport.socket().fd() {
-            receive_buffer.expect(fd, bytes, must_stay_small);
+            change(receive_buffer, fd);
         }
     }
 
     /// Takes the turn of a client that is refused memory, while it goes on sending to the socket.
-    pub(crate) fn book_refusal(&self) -> Option<Box<Refusal>> {
+    pub(crate) fn book_refusal(&self) -> Option<Refusal> {
+        self.with_receive_buffer(ReceiveBuffer::hold);
         let refusal = Refusal::book(&self.account, self.receive_buffer());
         self.discard.store(if refusal.is_some() {
             Discard::AtOnce
@@ -345,6 +358,9 @@ impl AsyncRead for Connection {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let mut io = self.0.io.lock();
+        if io.receive_buffer.is_held() {
+            io.restore_receive_buffer(&self.0.account);
+        }
         if io.peeked.is_empty() {
             let read = io.poll_read(cx, buf);
             if read.is_pending() {

@@ -26,6 +26,8 @@ pub(crate) struct Intake {
     reservation: Option<Reservation>,
     stall: Stall,
     timer: PeerTimer,
+    /// The socket's buffer is to be small again by the end of the message.
+    is_tapering: bool,
 }
 
 impl Intake {
@@ -46,21 +48,26 @@ impl Intake {
         connection: &ConnectionState,
         message: Progress,
         may_refuse: bool,
-        window: impl FnOnce(&Waker) -> Option<usize>,
+        window: impl Fn(&Waker) -> Option<usize>,
     ) -> Poll<Result<(), OutOfMemory>> {
         if message.seen <= UNCHARGED && message.length <= SMALL_MESSAGE {
             return Poll::Ready(Ok(()));
         }
         let new = || Reservation::new(&connection.account);
         let reservation = self.reservation.get_or_insert_with(new);
-        let was_admitted = reservation.is_admitted();
+        let (was_admitted, budget) = (reservation.is_admitted(), connection.account.budget());
         let turn = reservation.poll_admit(cx, message, may_refuse, |waker| {
             backlog(connection, window(waker))
         });
+        let remaining = message.length.saturating_sub(message.seen);
         if turn.is_pending() {
             self.stall.clear();
         } else if !was_admitted && reservation.is_admitted() {
-            connection.expect_bytes(message.length.saturating_sub(message.seen));
+            self.is_tapering = budget.is_crowded() && window(cx.waker()).is_none();
+            connection
+                .with_receive_buffer(|buffer, fd| buffer.expect(fd, remaining, self.is_tapering));
+        } else if was_admitted && self.is_tapering {
+            connection.with_receive_buffer(|buffer, fd| buffer.taper(fd, remaining));
         }
         turn
     }
@@ -121,11 +128,11 @@ fn backlog(connection: &ConnectionState, window: Option<usize>) -> Backlog {
     match window {
         // With the frame in hand.
         Some(buffered) => Backlog {
-            in_process: STATE + SMALL_MESSAGE / 4 + buffered.max(SMALL_MESSAGE),
+            in_process: SMALL_MESSAGE / 4 + buffered.max(SMALL_MESSAGE),
             in_socket: 0,
         },
         None => Backlog {
-            in_process: STATE + 2 * UNCHARGED,
+            in_process: 2 * UNCHARGED,
             in_socket: connection.receive_buffer(),
         },
     }

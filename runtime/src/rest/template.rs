@@ -118,7 +118,8 @@ impl Template {
 
     /// Whether the path matches. `found` is told where each segment is.
     fn split(&self, path: &str, mut found: impl FnMut(Range<usize>)) -> bool {
-        let Some(path) = path.strip_suffix(self.verb.as_deref().unwrap_or_default()) else {
+        let path = path.strip_suffix(self.verb.as_deref().unwrap_or_default());
+        let Some(path) = path.filter(|path| path.starts_with('/')) else {
             return false;
         };
         // The slash before the next segment, or the path's end.
@@ -139,7 +140,7 @@ impl Template {
             found(at + length.min(1)..at + length);
             at += length;
         }
-        path.starts_with('/') && at == path.len()
+        at == path.len()
     }
 }
 

@@ -32,7 +32,7 @@ impl Dispatch {
 
     /// With `must_wait`, the handler does not start before the connection has been read again.
     #[inline(always)]
-    pub(super) fn call(&mut self, request: Request<Source>, must_wait: bool) -> ResponseFuture {
+    pub(super) fn call(&mut self, mut request: Request<Source>, must_wait: bool) -> ResponseFuture {
         let (connection, server) = (&self.0.connection, self.0.connection.server());
         let known = KnownHeaders::of(request.headers());
         let is_http1 = request.version() < Version::HTTP_2;
@@ -83,7 +83,7 @@ impl Dispatch {
                 Ok(Decision::Wait(ticket)) => Handler::Queued(Box::new((ticket, request))),
                 Ok(Decision::Refuse) => Handler::failed(Failure::Shed(Shed::Overloaded)),
                 Err(Shed::Memory) if !is_http1 => {
-                    match request.body().book_refusal(&connection.net) {
+                    match request.body_mut().refuse(&connection.net) {
                         Some(refusal) => Handler::Refused(Box::new((refusal, None))),
                         None => Handler::failed(Failure::Shed(Shed::Memory)),
                     }

@@ -19,7 +19,6 @@ use super::request_body::{HttpBody, Source};
 use super::routes::Routes;
 use crate::context::RequestContext;
 use crate::load_shed::Ticket;
-use crate::memory::Refusal;
 use crate::stats::Shed;
 
 #[cfg_attr(not(feature = "grpc"), allow(clippy::large_enum_variant))]
@@ -29,7 +28,7 @@ pub(super) enum Handler {
     Grpc(GrpcFuture),
     Boxed(BoxFuture<'static, Result<Response<Body>, Failure>>),
     /// For want of memory, with the response if a handler has made one.
-    Refused(Box<(Box<Refusal>, Option<Response<Body>>)>),
+    Refused(Box<(BoxFuture<'static, ()>, Option<Response<Body>>)>),
     Failed(Option<Failure>),
 }
 

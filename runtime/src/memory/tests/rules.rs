@@ -54,14 +54,16 @@ async fn a_waiter_is_refused_for_want_of_room_or_of_time() {
     let account = Account::new(&budget, 0);
     let _held = account.charge(Kind::Payload, PLANNED + MIB);
     let mut waiters = [(); 3].map(|()| Reservation::new(&account));
-    let turns = waiters.each_mut().map(|waiter| admit(waiter, MIB, 5 * MIB));
+    let turns = waiters
+        .each_mut()
+        .map(|waiter| admit(waiter, MIB, 10 * MIB));
     assert_eq!(turns, [Poll::Pending, Poll::Pending, Poll::Ready(false)]);
     // The newest gives way to one that grows.
-    assert_eq!(admit(&mut waiters[0], MIB, 8 * MIB), Poll::Pending);
-    assert_eq!(admit(&mut waiters[1], MIB, 5 * MIB), Poll::Ready(false));
+    assert_eq!(admit(&mut waiters[0], MIB, 16 * MIB), Poll::Pending);
+    assert_eq!(admit(&mut waiters[1], MIB, 10 * MIB), Poll::Ready(false));
     advance(LONGEST_WAIT).await;
     tend(&budget);
-    assert_eq!(admit(&mut waiters[0], MIB, 8 * MIB), Poll::Ready(false));
+    assert_eq!(admit(&mut waiters[0], MIB, 16 * MIB), Poll::Ready(false));
     assert_eq!(
         Shortage::ALL.map(|effect| budget.shortages(effect)),
         [2, 3, 0]

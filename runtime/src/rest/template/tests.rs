@@ -31,6 +31,7 @@ fn a_path_gives_each_variable_its_segments() {
         ("/v1/a:get", "/v1/a", None),
         ("/v1/~a", "/v1/%7Ea", Some(vec![])),
         ("/{a=**}", "*", None),
+        ("/**/", "   W/۰UU/", None),
     ] {
         let template = Template::parse(text).unwrap();
         let got = template.matches(path).then(|| template.capture(path));

@@ -120,12 +120,13 @@ impl BodyReader {
     /// the response has begun. Otherwise the response waits, when the handler's memory is free.
     #[cold]
     pub(super) fn poll_failure_due(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        match &mut *self.context.body.refusal.lock() {
-            Some(refusal) if self.context.body.is_answered.load(Relaxed) => {
-                Pin::new(refusal).poll(cx)
-            }
-            _ => Poll::Ready(()),
+        let body = &self.context.body;
+        let mut refusal = body.refusal.lock();
+        if let Some(wait) = refusal.as_mut().filter(|_| body.is_answered.load(Relaxed)) {
+            ready!(wait.as_mut().poll(cx));
+            *refusal = None;
         }
+        Poll::Ready(())
     }
 
     fn poll_peer(&mut self, cx: &mut Context<'_>, read_timeout: ReadTimeout) -> Poll<Silence> {
@@ -172,7 +173,7 @@ impl BodyReader {
             ReadError::OutOfMemory => {
                 let stats = self.connection().stats();
                 stats.requests_refused(Shed::Memory).increment();
-                *self.context.body.refusal.lock() = self.source.book_refusal(&self.busy.0.net);
+                *self.context.body.refusal.lock() = self.source.refuse(&self.busy.0.net);
                 BodyFailure::OutOfMemory
             }
             _ => BodyFailure::Stalled,

@@ -7,10 +7,11 @@ use std::task::{Context, Poll, Waker};
 
 use axum::BoxError;
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::Request;
 use http::header::EXPECT;
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use tokio::runtime::Handle;
 
@@ -75,12 +76,25 @@ impl Source {
         }
     }
 
-    /// The wait before its client is told that it has been refused memory, if there is one.
-    pub(in crate::serve) fn book_refusal(&self, net: &ConnectionState) -> Option<Box<Refusal>> {
+    /// Refuses the rest for want of memory. Returns the wait before the client is told, if there is one.
+    pub(in crate::serve) fn refuse(
+        &mut self,
+        net: &ConnectionState,
+    ) -> Option<BoxFuture<'static, ()>> {
         match self {
             Self::Whole(_) => None,
-            Self::Http1(_) => net.book_refusal(),
-            Self::Http2(_) => Refusal::book(&net.account, 0),
+            Self::Http2(_) => Some(Box::pin(Refusal::book(&net.account, 0)?)),
+            // With all of it read, the client can keep its connection.
+            Self::Http1(http1) => {
+                let (mut turn, body) = (net.book_refusal()?, http1.body.take()?);
+                let connection = Arc::clone(&http1.connection);
+                Some(Box::pin(async move {
+                    (&mut turn).await;
+                    let most = connection.server().settings.max_body;
+                    let has_ended = discard(body, most, &connection).await;
+                    connection.must_close.fetch_or(!has_ended, Relaxed);
+                }))
+            }
         }
     }
 
@@ -146,7 +160,7 @@ impl Body for Source {
 /// response, and the client's next request on it is lost.
 impl Drop for Http1Body {
     fn drop(&mut self) {
-        let Some(mut body) = self.body.take().filter(|body| !body.is_end_stream()) else {
+        let Some(body) = self.body.take().filter(|body| !body.is_end_stream()) else {
             return;
         };
         let is_small = body.size_hint().upper().is_some_and(|left| left <= DISCARD);
@@ -155,13 +169,24 @@ impl Drop for Http1Body {
             Ok(runtime) if is_small && will_come => {
                 let busy = Busy::new(&self.connection);
                 runtime.spawn(async move {
-                    let timeout = busy.0.net.service.timeouts.io;
-                    let discard = async { while let Some(Ok(_)) = body.frame().await {} };
-                    let _ = tokio::time::timeout(timeout, discard).await;
-                    drop((body, busy));
+                    discard(body, DISCARD as usize, &busy.0).await;
+                    drop(busy);
                 });
             }
             _ => self.connection.must_close.store(true, Relaxed),
         }
     }
+}
+
+/// Reads and drops up to `most` bytes, for up to `BOSUN_IO_TIMEOUT`. Says whether the body has ended.
+async fn discard(body: Incoming, most: usize, connection: &HttpConnection) -> bool {
+    let mut body = Limited::new(body, most);
+    let read = async {
+        while let Some(frame) = body.frame().await {
+            frame.ok()?;
+        }
+        Some(())
+    };
+    let ended = tokio::time::timeout(connection.net.service.timeouts.io, read).await;
+    matches!(ended, Ok(Some(())))
 }
