@@ -135,7 +135,7 @@ impl Budget {
         self.waiting.load(Relaxed)
     }
 
-    /// Whether messages are waiting, and sockets hold enough for their buffers to be kept small.
+    /// Whether messages are waiting, and sockets hold enough to be worth giving up a connection for.
     #[inline]
     pub(crate) fn is_crowded(&self) -> bool {
         self.waiting() > 0 && self.usage().socket > self.usage().capacity / 8

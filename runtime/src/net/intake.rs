@@ -26,8 +26,6 @@ pub(crate) struct Intake {
     reservation: Option<Reservation>,
     stall: Stall,
     timer: PeerTimer,
-    /// The socket's buffer is to be small again by the end of the message.
-    is_tapering: bool,
 }
 
 impl Intake {
@@ -48,7 +46,7 @@ impl Intake {
         connection: &ConnectionState,
         message: Progress,
         may_refuse: bool,
-        window: impl Fn(&Waker) -> Option<usize>,
+        window: impl FnOnce(&Waker) -> Option<usize>,
     ) -> Poll<Result<(), OutOfMemory>> {
         if message.seen <= UNCHARGED && message.length <= SMALL_MESSAGE {
             return Poll::Ready(Ok(()));
@@ -63,11 +61,8 @@ impl Intake {
         if turn.is_pending() {
             self.stall.clear();
         } else if !was_admitted && reservation.is_admitted() {
-            self.is_tapering = budget.is_crowded() && window(cx.waker()).is_none();
-            connection
-                .with_receive_buffer(|buffer, fd| buffer.expect(fd, remaining, self.is_tapering));
-        } else if was_admitted && self.is_tapering {
-            connection.with_receive_buffer(|buffer, fd| buffer.taper(fd, remaining));
+            let stays_small = connection.handle.is_pinned() && budget.waiting() > 0;
+            connection.with_receive_buffer(|buffer, fd| buffer.expect(fd, remaining, stays_small));
         }
         turn
     }

@@ -25,6 +25,8 @@ pub(super) struct HttpConnection {
     pub(super) has_unstarted: AtomicBool,
     /// On HTTP/1, a request was malformed or its body left unread, so no other can follow it.
     pub(super) must_close: AtomicBool,
+    /// On HTTP/1, the request's body is waiting for memory.
+    pub(super) is_held_back: AtomicBool,
     /// On HTTP/2, how many of the peer's frames the responses have justified since this was cleared.
     pub(super) answered: AtomicUsize,
     /// On HTTP/2, when a large upload or download last moved. The other streams share the
@@ -53,6 +55,7 @@ impl HttpConnection {
             expires: age.map_or(Moment::NEVER, |age| net.accepted + age.mul_f64(jitter)),
             has_unstarted: AtomicBool::new(false),
             must_close: AtomicBool::new(false),
+            is_held_back: AtomicBool::new(false),
             answered: AtomicUsize::new(0),
             upload_progress: AtomicMoment::new(Moment::ZERO),
             download_progress: Arc::new(AtomicMoment::new(Moment::ZERO)),

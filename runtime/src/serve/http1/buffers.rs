@@ -5,7 +5,7 @@ const FIRST: usize = 12 * 1024;
 /// With the buffers of axum's own WebSocket extractor.
 pub(super) const UPGRADED: usize = 136 * 1024;
 /// hyper's read buffer grows only when a read fills it, which one of this size never does.
-pub(super) const MODEST_READ: usize = 6 * 1024;
+pub(super) const MODEST_READ: usize = 5 * 1024;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Buffers {

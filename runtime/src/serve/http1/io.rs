@@ -158,6 +158,11 @@ impl AsyncRead for Http1Io {
         if head_bytes > 0 && net.head_since.get() == Moment::NEVER {
             net.head_since.set(Moment::now());
         }
+        // hyper reads ahead, for which the kernel would grow the buffer of a message that waits.
+        // The message's reader wakes it again.
+        if this.http.is_held_back.load(Relaxed) {
+            return Poll::Pending;
+        }
         let count = ready!(this.poll_socket(cx, buf))?;
         if count == 0 {
             return this.poll_end();

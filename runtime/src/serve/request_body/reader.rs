@@ -109,6 +109,7 @@ impl BodyReader {
             if self.waiting_since == Moment::NEVER {
                 connection.upload_progress.set(Moment::now() + LONGEST_WAIT);
             }
+            (connection.is_held_back).store(matches!(self.source, Source::Http1(_)), Relaxed);
             self.wait(LONGEST_WAIT);
             return Poll::Pending;
         };
@@ -161,6 +162,9 @@ impl BodyReader {
         if self.waiting_since != Moment::NEVER {
             self.waiting_since = Moment::NEVER;
             self.context.body.is_waiting.store(false, Relaxed);
+            if self.busy.0.is_held_back.swap(false, Relaxed) {
+                self.busy.0.net.handle.wake();
+            }
             if self.pauses_timeout {
                 self.context.restart_timeout(Moment::now());
             }
