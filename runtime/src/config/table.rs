@@ -96,7 +96,7 @@ pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec], named:
         tcp_keepalive: r.value("BOSUN_TCP_KEEPALIVE", "60s",
             "Silence before the kernel checks that a peer is still there, or `off`.",
             or_off(duration_in("1s", "9h"))),
-        recv_buffer: r.optional("BOSUN_RECV_BUFFER", "the kernel's",
+        recv_buffer: r.optional("BOSUN_RECV_BUFFER", "tuned by the kernel",
             "Each socket's receive buffer. Setting it turns the kernel's own tuning off.",
             size_in("1KiB", "1GiB")),
         send_buffer: r.optional("BOSUN_SEND_BUFFER", "the kernel's",
