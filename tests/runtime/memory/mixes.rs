@@ -162,3 +162,16 @@ async fn fast_calls_pass_slow_uploads_that_have_reserved_the_budget() {
     .await;
     assert_eq!((tallies[0].served, failures(&tallies)), (0, 0));
 }
+
+#[tokio::test]
+async fn each_message_of_a_stream_keeps_its_place_in_the_queue() {
+    let streams = Group::new(GrpcStream, 50, MB);
+    let (lab, tallies) = check(mix(&[streams]), |_, tally| tally.served >= 300).await;
+    // One that lost its place would wait more than once.
+    let (waits, begun) = (lab.metric(SHORTAGES, &[]).await, tallies[0].served + 100);
+    assert!(
+        0.0 < waits && waits <= begun as f64,
+        "{waits} waits for {begun} messages"
+    );
+    assert_eq!(failures(&tallies), 0);
+}

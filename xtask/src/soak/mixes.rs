@@ -2,6 +2,7 @@
 
 use std::{
     ops::Range,
+    path::Path,
     thread,
     time::{Duration, Instant},
 };
@@ -9,10 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{
-    Programs,
-    lab::{Lab, build},
-};
+use super::{Programs, lab::Lab};
 
 const LIMIT_MIB: u64 = 256;
 /// Seeds take these in turn.
@@ -23,8 +21,7 @@ const SETTINGS: [(&str, &str); 4] = [
     ("BOSUN_MODEL", "reuseport"),
 ];
 
-pub(super) fn run(programs: &Programs, seeds: Range<u64>) -> Result<()> {
-    let kv = build("kv", "release")?;
+pub(super) fn run(programs: &Programs, kv: &Path, seeds: Range<u64>) -> Result<()> {
     let (mut failures, mut highest) = (Vec::new(), 0);
     println!("seed  peak MiB    served   refused       cut");
     for seed in seeds.clone() {
@@ -35,7 +32,7 @@ pub(super) fn run(programs: &Programs, seeds: Range<u64>) -> Result<()> {
             SETTINGS[seed as usize % SETTINGS.len()],
         ];
         let lab = match is_redis {
-            true => Lab::start_kv(&kv, &vars)?,
+            true => Lab::start_kv(kv, &vars)?,
             false => Lab::start(&programs.lab, &vars)?,
         };
         match run_one(programs, lab, &mix) {

@@ -28,7 +28,7 @@ const PARTS: [&str; 6] = [
     "overload", "reactors", "memory", "mixes", "latency", "churn",
 ];
 
-/// Runs the command: `[PART] [--minutes N] [--connections N] [--seeds N] [--first-seed N] [--lab PATH]`.
+/// Runs the command: `[PART] [--minutes N] [--connections N] [--seeds N] [--first-seed N] [--lab PATH] [--kv PATH]`.
 pub fn run(mut args: Arguments) -> Result<()> {
     let part = args.subcommand()?;
     let minutes: u32 = args.opt_value_from_str("--minutes")?.unwrap_or(10);
@@ -36,6 +36,7 @@ pub fn run(mut args: Arguments) -> Result<()> {
     let seeds: u64 = args.opt_value_from_str("--seeds")?.unwrap_or(200);
     let first_seed = args.opt_value_from_str("--first-seed")?.unwrap_or(0);
     let lab: Option<PathBuf> = args.opt_value_from_str("--lab")?;
+    let kv: Option<PathBuf> = args.opt_value_from_str("--kv")?;
     no_more(args)?;
     if let Some(part) = part.as_deref()
         && !PARTS.contains(&part)
@@ -68,8 +69,9 @@ pub fn run(mut args: Arguments) -> Result<()> {
     }
     if wanted("mixes") {
         crate::tools::ss()?;
+        let kv = kv.map_or_else(|| build("kv", "release"), Ok)?;
         step("Mixes", || {
-            mixes::run(&programs, first_seed..first_seed + seeds)
+            mixes::run(&programs, &kv, first_seed..first_seed + seeds)
         })?;
     }
     if wanted("latency") {

@@ -79,6 +79,8 @@ impl GrpcBody {
                 }
             }
             if self.deframer.is_complete() {
+                // The next message has begun, and may have to wait at this point.
+                self.deframer = Deframer::default();
                 self.reader.intake.handled(self.reader.intake.held());
             }
             let (deframer, count, completed) = ready!(self.poll_room(cx))?;

@@ -105,10 +105,6 @@ impl BodyReader {
             inbox.set_admitted(turn.is_ready() && message.seen < message.length);
         }
         let Poll::Ready(turn) = turn else {
-            // A client may send its streams one after another.
-            if self.waiting_since == Moment::NEVER {
-                connection.upload_progress.set(Moment::now() + LONGEST_WAIT);
-            }
             (connection.is_held_back).store(matches!(self.source, Source::Http1(_)), Relaxed);
             self.wait(LONGEST_WAIT);
             return Poll::Pending;
@@ -140,6 +136,11 @@ impl BodyReader {
                 return Poll::Pending;
             }
             ReadTimeout::WhenMemoryIsShort => Moment::NEVER,
+            // A client may send its streams one after another.
+            ReadTimeout::Always if connection.net.account.waiters() > 0 => {
+                connection.upload_progress.set(Moment::now());
+                Moment::now() + io_timeout
+            }
             ReadTimeout::Always => {
                 self.waiting_since.max(connection.upload_progress.get()) + io_timeout
             }
