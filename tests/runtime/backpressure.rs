@@ -4,7 +4,10 @@ use std::time::Instant;
 
 use axum::{Router, body::Body, routing::post};
 use futures_util::{StreamExt, future::join_all};
-use tokio::time::sleep;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::sleep,
+};
 
 use crate::support::{
     Frame, Frames, Gate, Http1, Http2, Lab, eventually, get, message, ms, serve, soon,
@@ -174,6 +177,62 @@ async fn a_wait_is_counted_logged_and_named_and_no_window_goes_below_the_default
     };
     tokio::select! {
         _ = join_all((0..6).map(hold)) => panic!("the holders ended"),
+        () = check => {}
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_is_left_unread_is_never_taken_for_a_request() {
+    let lab = Lab::start(&[
+        ("BOSUN_MEMORY_LIMIT", "64Mi"),
+        ("BOSUN_IO_TIMEOUT", "1s"),
+        ("BOSUN_STALL_WARN", "30s"),
+    ])
+    .await;
+    let hold = async |_| {
+        lab.grpc()
+            .await
+            .sleep(message(&"x".repeat(4_000_000), 60_000))
+            .await
+    };
+    let check = async {
+        // With memory short, an idle connection gives up large buffers at once.
+        eventually(async || lab.metric("bosun_memory_used_bytes", &[]).await > 20e6).await;
+        let long = format!("x-long: {}", "x".repeat(20_000));
+        let inner = "GET /users/7 HTTP/1.1\r\nhost: a\r\n\r\n";
+        // The first is discarded until the timeout, and the second not at all.
+        for length in ["content-length: 200000", "content-length: 4000000"] {
+            let mut client = lab.http1().await;
+            client
+                .begin("POST /nowhere", &[&long, length])
+                .await
+                .unwrap();
+            assert_eq!(client.reply().await.unwrap().status, 404);
+            let stream = client.stream();
+            let (mut reader, mut writer) = stream.split();
+            let drip = async {
+                while writer.write_all(inner.as_bytes()).await.is_ok() {
+                    sleep(ms(20)).await;
+                }
+            };
+            let read =
+                async { assert_eq!(reader.read(&mut [0]).await.unwrap_or(0), 0, "{length}") };
+            tokio::select! {
+                () = drip => {}
+                () = soon(read) => {}
+            }
+        }
+        assert_eq!(
+            lab.metric(
+                "http_server_request_duration_seconds_count",
+                &[r#"status_code="200""#]
+            )
+            .await,
+            0.0
+        );
+    };
+    tokio::select! {
+        _ = join_all((0..3).map(hold)) => panic!("the holders ended"),
         () = check => {}
     }
 }

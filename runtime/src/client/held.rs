@@ -1,7 +1,7 @@
 //! Charges an outbound call's bodies to the memory budget, for the request that makes the call.
 //!
 //! They never wait, since that request may hold the room that they would wait for. They make new
-//! requests wait instead, and fail only at the budget's ceiling.
+//! requests wait instead, and fail only above the budget.
 
 use std::sync::Arc;
 
@@ -33,10 +33,10 @@ impl Held {
             .0
             .as_mut()
             .map_or(Ok(()), |charge| charge.try_grow_to(bytes));
-        grown.map_err(|OutOfMemory| {
-            CallFailure::BadRequest(Status::resource_exhausted(
-                "the service has no memory for this call",
-            ))
-        })
+        grown.map_err(|OutOfMemory| CallFailure::BadRequest(out_of_memory()))
     }
+}
+
+pub(super) fn out_of_memory() -> Status {
+    Status::unavailable("the service has no memory for this call")
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::budget::{Budget, OutOfMemory, Shortage};
 use super::usage::{Kind, SMALL_MESSAGE, UNCHARGED};
@@ -14,9 +14,9 @@ pub(crate) struct Account {
     budget: Arc<Budget>,
     worker: usize,
     held: AtomicUsize,
-    /// Its large messages that have been admitted, and that wait.
-    pub(super) transfers: AtomicU32,
-    pub(super) waiters: AtomicU32,
+    /// The cost of its large messages that have been admitted, and the number of those that wait.
+    pub(super) reserved: AtomicUsize,
+    pub(super) waiters: AtomicUsize,
 }
 
 impl Account {
@@ -25,7 +25,7 @@ impl Account {
             budget: Arc::clone(budget),
             worker,
             held: 0.into(),
-            transfers: 0.into(),
+            reserved: 0.into(),
             waiters: 0.into(),
         })
     }
@@ -43,12 +43,17 @@ impl Account {
     /// Whether one of its large messages has been admitted, and must get its full speed.
     #[inline]
     pub(crate) fn has_transfer(&self) -> bool {
-        self.transfers.load(Relaxed) > 0
+        self.reserved() > 0
+    }
+
+    #[inline]
+    pub(crate) fn reserved(&self) -> usize {
+        self.reserved.load(Relaxed)
     }
 
     #[inline]
     pub(crate) fn waiters(&self) -> usize {
-        self.waiters.load(Relaxed) as usize
+        self.waiters.load(Relaxed)
     }
 
     /// Whether this connection may start another request, which `may_wait` for its peer.
@@ -57,6 +62,20 @@ impl Account {
         let usage = self.budget.usage();
         (usage.fits_margin(0) && (!may_wait || usage.has_room_for_streams()))
             || (self.held() <= LIGHT_CONNECTION && !usage.is_full())
+    }
+
+    /// Fails above the ceiling. The caller must then drop what it holds, since the alternative is to
+    /// be killed.
+    #[inline]
+    pub(crate) fn check_ceiling(&self) -> Result<(), OutOfMemory> {
+        if self
+            .budget
+            .fits_once_trimmed(|usage| usage.is_below_ceiling())
+        {
+            return Ok(());
+        }
+        self.budget.note(Shortage::Cancelled);
+        Err(OutOfMemory)
     }
 
     /// Whether this connection may start a health check, which comes before all other work.
@@ -113,16 +132,12 @@ impl Charge {
         self.set(self.bytes.max(bytes));
     }
 
-    /// Grows for data that nobody could hold back, such as a response. It fails at the ceiling,
-    /// and the caller must then drop the data, since the alternative is to be killed.
+    /// Grows for data that nobody could hold back, such as a response. It fails as
+    /// [`Account::check_ceiling`] does.
     #[inline]
     pub(crate) fn try_grow_to(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
-        let budget = &self.account.budget;
-        if bytes > self.bytes.max(UNCHARGED)
-            && !budget.fits_once_trimmed(|usage| usage.is_below_ceiling())
-        {
-            budget.note(Shortage::Cancelled);
-            return Err(OutOfMemory);
+        if bytes > self.bytes.max(UNCHARGED) {
+            self.account.check_ceiling()?;
         }
         self.grow_to(bytes);
         Ok(())

@@ -174,7 +174,7 @@ impl Queue {
         let (used, booked) = (usage.used() + more, usage.used() + usage.lendable + cost);
         match need {
             // Lenders and borrowers may all come to their ends at once.
-            Need::Message => used <= usage.capacity && booked <= usage.ceiling(),
+            Need::Message => used <= usage.capacity && (more == 0 || booked <= usage.ceiling()),
             Need::SlowMessage if usage.lendable == 0 => used <= usage.capacity,
             Need::SlowMessage => booked <= usage.capacity,
             Need::Request => usage.fits_margin(more),

@@ -91,6 +91,11 @@ impl Reservation {
         (self.transfer.as_ref()).is_some_and(|transfer| transfer.ticket.is_admitted())
     }
 
+    /// Whether that room is on loan, so that the message may yet have to wait again.
+    pub(crate) fn is_borrowed(&self) -> bool {
+        (self.transfer.as_ref()).is_some_and(|transfer| transfer.ticket.is_borrowed())
+    }
+
     /// Waits until the message may come as far as `message` says.
     ///
     /// `may_refuse` if nothing has been done for its request yet.

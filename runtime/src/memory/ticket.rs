@@ -14,7 +14,8 @@ use crate::os::clock::Moment;
 pub(crate) struct Ticket {
     account: Arc<Account>,
     id: u64,
-    /// The cost at first, and then what is left of it.
+    cost: usize,
+    /// What is left of that.
     promised: usize,
     is_lendable: bool,
     status: Option<Status>,
@@ -33,6 +34,7 @@ impl Ticket {
         Self {
             id: account.budget().change_queue(|queue| queue.push(waiter)),
             account: Arc::clone(account),
+            cost,
             promised: cost,
             is_lendable: false,
             status: None,
@@ -106,12 +108,12 @@ impl Ticket {
 
     fn set_status(&mut self, status: Option<Status>) {
         let count = |status| match status? {
-            Status::Waiting => Some(&self.account.waiters),
-            Status::Admitted { .. } => Some(&self.account.transfers),
+            Status::Waiting => Some((&self.account.waiters, 1)),
+            Status::Admitted { .. } => Some((&self.account.reserved, self.cost)),
             Status::Refused => None,
         };
-        count(self.status).map(|count| count.fetch_sub(1, Relaxed));
-        count(status).map(|count| count.fetch_add(1, Relaxed));
+        count(self.status).map(|(sum, own)| sum.fetch_sub(own, Relaxed));
+        count(status).map(|(sum, own)| sum.fetch_add(own, Relaxed));
         self.status = status;
     }
 

@@ -258,7 +258,14 @@ impl ConnectionState {
         let mut io = self.io.lock();
         let fd = io.transport.socket().fd();
         let status = fd.and_then(|fd| io.monitor.status(fd)).unwrap_or_default();
-        (io.send_buffer).measured(&self.account, status.unacknowledged);
+        // A protocol may stop reading while it cannot write.
+        let unread = fd
+            .filter(|_| self.is_write_blocked())
+            .and_then(|fd| rustix::io::ioctl_fionread(fd).ok());
+        (io.send_buffer).measured(
+            &self.account,
+            status.unacknowledged + unread.unwrap_or(0) as usize,
+        );
         self.has_backlog.store(io.send_buffer.is_charged(), Relaxed);
         status
     }
@@ -331,11 +338,11 @@ impl ConnectionState {
         if result.is_pending() {
             remember(&mut io.wakers[1], cx);
         }
-        let was_behind = self.is_behind();
+        let before = (self.is_write_blocked(), self.is_behind());
         self.write_blocked.store(result.is_pending(), Relaxed);
         self.has_backlog.store(io.send_buffer.is_charged(), Relaxed);
         // The writer may be another task than the closer's.
-        if !was_behind && self.is_behind() && self.handle.is_pinned() {
+        if (self.is_write_blocked(), self.is_behind()) > before && self.handle.is_pinned() {
             self.handle.wake();
         }
         result

@@ -57,10 +57,15 @@ impl Intake {
         let turn = reservation.poll_admit(cx, message, may_refuse, |waker| {
             backlog(connection, window(waker))
         });
-        let remaining = message.length.saturating_sub(message.seen);
         if turn.is_pending() {
             self.stall.clear();
         } else if !was_admitted && reservation.is_admitted() {
+            // A borrower's buffer grows only as fast as its peer proves to be.
+            let remaining = if reservation.is_borrowed() {
+                0
+            } else {
+                message.length.saturating_sub(message.seen)
+            };
             let stays_small = connection.handle.is_pinned() && budget.waiting() > 0;
             connection.with_receive_buffer(|buffer, fd| buffer.expect(fd, remaining, stays_small));
         }

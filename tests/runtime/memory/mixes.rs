@@ -8,8 +8,13 @@ use e2e_driver::{
     mix::{Group, Habit, Mix, Protocol::*, Tally},
 };
 
+use futures_util::future::join_all;
+
 use super::{LIMIT, turn};
-use crate::{kv, support::Lab};
+use crate::{
+    kv,
+    support::{Lab, eventually},
+};
 
 const MB: usize = 1_000_000;
 const SHORTAGES: &str = "bosun_memory_shortages_total";
@@ -174,4 +179,33 @@ async fn each_message_of_a_stream_keeps_its_place_in_the_queue() {
         "{waits} waits for {begun} messages"
     );
     assert_eq!(failures(&tallies), 0);
+}
+
+#[tokio::test]
+async fn pipelined_requests_whose_answers_are_never_read() {
+    xtask::tools::ss().unwrap();
+    let _turn = turn().await;
+    let lab = Lab::start(&LIMIT).await;
+    let sampler = Sampler::start(lab.pid().as_raw_pid() as u32, lab.addr.port());
+    let head = "POST /echo HTTP/1.1\r\nhost: a\r\ncontent-length: 60000\r\n\r\n";
+    let request = head.to_owned() + &"x".repeat(60_000);
+    let flood = async |_| {
+        let mut client = lab.http1().await;
+        while client.send(&request).await.is_ok() {}
+    };
+    let cancelled = async || lab.metric(SHORTAGES, &[r#"effect="cancelled""#]).await > 100.0;
+    tokio::select! {
+        _ = join_all((0..800).map(flood)) => {}
+        () = eventually(cancelled) => {}
+    }
+    let peak = sampler.peak_mib().unwrap();
+    assert!(peak < 256, "{peak} MiB");
+}
+
+/// Each of these once failed `cargo xtask soak mixes`.
+#[tokio::test]
+async fn seeds_that_found_a_fault() {
+    for seed in [90, 94] {
+        check(Mix::from_seed(seed), |_, _| true).await;
+    }
 }

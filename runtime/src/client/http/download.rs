@@ -10,7 +10,7 @@ use http_body::{Frame, SizeHint};
 use reqwest::{Body, Response, ResponseBuilderExt};
 
 use crate::client::held;
-use crate::memory::{Account, Charge, Kind, SMALL_MESSAGE};
+use crate::memory::{Account, Charge, Kind, SMALL_MESSAGE, Shortage};
 
 struct Charged {
     bytes: Bytes,
@@ -36,13 +36,18 @@ pub(super) fn metered(response: Response) -> Response {
         .extend(url.extensions_ref().cloned().unwrap_or_default());
     Response::from(http::Response::from_parts(
         head,
-        Body::wrap(Download { body, account }),
+        Body::wrap(Download {
+            body,
+            account,
+            seen: 0,
+        }),
     ))
 }
 
 struct Download {
     body: Body,
     account: Arc<Account>,
+    seen: usize,
 }
 
 impl http_body::Body for Download {
@@ -56,8 +61,13 @@ impl http_body::Body for Download {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         Poll::Ready(frame.map(|frame| match frame?.into_data() {
             Ok(bytes) => {
-                let mut _charge = self.account.charge(Kind::Payload, 0);
-                _charge.try_grow_to(bytes.len())?;
+                // Its socket and its reader's copy take more again, so it stops short of the ceiling.
+                self.seen = self.seen.saturating_add(bytes.len());
+                if self.seen > SMALL_MESSAGE && !self.account.admits_request(false) {
+                    self.account.budget().note(Shortage::Cancelled);
+                    return Err(held::out_of_memory().into());
+                }
+                let _charge = self.account.charge(Kind::Payload, bytes.len());
                 Ok(Frame::data(Bytes::from_owner(Charged { bytes, _charge })))
             }
             Err(trailers) => Ok(trailers),

@@ -148,6 +148,9 @@ impl Closer {
             return Poll::Pending;
         }
         let account = &self.state.account;
+        if self.state.is_write_blocked() && account.check_ceiling().is_err() {
+            return Poll::Ready(());
+        }
         (self.stall).poll_cancelled(cx, account.budget(), account.held())
     }
 

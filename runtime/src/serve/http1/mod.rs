@@ -94,7 +94,9 @@ async fn serve_active(
         if closer.poll(cx).is_ready() {
             return Poll::Ready(SessionEnd::Closed);
         }
-        if !net.handle.is_idle() || net.is_write_blocked() || input.is_in_head() {
+        // With a body unread, only hyper knows that what follows is not a request.
+        let is_in_request = input.is_in_head() || http.must_close.load(Relaxed);
+        if !net.handle.is_idle() || net.is_write_blocked() || is_in_request {
             return Poll::Pending;
         }
         if input.have_buffers_grown() && !net.account.budget().usage().has_plenty() {

@@ -1,8 +1,8 @@
 //! How much a peer may send ahead of the handlers: HTTP/2's receive windows.
 //!
 //! A window is permission, and takes no memory until it is used. No window goes below the protocol's
-//! default. A connection with an admitted message has the widest; others whose handlers are reading
-//! share a quarter of the budget. The connection's window does not count data that waits for a
+//! default. A connection has room for all of its admitted messages; those whose handlers are reading
+//! also share a quarter of the budget. The connection's window does not count data that waits for a
 //! handler, so a stream that is not being read never starves its neighbours. The streams' window
 //! bounds that data instead, and the h2 crate has one size for all of them.
 
@@ -28,7 +28,8 @@ const SETTLE: Duration = Duration::from_millis(100);
 /// What decides a connection's windows.
 #[derive(Clone, Copy, Debug, Default)]
 struct Demand {
-    has_transfer: bool,
+    /// For its admitted messages, which is more than their length.
+    reserved: usize,
     /// Its messages that wait for memory, and would fill any window.
     waiters: usize,
     /// Its part of the room for wide windows, or 0.
@@ -43,19 +44,12 @@ impl Demand {
     fn windows(&self) -> (usize, usize) {
         // Powers of two, so that the sizes seldom change.
         let size = |bytes: usize| (1 << bytes.clamp(1, WIDEST).ilog2()).max(DEFAULT);
-        let connection = size(if self.has_transfer {
-            WIDEST
-        } else {
-            self.share
-        });
-        let backlogged = if self.buffered > connection / 2 {
-            self.backlogged
-        } else {
-            0
-        };
-        let stream = match self.waiters.max(backlogged) {
+        let connection = size(self.reserved.max(self.share));
+        let is_backlogged = self.buffered > connection / 2;
+        let stream = match self.waiters {
+            0 if is_backlogged => size(connection / self.backlogged.max(1)),
             0 => connection,
-            unread => size(connection / 2 / (unread + 1)),
+            waiters => size(connection.min(WIDEST / 2 / (waiters.max(self.backlogged) + 1))),
         };
         (connection, stream)
     }
@@ -126,7 +120,7 @@ impl Windows {
         account: &Account,
         uploads: &Uploads,
     ) {
-        let (buffered, has_transfer) = (uploads.buffered.load(Relaxed), account.has_transfer());
+        let buffered = uploads.buffered.load(Relaxed);
         let consumed = uploads.consumed.load(Relaxed);
         if consumed >= DEFAULT / 8 || self.busy_until != Moment::ZERO {
             self.watch_use(cx, account, uploads.consumed.swap(0, Relaxed));
@@ -135,7 +129,7 @@ impl Windows {
             .take_if(|share| self.busy_until == Moment::ZERO && share.bytes() < WIDEST);
         let stream;
         (self.connection, stream) = Demand {
-            has_transfer,
+            reserved: account.reserved(),
             waiters: account.waiters(),
             share: self.share.as_ref().map_or(0, Share::bytes),
             buffered,

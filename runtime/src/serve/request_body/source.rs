@@ -91,8 +91,7 @@ impl Source {
                 Some(Box::pin(async move {
                     (&mut turn).await;
                     let most = connection.server().settings.max_body;
-                    let has_ended = discard(body, most, &connection).await;
-                    connection.must_close.fetch_or(!has_ended, Relaxed);
+                    discard(body, most, &connection).await;
                 }))
             }
         }
@@ -178,8 +177,9 @@ impl Drop for Http1Body {
     }
 }
 
-/// Reads and drops up to `most` bytes, for up to `BOSUN_IO_TIMEOUT`. Says whether the body has ended.
-async fn discard(body: Incoming, most: usize, connection: &HttpConnection) -> bool {
+/// Reads and drops up to `most` bytes, for up to `BOSUN_IO_TIMEOUT`. If the body has not ended by
+/// then, the connection must close.
+async fn discard(body: Incoming, most: usize, connection: &HttpConnection) {
     let mut body = Limited::new(body, most);
     let read = async {
         while let Some(frame) = body.frame().await {
@@ -188,5 +188,5 @@ async fn discard(body: Incoming, most: usize, connection: &HttpConnection) -> bo
         Some(())
     };
     let ended = tokio::time::timeout(connection.net.service.timeouts.io, read).await;
-    matches!(ended, Ok(Some(())))
+    (connection.must_close).fetch_or(!matches!(ended, Ok(Some(()))), Relaxed);
 }

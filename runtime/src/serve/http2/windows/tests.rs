@@ -22,7 +22,7 @@ fn windows_follow_what_the_handlers_take() {
             true,
             0,
             (WIDEST, 1),
-            (WIDEST, 512 * KIB),
+            (WIDEST, WIDEST),
         ),
         (
             "beside three that wait",
@@ -40,7 +40,7 @@ fn windows_follow_what_the_handlers_take() {
         ),
     ] {
         let demand = Demand {
-            has_transfer,
+            reserved: if has_transfer { 8 << 20 } else { 0 },
             waiters: if case.ends_with("wait") {
                 backlogged
             } else {
@@ -65,7 +65,7 @@ proptest! {
         backlogged in 0..1024_usize,
         waiters in 0..1024_usize,
     ) {
-        let (connection, stream) = Demand { has_transfer, waiters, share, buffered, backlogged }.windows();
+        let (connection, stream) = Demand { reserved: usize::from(has_transfer) * WIDEST, waiters, share, buffered, backlogged }.windows();
         prop_assert!(DEFAULT <= stream && stream <= connection && connection <= WIDEST);
         prop_assert!(!has_transfer || stream * (backlogged.max(waiters) + 1) >= 1 << 19);
     }
