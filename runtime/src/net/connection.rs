@@ -22,12 +22,13 @@ use tokio_rustls::server::TlsStream;
 
 use super::receive_buffer::ReceiveBuffer;
 use super::send_buffer::SendBuffer;
+use super::socket_io::SocketIo;
 use super::{
     Admitted, ConnectionHandle, Driver, NetContext, PeerCertificates, Slot, Socket, Transport,
 };
 use crate::memory::{Account, Refusal, SMALL_MESSAGE};
 use crate::os::clock::{AtomicMoment, Moment};
-use crate::os::socket::{self, TcpMonitor, TcpStatus};
+use crate::os::socket::TcpStatus;
 use crate::stats::Limit;
 
 /// The byte stream. Dropping it lets the [`Closer`](super::Closer) finish.
@@ -62,57 +63,6 @@ pub(super) enum Discard {
     Never,
 }
 
-struct SocketIo {
-    transport: Transport,
-    monitor: TcpMonitor,
-    send_buffer: SendBuffer,
-    receive_buffer: ReceiveBuffer,
-    /// Read from the socket, and not yet by the protocol.
-    peeked: Bytes,
-    is_shut_down: bool,
-    /// A reader's and a writer's, since closing a socket wakes neither.
-    wakers: [Option<Waker>; 2],
-}
-
-impl SocketIo {
-    /// Hands the buffer back to the kernel's tuning, once the shortage is over.
-    #[cold]
-    fn restore_receive_buffer(&mut self, account: &Account) {
-        let budget = account.budget();
-        if let Some(fd) = self.transport.socket().fd()
-            && budget.waiting() == 0
-            && budget.usage().has_plenty()
-        {
-            self.receive_buffer.expect(fd, SMALL_MESSAGE, false);
-        }
-    }
-
-    #[inline]
-    fn poll_read(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let before = buf.filled().len();
-        let read = self.transport.poll_read(cx, buf);
-        self.monitor.received(buf.filled().len() - before);
-        read
-    }
-
-    #[inline]
-    fn poll_write(
-        &mut self,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-        account: &Arc<Account>,
-    ) -> Poll<io::Result<usize>> {
-        if (self.send_buffer).is_stale(account, bufs.iter().map(|buf| buf.len()).sum()) {
-            let queued = self.transport.socket().fd().and_then(socket::send_queue);
-            self.send_buffer.measured(account, queued.unwrap_or(0));
-        }
-        let written = ready!(self.transport.poll_write(cx, bufs))?;
-        self.monitor.sent(written);
-        self.send_buffer.wrote(account, written);
-        Poll::Ready(Ok(written))
-    }
-}
-
 impl Connection {
     /// Registers an admitted connection with the current runtime.
     pub(crate) fn open(
@@ -134,15 +84,7 @@ impl Connection {
             has_backlog: AtomicBool::new(false),
             discard: AtomicCell::new(Discard::Usual),
             released: AtomicBool::new(false),
-            io: Mutex::new(SocketIo {
-                monitor: TcpMonitor::new(admitted.transport.socket().fd()),
-                transport: admitted.transport,
-                send_buffer: SendBuffer::default(),
-                receive_buffer: ReceiveBuffer::default(),
-                peeked: Bytes::new(),
-                is_shut_down: false,
-                wakers: [None, None],
-            }),
+            io: Mutex::new(SocketIo::new(admitted.transport)),
         });
         Ok(Self(state))
     }

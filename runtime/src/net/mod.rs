@@ -14,6 +14,7 @@ mod receive_buffer;
 mod registry;
 mod send_buffer;
 mod socket;
+mod socket_io;
 mod timeouts;
 mod tls;
 #[cfg(io_uring)]
