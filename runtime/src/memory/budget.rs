@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::footprint::Footprint;
 use super::queue::Queue;
-use super::usage::{self, Kind, Usage};
+use super::usage::{self, Kind, SMALL_MESSAGE, Usage};
 use crate::os::clock::{Moment, Throttle};
 use crate::os::memory;
 
@@ -54,6 +54,8 @@ pub(crate) struct Budget {
     /// The size of the largest ordinary message.
     pub(crate) usual_message: usize,
     capacity: AtomicUsize,
+    /// What the pod held when it was last measured.
+    held: AtomicUsize,
     totals: BytesByKind,
     /// For each worker, what it has yet to add to the totals.
     batches: Box<[BytesByKind]>,
@@ -96,6 +98,7 @@ impl Budget {
             planned,
             usual_message,
             capacity: planned.into(),
+            held: 0.into(),
             totals: BytesByKind::default(),
             batches: (0..workers).map(|_| BytesByKind::default()).collect(),
             promised: 0.into(),
@@ -139,6 +142,15 @@ impl Budget {
     #[inline]
     pub(crate) fn is_crowded(&self) -> bool {
         self.waiting() > 0 && self.usage().socket > self.usage().capacity / 8
+    }
+
+    /// Whether the pod is close to its limit, and its `open` connections may hold a third of that.
+    ///
+    /// No charge covers a connection's own buffers, which the h2 crate and the kernel grow with use.
+    /// The cap on connections allows for idle ones.
+    #[inline]
+    pub(crate) fn is_overrun(&self, open: impl FnOnce() -> usize) -> bool {
+        self.held.load(Relaxed) > self.limit / 4 * 3 && open() * SMALL_MESSAGE > self.limit / 3
     }
 
     pub(crate) fn shortages(&self, effect: Shortage) -> u64 {
@@ -223,7 +235,9 @@ impl Budget {
 
     /// Fits the budget to what the pod really holds, and says whether that shrank it.
     pub(super) fn measure(&self) -> bool {
-        let unexplained = self.footprint.unexplained(&self.usage());
+        let usage = self.usage();
+        let unexplained = self.footprint.unexplained(&usage);
+        (self.held).store(unexplained + usage.used() - usage.promised, Relaxed);
         let capacity = usage::capacity(self.limit, self.planned, unexplained);
         self.capacity.store(capacity, Relaxed);
         capacity < self.planned

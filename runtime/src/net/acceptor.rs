@@ -17,6 +17,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Admission, Admitted, Listener, NetContext};
 use crate::lifecycle::{Lifecycle, Phase};
+use crate::memory::Shortage;
 use crate::os::clock::Throttle;
 use crate::os::{files, socket};
 
@@ -162,6 +163,12 @@ impl Acceptor {
     /// A permit for a client that is waiting, made by closing an idle connection if need be.
     async fn room(&self) -> OwnedSemaphorePermit {
         let connections = &self.service.connections;
+        while self.service.is_overrun() {
+            self.note_pause("memory is short; raise BOSUN_MEMORY_LIMIT or add pods");
+            self.service.budget.note(Shortage::Waited);
+            connections.evict_one();
+            sleep(RETRY).await;
+        }
         if let Ok(permit) = connections.permits().try_acquire_owned() {
             return permit;
         }

@@ -66,6 +66,12 @@ impl NetContext {
         })
     }
 
+    /// Whether connections themselves are about to take the pod past its limit.
+    #[inline]
+    pub(crate) fn is_overrun(&self) -> bool {
+        self.budget.is_overrun(|| self.connections.open())
+    }
+
     pub(crate) fn listener(&self) -> &ListenerStats {
         &self.stats.listeners[self.listener]
     }

@@ -209,3 +209,11 @@ async fn seeds_that_found_a_fault() {
         check(Mix::from_seed(seed), |_, _| true).await;
     }
 }
+
+#[tokio::test]
+async fn thousands_of_busy_http2_connections() {
+    check(mix(&[Group::new(Grpc, 4000, 60_000)]), |_, tally| {
+        tally.served >= 4000
+    })
+    .await;
+}

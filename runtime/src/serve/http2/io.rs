@@ -28,6 +28,8 @@ pub(super) struct Control {
     pub(super) gate: Gate,
     /// The frames read since the loop last looked, less one for each kilobyte that they carried.
     pub(super) frames: usize,
+    /// What this turn has read.
+    pub(super) bytes: usize,
     /// A GOAWAY that refuses no stream is to be sent at the next flush.
     pub(super) is_goaway_due: bool,
 }
@@ -51,6 +53,7 @@ impl Http2Io {
         let control = Arc::new(Mutex::new(Control {
             gate: Gate::new(),
             frames: 0,
+            bytes: 0,
             is_goaway_due: false,
         }));
         let io = Self {
@@ -118,6 +121,7 @@ impl AsyncRead for Http2Io {
             0
         };
         control.gate.has_read(cost, unanswered);
+        control.bytes += bytes.len();
         control.frames += scanned.frames.saturating_sub(bytes.len() / 1024);
         (this.charge).set(head_bytes.unwrap_or(0) + control.gate.unanswered() * ANSWER);
         Poll::Ready(Ok(()))

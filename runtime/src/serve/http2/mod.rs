@@ -41,7 +41,7 @@ use super::connection::HttpConnection;
 use super::dispatch::Dispatch;
 use super::inbox::{Inbox, Pump, Uploads};
 use super::request_body::Source;
-use crate::memory::{Kind, UNCHARGED};
+use crate::memory::{Kind, Shortage, UNCHARGED};
 use crate::net::{Action, Closer, Connection, Executor};
 use crate::os::clock::Moment;
 use crate::stats::Limit;
@@ -130,7 +130,7 @@ struct Session {
 impl Session {
     fn poll(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
         self.begin_turn(cx, closer)?;
-        let has_more = self.read(cx)?;
+        let has_more = self.read(cx, closer)?;
         let has_started = self.start(cx, closer, has_more)?;
         let has_renewed = self.deliver(cx);
         self.write(cx, closer, has_started || has_renewed)
@@ -147,7 +147,7 @@ impl Session {
         };
         let justified = take(&self.http.answered) + flood::for_delivered(delivered, bytes);
         if self.flood.is_flooding(frames, justified, Moment::now) {
-            return self.disconnect(cx, closer);
+            return self.disconnect(cx, closer, Limit::FrameFlood);
         }
         (self.windows).resize(cx, &mut self.h2, &self.http.net.account, &self.uploads);
         self.use_gap(cx, closer)
@@ -155,7 +155,7 @@ impl Session {
 
     /// It also writes what other tasks have sent. Says whether the socket may hold more.
     #[inline]
-    fn read(&mut self, cx: &mut Context<'_>) -> Phase<bool> {
+    fn read(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase<bool> {
         while let Poll::Ready(next) = self.h2.poll_accept(cx) {
             match next {
                 Some(Ok(stream)) => self.accepted.push(stream),
@@ -163,7 +163,18 @@ impl Session {
                 None => return Break(Ok(())),
             }
         }
-        let has_more = self.control.lock().gate.end_reading();
+        let (has_more, bytes) = {
+            let mut control = self.control.lock();
+            (
+                control.gate.end_reading(),
+                std::mem::take(&mut control.bytes),
+            )
+        };
+        let net = &self.http.net;
+        if bytes > UNCHARGED && net.service.is_overrun() && !net.account.has_transfer() {
+            net.account.budget().note(Shortage::Cancelled);
+            self.disconnect(cx, closer, Limit::Memory)?;
+        }
         if has_more {
             cx.waker().wake_by_ref();
         }
@@ -231,13 +242,13 @@ impl Session {
         Continue(true)
     }
 
-    /// Tells a flooding peer why, if the socket takes that at once, and reads no more from it.
+    /// Tells the peer why, if the socket takes that at once, and reads no more from it.
     #[cold]
-    fn disconnect(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
-        self.http.net.report(Limit::FrameFlood);
+    fn disconnect(&mut self, cx: &mut Context<'_>, closer: &mut Closer, limit: Limit) -> Phase {
+        self.http.net.report(limit);
         self.h2.abrupt_shutdown(Reason::ENHANCE_YOUR_CALM);
         let _ = self.h2.poll_closed(cx);
-        closer.close(false);
+        closer.close(limit == Limit::Memory);
         Break(Ok(()))
     }
 
