@@ -177,7 +177,7 @@ impl Queue {
             Need::Message => used <= usage.capacity && (more == 0 || booked <= usage.ceiling()),
             Need::SlowMessage if usage.lendable == 0 => used <= usage.capacity,
             Need::SlowMessage => booked <= usage.capacity,
-            Need::Request => usage.fits_margin(more),
+            Need::Request => used <= usage.capacity,
         }
     }
 

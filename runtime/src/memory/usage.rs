@@ -47,6 +47,12 @@ impl Usage {
         self.used() <= self.capacity / 2
     }
 
+    /// Whether the kernel's buffers are most of what is used.
+    #[inline]
+    pub(crate) fn has_full_sockets(&self) -> bool {
+        self.socket > self.used() / 2
+    }
+
     /// Whether a small request may start, or a message be decoded, that takes `bytes`.
     #[inline]
     pub(crate) fn fits_margin(&self, bytes: usize) -> bool {

@@ -82,7 +82,10 @@ impl Dispatch {
                 Ok(Decision::Start) => self.0.start(request, guard.context()),
                 Ok(Decision::Wait(ticket)) => Handler::Queued(Box::new((ticket, request))),
                 Ok(Decision::Refuse) => Handler::failed(Failure::Shed(Shed::Overloaded)),
-                Err(Shed::Memory) if !is_http1 => {
+                // One that is refused for the number of streams must not stay as another.
+                Err(Shed::Memory)
+                    if !is_http1 && !connection.net.account.budget().usage().fits_margin(0) =>
+                {
                     match request.body_mut().refuse(&connection.net) {
                         Some(refusal) => Handler::Refused(Box::new((refusal, None))),
                         None => Handler::failed(Failure::Shed(Shed::Memory)),

@@ -75,7 +75,7 @@ impl MeteredRead {
     fn poll_request(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), OutOfMemory>> {
         if self.turn.is_none() {
             let usage = self.connection.state().account.budget().usage();
-            if usage.fits_margin(0) || (self.is_light && !usage.is_full()) {
+            if usage.used() <= usage.capacity || (self.is_light && usage.fits_margin(0)) {
                 return Poll::Ready(Ok(()));
             }
             if self.buffered == 0 && self.connection.inner.poll_readable(cx).is_pending() {

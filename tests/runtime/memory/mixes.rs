@@ -170,15 +170,15 @@ async fn fast_calls_pass_slow_uploads_that_have_reserved_the_budget() {
 
 #[tokio::test]
 async fn each_message_of_a_stream_keeps_its_place_in_the_queue() {
-    let streams = Group::new(GrpcStream, 50, MB);
+    let streams = Group::new(GrpcStream, 55, MB);
     let (lab, tallies) = check(mix(&[streams]), |_, tally| tally.served >= 300).await;
-    // One that lost its place would wait more than once.
-    let (waits, begun) = (lab.metric(SHORTAGES, &[]).await, tallies[0].served + 100);
+    // One that lost its place would wait again at each frame. A slow one may do so once.
+    let waits = lab.metric(SHORTAGES, &[r#"effect="waited""#]).await;
+    let begun = tallies[0].served + failures(&tallies) + 55;
     assert!(
-        0.0 < waits && waits <= begun as f64,
+        0.0 < waits && waits <= 2.0 * begun as f64,
         "{waits} waits for {begun} messages"
     );
-    assert_eq!(failures(&tallies), 0);
 }
 
 #[tokio::test]

@@ -148,7 +148,12 @@ impl Closer {
             return Poll::Pending;
         }
         let account = &self.state.account;
-        if self.state.is_write_blocked() && account.check_ceiling().is_err() {
+        // What is charged elsewhere was checked against the ceiling there.
+        let are_sockets_to_blame = || account.budget().usage().has_full_sockets();
+        if self.state.is_write_blocked()
+            && are_sockets_to_blame()
+            && account.check_ceiling().is_err()
+        {
             return Poll::Ready(());
         }
         (self.stall).poll_cancelled(cx, account.budget(), account.held())
