@@ -28,6 +28,12 @@ async fn start(mix: &Mix) -> (Lab, SocketAddr) {
     (lab, address)
 }
 
+/// A debug build has tens of megabytes of code resident, which the kernel would take back.
+fn assert_within_the_limit(lab: &Lab, sampler: Sampler) {
+    let peak = sampler.peak_mib().unwrap() - lab.resident_files_mib();
+    assert!(peak < 256, "{peak} MiB");
+}
+
 /// Runs a mix until each group `is_done`. Health must answer, and memory with sockets stay in the limit.
 async fn check(mix: Mix, is_done: impl Fn(&Group, Tally) -> bool) -> (Lab, Vec<Tally>) {
     xtask::tools::ss().unwrap();
@@ -38,8 +44,7 @@ async fn check(mix: Mix, is_done: impl Fn(&Group, Tally) -> bool) -> (Lab, Vec<T
         .run_until(&address.to_string(), !mix.is_redis(), is_done)
         .await
         .unwrap();
-    let peak = sampler.peak_mib().unwrap();
-    assert!(peak < 256, "{peak} MiB");
+    assert_within_the_limit(&lab, sampler);
     (lab, tallies)
 }
 
@@ -198,8 +203,7 @@ async fn pipelined_requests_whose_answers_are_never_read() {
         _ = join_all((0..800).map(flood)) => {}
         () = eventually(cancelled) => {}
     }
-    let peak = sampler.peak_mib().unwrap();
-    assert!(peak < 256, "{peak} MiB");
+    assert_within_the_limit(&lab, sampler);
 }
 
 /// Each of these once failed `cargo xtask soak mixes`.

@@ -117,6 +117,11 @@ impl Lab {
         self.mib("VmRSS:")
     }
 
+    /// The part of that which is mapped files.
+    pub(crate) fn resident_files_mib(&self) -> u64 {
+        self.mib("RssFile:")
+    }
+
     fn mib(&self, field: &str) -> u64 {
         let status = fs::read_to_string(self.folder().join("status")).unwrap();
         let (_, rest) = status.split_once(field).unwrap();
