@@ -69,7 +69,10 @@ impl Engine {
         let balancer = Arc::new(WorkerBalancer::new(&context));
         tokio::spawn(Watchdog::new(&context, workers.watched(), &balancer).run());
         tokio::spawn(masks::restore(context.plan.cpus.clone(), workers.pinned()));
-        tokio::spawn(memory::monitor(Arc::clone(&context.net.budget)));
+        let net = Arc::clone(&context.net);
+        tokio::spawn(memory::monitor(Arc::clone(&net.budget), move || {
+            net.connections.open()
+        }));
         if has_boss {
             if workers.own_their_connections() {
                 tokio::spawn(Arc::clone(&balancer).rebalance());

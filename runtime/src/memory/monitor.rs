@@ -13,12 +13,15 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 /// pays for faulting pages back in.
 const CALM_TICKS: usize = 5;
 const WORTH_TRIMMING: usize = 2 << 20;
+/// About what a connection frees when it closes, beside its charges.
+const CONNECTION: usize = 8 * 1024;
 
-pub(crate) async fn monitor(budget: Arc<Budget>) {
+/// `open` counts the connections.
+pub(crate) async fn monitor(budget: Arc<Budget>, open: impl Fn() -> usize) {
     let (mut recent, mut peak) = ([0; CALM_TICKS], 0);
     for tick in (0..CALM_TICKS).cycle() {
         tokio::time::sleep(TICK).await;
-        recent[tick] = budget.take_peak();
+        recent[tick] = budget.take_peak() + open() * CONNECTION;
         peak = peak.max(recent[tick]);
         let lately = recent.into_iter().max().unwrap_or(0);
         let has_fallen = lately <= peak / 2 && peak - lately >= WORTH_TRIMMING;
