@@ -49,7 +49,11 @@ impl Demand {
         let stream = match self.waiters {
             0 if is_backlogged => size(connection / self.backlogged.max(1)),
             0 => connection,
-            waiters => size(connection.min(WIDEST / 2 / (waiters.max(self.backlogged) + 1))),
+            // The more that is admitted, the more the waiters may hold for its sake.
+            waiters => {
+                let room = (WIDEST / 2).max(self.reserved / 16);
+                size(connection.min(room / (waiters.max(self.backlogged) + 1)))
+            }
         };
         (connection, stream)
     }

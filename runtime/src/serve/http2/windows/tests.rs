@@ -70,3 +70,13 @@ proptest! {
         prop_assert!(!has_transfer || stream * (backlogged.max(waiters) + 1) >= 1 << 19);
     }
 }
+
+#[test]
+fn eight_large_messages_fill_the_connections_window_beside_twelve_that_wait() {
+    let demand = Demand {
+        reserved: 64_000_000,
+        waiters: 12,
+        ..Demand::default()
+    };
+    assert_eq!(demand.windows(), (WIDEST, WIDEST / 8));
+}
