@@ -79,6 +79,7 @@ needs! {
         runtime: "memory::" "threads::pinning" "threads::cpus_are" "threads::threads_that_a_pinned"
             "threads::a_thread_that_pinned" "threads::only_" "watchdog::a_starved"
             "commands::plan_describes" "http2::a_response_that_is_cut" "kv::large_commands"
+            "kv::clients_that_never_read"
             "overload::a_handler_whose_caller" "telemetry::debug::a_profile" "telemetry::debug::chromium"
             "telemetry::metrics::the_docs" "telemetry::prometheus::every_query" "tuning::an_empty_or_half"
             "watchdog::a_busy_loop" "telemetry::debug::a_real_quota" "telemetry::debug::other_processes"
