@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::footprint::Footprint;
 use super::queue::Queue;
-use super::usage::{self, Kind, SMALL_MESSAGE, Usage};
+use super::usage::{self, Kind, Usage};
 use crate::os::clock::{Moment, Throttle};
 use crate::os::memory;
 
@@ -144,13 +144,10 @@ impl Budget {
         self.waiting() > 0 && self.usage().socket > self.usage().capacity / 8
     }
 
-    /// Whether the pod is close to its limit, and its `open` connections may hold a third of that.
-    ///
-    /// No charge covers a connection's own buffers, which the h2 crate and the kernel grow with use.
-    /// The cap on connections allows for idle ones.
+    /// What the pod had left below its limit, when it was last measured.
     #[inline]
-    pub(crate) fn is_overrun(&self, open: impl FnOnce() -> usize) -> bool {
-        self.held.load(Relaxed) > self.limit / 4 * 3 && open() * SMALL_MESSAGE > self.limit / 3
+    pub(crate) fn headroom(&self) -> usize {
+        self.limit.saturating_sub(self.held.load(Relaxed))
     }
 
     pub(crate) fn shortages(&self, effect: Shortage) -> u64 {

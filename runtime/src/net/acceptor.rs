@@ -13,18 +13,22 @@ use parking_lot::Mutex;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Admission, Admitted, Listener, NetContext};
 use crate::lifecycle::{Lifecycle, Phase};
-use crate::memory::Shortage;
-use crate::os::clock::Throttle;
+use crate::os::clock::{Moment, Throttle};
 use crate::os::{files, socket};
 
 /// How often a paused loop looks again for a connection that has become idle.
 const RETRY: Duration = Duration::from_millis(50);
 /// How long TCP handshakes that the kernel has begun get to finish before the listener closes.
 const SETTLE: Duration = Duration::from_millis(10);
+
+/// At this interval between connections, a full queue of Linux's default length takes four seconds.
+const PACE: Duration = Duration::from_millis(1);
+/// How long that lasts after a client has been turned away.
+const PACED_FOR: Duration = Duration::from_secs(1);
 
 type Deliver = dyn Fn(Admitted, OwnedSemaphorePermit) + Send + Sync;
 
@@ -67,9 +71,10 @@ impl Acceptor {
         let queue = socket::readability(listener.as_fd())
             .unwrap_or_else(|error| panic!("cannot poll the listener: {error}"));
         let mut draining = pin!(self.lifecycle.reached(Phase::Draining));
-        let mut waiting = Vec::new();
+        let (mut waiting, mut turn) = (Vec::new(), Instant::now());
         loop {
             let next = async {
+                self.pace(&mut turn).await;
                 waiting.push(self.accept(&listener, &queue).await);
                 self.admit(&mut waiting).await;
             };
@@ -94,6 +99,15 @@ impl Acceptor {
         while !waiting.is_empty() {
             self.admit(&mut waiting).await;
             self.service.connections.remove_without_permit();
+        }
+    }
+
+    /// Spaces out new connections while clients are being turned away, since those come back at once.
+    async fn pace(&self, turn: &mut Instant) {
+        if Moment::now() < self.service.turned_away.get() + PACED_FOR {
+            self.note_pause("memory is short; raise BOSUN_MEMORY_LIMIT or add pods");
+            *turn = (*turn + PACE).max(Instant::now() - RETRY);
+            sleep_until(*turn).await;
         }
     }
 
@@ -163,12 +177,6 @@ impl Acceptor {
     /// A permit for a client that is waiting, made by closing an idle connection if need be.
     async fn room(&self) -> OwnedSemaphorePermit {
         let connections = &self.service.connections;
-        while self.service.is_overrun() {
-            self.note_pause("memory is short; raise BOSUN_MEMORY_LIMIT or add pods");
-            self.service.budget.note(Shortage::Waited);
-            connections.evict_one();
-            sleep(RETRY).await;
-        }
         if let Ok(permit) = connections.permits().try_acquire_owned() {
             return permit;
         }

@@ -24,7 +24,7 @@ use super::receive_buffer::ReceiveBuffer;
 use super::send_buffer::SendBuffer;
 use super::socket_io::SocketIo;
 use super::{
-    Admitted, ConnectionHandle, Driver, NetContext, PeerCertificates, Slot, Socket, Transport,
+    Admitted, CloseSignal, ConnectionHandle, Driver, NetContext, PeerCertificates, Slot, Socket, Transport,
 };
 use crate::memory::{Account, Refusal, SMALL_MESSAGE};
 use crate::os::clock::{AtomicMoment, Moment};
@@ -167,13 +167,37 @@ impl ConnectionState {
     /// Takes the turn of a client that is refused memory, while it goes on sending to the socket.
     pub(crate) fn book_refusal(&self) -> Option<Refusal> {
         self.with_receive_buffer(ReceiveBuffer::hold);
-        let refusal = Refusal::book(&self.account, self.receive_buffer());
+        let refusal = self.book_or_turn_away(self.receive_buffer());
         self.discard.store(if refusal.is_some() {
             Discard::AtOnce
         } else {
             Discard::Never
         });
         refusal
+    }
+
+    /// The same for one of its streams, whose data is dropped as it arrives.
+    pub(crate) fn book_stream_refusal(&self) -> Option<Refusal> {
+        self.book_or_turn_away(0)
+    }
+
+    fn book_or_turn_away(&self, in_socket: usize) -> Option<Refusal> {
+        let refusal = Refusal::book(&self.account, in_socket);
+        if refusal.is_none() {
+            self.turn_away();
+        }
+        refusal
+    }
+
+    /// Sends the client back to the listener's queue, where it costs the pod nothing, once its
+    /// requests have ended.
+    #[cold]
+    pub(crate) fn turn_away(&self) {
+        if self.handle.signal() < CloseSignal::Drain {
+            self.service.turned_away.set(Moment::now());
+            self.report(Limit::Memory);
+            self.handle.send(CloseSignal::Drain);
+        }
     }
 
     pub(crate) fn local_addr(&self) -> Option<SocketAddr> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Connections, Timeouts};
 use crate::config::Settings;
 use crate::memory::{Budget, Footprint};
-use crate::os::clock::Throttle;
+use crate::os::clock::{AtomicMoment, Moment, Throttle};
 use crate::plan::{Host, Plan};
 use crate::stats::{Limit, ListenerStats, Stats};
 
@@ -18,6 +18,8 @@ pub(crate) struct NetContext {
     pub(crate) stats: Arc<Stats>,
     /// Its index in [`Stats::listeners`].
     listener: usize,
+    /// When a client was last turned away for want of memory.
+    pub(super) turned_away: AtomicMoment,
     logged: [Throttle; Limit::ALL.len()],
 }
 
@@ -47,6 +49,7 @@ impl NetContext {
             },
             stats: Arc::clone(stats),
             listener: 0,
+            turned_away: AtomicMoment::new(Moment::ZERO),
             logged: Default::default(),
         })
     }
@@ -62,14 +65,15 @@ impl NetContext {
             },
             stats: Arc::clone(&self.stats),
             listener,
+            turned_away: AtomicMoment::new(Moment::ZERO),
             logged: Default::default(),
         })
     }
 
-    /// Whether connections themselves are about to take the pod past its limit.
+    /// How much each open connection could receive at once, before the pod reached its limit.
     #[inline]
-    pub(crate) fn is_overrun(&self) -> bool {
-        self.budget.is_overrun(|| self.connections.open())
+    pub(crate) fn room_for_each(&self) -> usize {
+        self.budget.headroom() / self.connections.open().max(1)
     }
 
     pub(crate) fn listener(&self) -> &ListenerStats {

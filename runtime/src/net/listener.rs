@@ -162,7 +162,7 @@ fn tune(socket: &Socket, settings: &Settings) -> io::Result<()> {
     }
     match settings.recv_buffer {
         Some(size) => socket.set_recv_buffer_size(size)?,
-        None => os::socket::start_receiving_small(socket, receive_buffer::FIRST),
+        None => os::socket::start_receiving_small(socket, receive_buffer::FIRST_RECEIVE_BUFFER),
     }
     if let Some(size) = settings.send_buffer {
         socket.set_send_buffer_size(size)?;

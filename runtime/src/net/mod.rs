@@ -29,6 +29,7 @@ pub(crate) use self::handle::{CloseSignal, ConnectionHandle};
 pub(crate) use self::intake::{Intake, Silence};
 pub(crate) use self::listener::{Listener, bind_plain};
 pub(crate) use self::protocol::{Executor, Protocol, ProtocolWorker};
+pub(crate) use self::receive_buffer::FIRST_RECEIVE_BUFFER;
 pub(crate) use self::registry::{Connections, Slot};
 pub(crate) use self::socket::{Driver, Socket, Transport};
 pub(crate) use self::timeouts::{QUIET, Timeouts};

@@ -10,7 +10,7 @@ use socket2::SockRef;
 use crate::os::socket;
 
 /// It takes a sender's first flight, and is a quarter of the kernel's default.
-pub(super) const FIRST: usize = 32 * 1024;
+pub(crate) const FIRST_RECEIVE_BUFFER: usize = 32 * 1024;
 /// How much of an admitted message a socket takes at once. The kernel grows it from there.
 const HEAD_START: usize = 512 * 1024;
 /// The same for a socket that is not to grow.

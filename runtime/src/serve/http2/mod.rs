@@ -42,13 +42,15 @@ use super::dispatch::Dispatch;
 use super::inbox::{Inbox, Pump, Uploads};
 use super::request_body::Source;
 use crate::memory::{Kind, Shortage, UNCHARGED};
-use crate::net::{Action, Closer, Connection, Executor};
+use crate::net::{Action, Closer, Connection, Executor, FIRST_RECEIVE_BUFFER};
 use crate::os::clock::Moment;
 use crate::stats::Limit;
 
 /// A stream's state and task, and for gRPC the used part of tonic's buffers.
 const STREAM: usize = 4 * 1024;
 const GRPC_STREAM: usize = 12 * 1024;
+/// The most data that a peer may send in one frame.
+const FRAME: usize = 16 * 1024;
 
 /// The h2 crate keeps a stream that it has reset for some seconds, to ignore its late frames. For
 /// any others it sends another reset.
@@ -147,7 +149,8 @@ impl Session {
         };
         let justified = take(&self.http.answered) + flood::for_delivered(delivered, bytes);
         if self.flood.is_flooding(frames, justified, Moment::now) {
-            return self.disconnect(cx, closer, Limit::FrameFlood);
+            self.http.net.report(Limit::FrameFlood);
+            return self.disconnect(cx, closer, false);
         }
         (self.windows).resize(cx, &mut self.h2, &self.http.net.account, &self.uploads);
         self.use_gap(cx, closer)
@@ -170,10 +173,8 @@ impl Session {
                 std::mem::take(&mut control.bytes),
             )
         };
-        let net = &self.http.net;
-        if bytes > UNCHARGED && net.service.is_overrun() && !net.account.has_transfer() {
-            net.account.budget().note(Shortage::Cancelled);
-            self.disconnect(cx, closer, Limit::Memory)?;
+        if bytes > UNCHARGED && !self.http.net.account.has_transfer() {
+            self.make_room(cx, closer)?;
         }
         if has_more {
             cx.waker().wake_by_ref();
@@ -242,13 +243,28 @@ impl Session {
         Continue(true)
     }
 
+    /// The h2 crate's buffers grow with use and never shrink, so only a connection's end frees them.
+    /// It leaves if the pod could not take in a socket's buffer from each client, and goes at once
+    /// if not even a frame.
+    fn make_room(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+        let net = &self.http.net;
+        let room = net.service.room_for_each();
+        if room < FIRST_RECEIVE_BUFFER {
+            net.turn_away();
+        }
+        if room < FRAME {
+            net.account.budget().note(Shortage::Cancelled);
+            return self.disconnect(cx, closer, true);
+        }
+        Continue(())
+    }
+
     /// Tells the peer why, if the socket takes that at once, and reads no more from it.
     #[cold]
-    fn disconnect(&mut self, cx: &mut Context<'_>, closer: &mut Closer, limit: Limit) -> Phase {
-        self.http.net.report(limit);
+    fn disconnect(&mut self, cx: &mut Context<'_>, closer: &mut Closer, reset: bool) -> Phase {
         self.h2.abrupt_shutdown(Reason::ENHANCE_YOUR_CALM);
         let _ = self.h2.poll_closed(cx);
-        closer.close(limit == Limit::Memory);
+        closer.close(reset);
         Break(Ok(()))
     }
 

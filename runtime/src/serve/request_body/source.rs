@@ -15,7 +15,6 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use tokio::runtime::Handle;
 
-use crate::memory::Refusal;
 use crate::net::ConnectionState;
 use crate::serve::connection::{Busy, HttpConnection};
 use crate::serve::inbox::Inbox;
@@ -83,7 +82,7 @@ impl Source {
     ) -> Option<BoxFuture<'static, ()>> {
         match self {
             Self::Whole(_) => None,
-            Self::Http2(_) => Some(Box::pin(Refusal::book(&net.account, 0)?)),
+            Self::Http2(_) => Some(Box::pin(net.book_stream_refusal()?)),
             // With all of it read, the client can keep its connection.
             Self::Http1(http1) => {
                 let (mut turn, body) = (net.book_refusal()?, http1.body.take()?);
