@@ -138,10 +138,10 @@ impl Budget {
         self.waiting.load(Relaxed)
     }
 
-    /// Whether messages are waiting, and sockets hold enough to be worth giving up a connection for.
+    /// How large each waiter's buffers may be, for all of them to fit in their room. `None` if nobody waits.
     #[inline]
-    pub(crate) fn is_crowded(&self) -> bool {
-        self.waiting() > 0 && self.usage().socket > self.usage().capacity / 8
+    pub(crate) fn room_for_each_waiter(&self) -> Option<usize> {
+        (self.capacity.load(Relaxed) / 4 * 3).checked_div(self.waiting())
     }
 
     /// What the pod had left below its limit, when it was last measured.

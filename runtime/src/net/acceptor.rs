@@ -15,7 +15,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Admission, Admitted, Listener, NetContext};
+use super::{Admission, Admitted, FIRST_RECEIVE_BUFFER, Listener, NetContext};
 use crate::lifecycle::{Lifecycle, Phase};
 use crate::os::clock::{Moment, Throttle};
 use crate::os::{files, socket};
@@ -104,7 +104,8 @@ impl Acceptor {
 
     /// Spaces out new connections while clients are being turned away, since those come back at once.
     async fn pace(&self, turn: &mut Instant) {
-        if Moment::now() < self.service.turned_away.get() + PACED_FOR {
+        let has_turned_away = Moment::now() < self.service.turned_away.get() + PACED_FOR;
+        if has_turned_away || self.service.room_for_each() < FIRST_RECEIVE_BUFFER {
             self.note_pause("memory is short; raise BOSUN_MEMORY_LIMIT or add pods");
             *turn = (*turn + PACE).max(Instant::now() - RETRY);
             sleep_until(*turn).await;

@@ -20,11 +20,12 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::server::TlsStream;
 
-use super::receive_buffer::ReceiveBuffer;
+use super::receive_buffer::{self, ReceiveBuffer};
 use super::send_buffer::SendBuffer;
 use super::socket_io::SocketIo;
 use super::{
-    Admitted, CloseSignal, ConnectionHandle, Driver, NetContext, PeerCertificates, Slot, Socket, Transport,
+    Admitted, CloseSignal, ConnectionHandle, Driver, NetContext, PeerCertificates, Slot, Socket,
+    Transport,
 };
 use crate::memory::{Account, Refusal, SMALL_MESSAGE};
 use crate::os::clock::{AtomicMoment, Moment};
@@ -143,17 +144,24 @@ impl ConnectionState {
         io.transport.socket().fd().map_or(0, ReceiveBuffer::size)
     }
 
-    /// Whether its next message would be likely to wait, and to hold far more than a new connection's.
+    /// Whether its next message would be likely to wait, with more than its share of the waiters' room.
     #[inline]
     pub(crate) fn is_costly_to_keep(&self) -> bool {
-        self.account.budget().is_crowded() && self.receive_buffer() > 2 * SMALL_MESSAGE
+        let room = self.account.budget().room_for_each_waiter();
+        room.is_some_and(|room| self.receive_buffer() > room.max(2 * SMALL_MESSAGE))
     }
 
-    /// Adjusts the receive buffer.
-    pub(super) fn with_receive_buffer(
-        &self,
-        change: impl FnOnce(&mut ReceiveBuffer, BorrowedFd<'_>),
-    ) {
+    /// Makes room in the socket for `bytes` of a message that has been admitted.
+    pub(super) fn expect_message(&self, bytes: usize) {
+        let most = match self.account.budget().room_for_each_waiter() {
+            None => None,
+            Some(_) if self.handle.is_pinned() => Some(receive_buffer::HELD),
+            Some(room) => receive_buffer::within(room, self.tcp_status().round_trip),
+        };
+        self.with_receive_buffer(|buffer, fd| buffer.expect(fd, bytes, most));
+    }
+
+    fn with_receive_buffer(&self, change: impl FnOnce(&mut ReceiveBuffer, BorrowedFd<'_>)) {
         let SocketIo {
             transport,
             receive_buffer,

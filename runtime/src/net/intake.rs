@@ -53,7 +53,7 @@ impl Intake {
         }
         let new = || Reservation::new(&connection.account);
         let reservation = self.reservation.get_or_insert_with(new);
-        let (was_admitted, budget) = (reservation.is_admitted(), connection.account.budget());
+        let was_admitted = reservation.is_admitted();
         let turn = reservation.poll_admit(cx, message, may_refuse, |waker| {
             backlog(connection, window(waker))
         });
@@ -66,8 +66,7 @@ impl Intake {
             } else {
                 message.length.saturating_sub(message.seen)
             };
-            let stays_small = connection.handle.is_pinned() && budget.waiting() > 0;
-            connection.with_receive_buffer(|buffer, fd| buffer.expect(fd, remaining, stays_small));
+            connection.expect_message(remaining);
         }
         turn
     }

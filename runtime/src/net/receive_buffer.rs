@@ -4,6 +4,7 @@
 //! message is admitted. It never shrinks: the kernel would drop what it had offered room for.
 
 use std::os::fd::BorrowedFd;
+use std::time::Duration;
 
 use socket2::SockRef;
 
@@ -13,8 +14,19 @@ use crate::os::socket;
 pub(crate) const FIRST_RECEIVE_BUFFER: usize = 32 * 1024;
 /// How much of an admitted message a socket takes at once. The kernel grows it from there.
 const HEAD_START: usize = 512 * 1024;
-/// The same for a socket that is not to grow.
-const HELD: usize = 128 * 1024;
+/// The same for one whose next message is likely to wait, and whose client cannot be sent to a new
+/// connection for it.
+pub(super) const HELD: usize = 128 * 1024;
+/// Full speed, in bytes a second. HTTP/2's widest window gives as much at a round trip of 20 ms.
+const FULL_SPEED: f64 = 100e6;
+
+/// How much a socket may take at once, for its buffer to stay well within `room`. `None` if that
+/// would slow its link.
+pub(super) fn within(room: usize, round_trip: Option<Duration>) -> Option<usize> {
+    // A buffer is twice the size of its data.
+    let most = (room / 3).clamp(FIRST_RECEIVE_BUFFER / 2, HEAD_START);
+    (FULL_SPEED * round_trip?.as_secs_f64() <= most as f64).then_some(most)
+}
 
 #[derive(Default)]
 pub(super) struct ReceiveBuffer {
@@ -33,17 +45,13 @@ impl ReceiveBuffer {
         self.is_held
     }
 
-    /// Makes room for `bytes` of a message. `must_stay_small` if the connection's next message is
-    /// likely to wait, and the client cannot be sent to a new connection for it.
-    pub(super) fn expect(&mut self, socket: BorrowedFd<'_>, bytes: usize, must_stay_small: bool) {
+    /// Makes room for `bytes` of a message. With a `most`, it grows no further than to take that.
+    pub(super) fn expect(&mut self, socket: BorrowedFd<'_>, bytes: usize, most: Option<usize>) {
         if std::mem::take(&mut self.is_held) {
             socket::tune_receive_buffer(socket, true);
         }
-        socket::expect_bytes(
-            socket,
-            bytes.min(if must_stay_small { HELD } else { HEAD_START }),
-        );
-        if must_stay_small {
+        socket::expect_bytes(socket, bytes.min(most.unwrap_or(HEAD_START)));
+        if most.is_some() {
             self.hold(socket);
         }
     }

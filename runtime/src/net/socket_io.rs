@@ -46,7 +46,7 @@ impl SocketIo {
             && budget.waiting() == 0
             && budget.usage().has_plenty()
         {
-            self.receive_buffer.expect(fd, SMALL_MESSAGE, false);
+            self.receive_buffer.expect(fd, SMALL_MESSAGE, None);
         }
     }
 

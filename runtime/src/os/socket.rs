@@ -79,6 +79,7 @@ impl TcpMonitor {
             since_data_received: now.since(counted.last_received),
             since_data_sent: now.since(counted.last_sent),
             since_segment_received: Duration::ZERO,
+            round_trip: None,
         })
     }
 }

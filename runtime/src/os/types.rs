@@ -47,4 +47,6 @@ pub(crate) struct TcpStatus {
     pub(crate) since_data_sent: Duration,
     /// Any segment counts, the peer's FIN too.
     pub(crate) since_segment_received: Duration,
+    /// The shortest that the kernel has seen, if it says.
+    pub(crate) round_trip: Option<Duration>,
 }

@@ -18,6 +18,7 @@ use crate::context::trace::Trace;
 use crate::context::{ForwardedHeaders, RequestContext, RequestId, Route, RouteSlot, grpc_headers};
 use crate::error::Error;
 use crate::load_shed::Decision;
+use crate::memory::SMALL_MESSAGE;
 use crate::net::Executor;
 use crate::os::clock::Moment;
 use crate::stats::Shed;
@@ -111,7 +112,11 @@ impl Dispatch {
         if !guard.try_acquire() {
             return Err(Shed::MaxRequests);
         }
+        // An upload that is about to join the queue for memory is judged there alone.
+        let will_wait = request.body().size_hint().lower() > SMALL_MESSAGE as u64
+            && connection.net.account.budget().waiting() > 0;
         Ok(match &connection.worker.executor {
+            Executor::Reactor(_) if will_wait && !must_wait => Decision::Start,
             Executor::Reactor(queue) => queue.offer(guard.context().started, must_wait),
             Executor::Thread | Executor::Runtime => Decision::Start,
         })

@@ -138,5 +138,6 @@ pub(crate) fn tcp_status(socket: BorrowedFd<'_>) -> Option<TcpStatus> {
         since_data_received: millis(info.tcpi_last_data_recv),
         since_data_sent: millis(info.tcpi_last_data_sent),
         since_segment_received: millis(info.tcpi_last_ack_recv),
+        round_trip: Some(Duration::from_micros(info.tcpi_min_rtt.into())),
     })
 }
