@@ -2,11 +2,12 @@
 //!
 //! A refused upload has to be read and thrown away, which costs half as much as serving it. Clients
 //! that retry at once would leave no time for those that have been admitted. So a refusal waits for
-//! those before it, which is no time at all unless there are hundreds a second.
+//! those before it, which is a few milliseconds unless there are hundreds a second. If even that pace is
+//! too much for the CPU, the reactor comes to the refusal late, and it then waits longer.
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::account::{Account, Charge};
@@ -16,10 +17,14 @@ use crate::os::timer::Timer;
 
 /// The wait when the refusals that are waiting hold a quarter of the budget. Further ones do not wait.
 const LONGEST_DELAY: Duration = Duration::from_secs(4);
+/// A refusal that the reactor comes to late waits this many times as long again, up to the most.
+const BACKOFF: u32 = 50;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(12);
 
 /// Ready when the client may be told.
 pub(crate) struct Refusal {
     due: Moment,
+    may_back_off: bool,
     timer: Timer,
     socket: Charge,
 }
@@ -32,12 +37,17 @@ impl Refusal {
         let due = {
             let (next, held) = &mut *budget.refusals.lock();
             *held = Some(*held + bytes).filter(|&sum| sum <= room || *held == 0)?;
-            let due = (*next).clamp(now, now + LONGEST_DELAY);
-            *next = due + LONGEST_DELAY.mul_f64((bytes as f64 / room as f64).min(1.0));
-            due
+            let interval = LONGEST_DELAY.mul_f64((bytes as f64 / room as f64).min(1.0));
+            *next = ((*next).max(now) + interval).min(now + LONGEST_DELAY);
+            *next
         };
         let (timer, socket) = (Timer::default(), account.charge(Kind::Socket, in_socket));
-        Some(Self { due, timer, socket })
+        Some(Self {
+            due,
+            may_back_off: true,
+            timer,
+            socket,
+        })
     }
 }
 
@@ -51,9 +61,15 @@ impl Future for Refusal {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        match self.due {
-            due if due <= Moment::now() => Poll::Ready(()),
-            due => self.timer.poll(cx, due),
+        loop {
+            let (due, now) = (self.due, Moment::now());
+            if now < due {
+                ready!(self.timer.poll(cx, due));
+            }
+            if !std::mem::take(&mut self.may_back_off) {
+                return Poll::Ready(());
+            }
+            self.due = now + (now.since(due) * BACKOFF).min(LONGEST_BACKOFF);
         }
     }
 }

@@ -18,7 +18,6 @@ use crate::context::trace::Trace;
 use crate::context::{ForwardedHeaders, RequestContext, RequestId, Route, RouteSlot, grpc_headers};
 use crate::error::Error;
 use crate::load_shed::Decision;
-use crate::memory::SMALL_MESSAGE;
 use crate::net::Executor;
 use crate::os::clock::Moment;
 use crate::stats::Shed;
@@ -112,11 +111,11 @@ impl Dispatch {
         if !guard.try_acquire() {
             return Err(Shed::MaxRequests);
         }
-        // An upload that is about to join the queue for memory is judged there alone.
-        let will_wait = request.body().size_hint().lower() > SMALL_MESSAGE as u64
-            && connection.net.account.budget().waiting() > 0;
+        // Uploads are judged by the queue for memory alone while there is one, since it paces its refusals.
+        let joins_queue =
+            || connection.net.account.budget().waiting() > 0 && request.body().may_be_large();
         Ok(match &connection.worker.executor {
-            Executor::Reactor(_) if will_wait && !must_wait => Decision::Start,
+            Executor::Reactor(_) if joins_queue() => Decision::Start,
             Executor::Reactor(queue) => queue.offer(guard.context().started, must_wait),
             Executor::Thread | Executor::Runtime => Decision::Start,
         })

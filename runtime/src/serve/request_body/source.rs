@@ -15,6 +15,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use tokio::runtime::Handle;
 
+use crate::memory::SMALL_MESSAGE;
 use crate::net::ConnectionState;
 use crate::serve::connection::{Busy, HttpConnection};
 use crate::serve::inbox::Inbox;
@@ -64,6 +65,14 @@ impl Source {
     #[inline]
     pub(in crate::serve) fn may_wait_for_peer(&self) -> bool {
         matches!(self, Self::Http2(inbox) if !inbox.is_complete())
+    }
+
+    /// Whether it may have to wait for memory.
+    pub(in crate::serve) fn may_be_large(&self) -> bool {
+        match self.size_hint().upper() {
+            Some(length) => length > SMALL_MESSAGE as u64,
+            None => !matches!(self, Self::Http2(inbox) if inbox.is_complete()),
+        }
     }
 
     /// What has arrived and not been read, if it waits in an HTTP/2 window and not in the socket.
