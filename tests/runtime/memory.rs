@@ -1,5 +1,6 @@
 //! No traffic takes a service past its memory limit. `cargo xtask soak memory` gives the figures.
 
+mod downloads;
 mod mixes;
 
 use e2e_driver::link::Link;

@@ -1,7 +1,7 @@
 //! Charges an outbound call's bodies to the memory budget, for the request that makes the call.
 //!
-//! They never wait, since that request may hold the room that they would wait for. They make new
-//! requests wait instead, and fail only above the budget.
+//! A charge never waits, since that request may hold the room that it would wait for. It makes new
+//! requests wait instead, and fails only above the budget.
 
 use std::sync::Arc;
 

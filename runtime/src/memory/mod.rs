@@ -10,6 +10,7 @@
 //! and its cgroup are measured as traffic flows, and the budget shrinks by what is unexplained.
 
 mod account;
+mod answer;
 mod budget;
 mod decoded;
 mod footprint;
@@ -24,6 +25,7 @@ mod ticket;
 mod usage;
 
 pub(crate) use self::account::{Account, Charge};
+pub(crate) use self::answer::AnswerRoom;
 pub(crate) use self::budget::{Budget, OutOfMemory, Shortage};
 pub(crate) use self::footprint::Footprint;
 pub(crate) use self::monitor::monitor;

@@ -19,7 +19,7 @@ pub(super) enum Need {
     Message,
     /// A large message whose peer has proved slow, so it would not give a loan back in time.
     SlowMessage,
-    /// A small request, in a protocol that has no way to refuse one.
+    /// An answer of unknown size: to an outbound call, or to a request that cannot be refused.
     Request,
 }
 

@@ -17,7 +17,7 @@ use crate::os::clock::Moment;
 use crate::os::timer::PeerTimer;
 
 /// A message costs its bytes, and as much again for what its handler makes of them.
-const COPIES: usize = 2;
+pub(super) const COPIES: usize = 2;
 /// A peer is slow if, at its pace over one such period, it would need [`PERIODS`] more.
 pub(super) const PACE_PERIOD: Duration = Duration::from_millis(500);
 pub(super) const PERIODS: usize = 8;
@@ -40,6 +40,12 @@ impl Progress {
             _ => seen.checked_next_power_of_two().unwrap_or(seen),
         };
         Self { seen, length }
+    }
+
+    /// Whether it is too slow, having come from `before` in one period, or has nothing left to come.
+    pub(super) fn is_slow_since(self, before: usize) -> bool {
+        let Self { seen, length } = self;
+        seen >= length || seen.saturating_sub(before) * PERIODS < length - seen
     }
 }
 
@@ -242,7 +248,7 @@ impl Transfer {
         loop {
             if self.period.0 != Moment::NEVER {
                 ready!(self.timer.poll(cx, self.period.0 + PACE_PERIOD));
-                if seen >= length || seen.saturating_sub(self.period.1) * PERIODS < length - seen {
+                if self.message.is_slow_since(self.period.1) {
                     return Poll::Ready(());
                 }
             }

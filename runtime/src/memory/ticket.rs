@@ -14,6 +14,7 @@ use crate::os::clock::Moment;
 pub(crate) struct Ticket {
     account: Arc<Account>,
     id: u64,
+    need: Need,
     cost: usize,
     /// What is left of that.
     promised: usize,
@@ -34,6 +35,7 @@ impl Ticket {
         Self {
             id: account.budget().change_queue(|queue| queue.push(waiter)),
             account: Arc::clone(account),
+            need,
             cost,
             promised: cost,
             is_lendable: false,
@@ -45,10 +47,15 @@ impl Ticket {
     pub(crate) fn for_request(account: &Arc<Account>) -> Self {
         let budget = account.budget();
         let answer = budget.usual_message.min(budget.usage().capacity / 8);
-        Self::new(account, Need::Request, answer)
+        Self::for_answer(account, answer)
     }
 
-    /// Waits for the turn of a ticket [`for_request`](Self::for_request).
+    /// For a request or a call whose answer is expected to cost this much.
+    pub(super) fn for_answer(account: &Arc<Account>, cost: usize) -> Self {
+        Self::new(account, Need::Request, cost)
+    }
+
+    /// Waits for the turn of a ticket for an answer.
     pub(crate) fn poll_request(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), OutOfMemory>> {
         self.poll(cx, 2 * UNCHARGED)
     }
@@ -108,6 +115,7 @@ impl Ticket {
 
     fn set_status(&mut self, status: Option<Status>) {
         let count = |status| match status? {
+            _ if self.need == Need::Request => None,
             Status::Waiting => Some((&self.account.waiters, 1)),
             Status::Admitted { .. } => Some((&self.account.reserved, self.cost)),
             Status::Refused => None,

@@ -87,6 +87,18 @@ async fn clients_that_retry_at_once_leave_the_rest_served() {
 }
 
 #[tokio::test]
+async fn more_retries_than_can_be_paced_are_sent_back_to_the_listener() {
+    let calls = Group {
+        streams: 20,
+        ..Group::new(Grpc, 600, MB)
+    };
+    let (lab, _) = check(mix(&[calls]), |_, tally| tally.served >= 100).await;
+    let closed = lab.metric("bosun_connections_closed_total", &[r#"limit="memory""#]);
+    assert!(closed.await > 0.0);
+    lab.logged("accepting paused").await;
+}
+
+#[tokio::test]
 async fn quiet_streams_that_once_echoed_much_hold_nobody_up() {
     let quiet = Group {
         habit: Habit::Quiet,

@@ -9,6 +9,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, ClientBuilder, redirect};
 use rustls::ClientConfig;
 
+use super::download::Downloads;
 use crate::client::balance::{Addresses, Lease, REFRESH, REPAIR, Subset};
 use crate::client::limits::{CONNECT_TIMEOUT, CONNECTION_WINDOW, STREAM_WINDOW};
 use crate::client::refreshed::{Refreshed, Versioned};
@@ -26,6 +27,7 @@ const MAX_FALLBACKS: usize = 4;
 
 pub(super) struct HttpConnections {
     pub(super) upstream: Arc<LocalUpstream>,
+    pub(super) downloads: Downloads,
     /// A proxy looks the name up itself, so there is nothing to balance.
     is_proxied: bool,
     clients: Mutex<Clients>,
@@ -58,6 +60,7 @@ fn is_proxied(target: &Target) -> bool {
 impl HttpConnections {
     pub(super) fn new(upstream: Arc<LocalUpstream>) -> Self {
         Self {
+            downloads: Downloads::default(),
             is_proxied: is_proxied(&upstream.shared.target),
             clients: Mutex::new(Clients {
                 subset: upstream.subset(),

@@ -10,7 +10,6 @@ use reqwest::{Client, Request, Response};
 use reqwest_middleware::{Error, Middleware, Next};
 
 use super::connections::HttpConnections;
-use super::download;
 use super::redirect::{AcceptRedirect, NotFollowed, SentRequest, without_secrets};
 use crate::client::attempt::{Attempt, Availability};
 use crate::client::call::{self, Call};
@@ -108,8 +107,10 @@ impl Middleware for Outbound {
         let is_safe = extensions.get::<SafeToRetry>().is_some();
         let mut retries = Retries::new(&upstream.retry_budget, is_safe, exchange.deadline);
         let body = request.body().and_then(reqwest::Body::as_bytes);
-        let held = Held::new(body.map_or(0, <[u8]>::len));
-        let _held = held.map_err(|failure| self.error(SendError::NotSent(failure)))?;
+        let not_sent = |failure| self.error(SendError::NotSent(failure));
+        let _held = Held::new(body.map_or(0, <[u8]>::len)).map_err(not_sent)?;
+        let room = connections.downloads.reserve(exchange.deadline).await;
+        let room = room.map_err(not_sent)?;
         loop {
             // A streamed body cannot be cloned.
             let spare = is_safe.then(|| request.try_clone()).flatten();
@@ -118,7 +119,7 @@ impl Middleware for Outbound {
                 Some(spare) if retries.wait(retry).await => request = spare,
                 _ => {
                     return result
-                        .map(download::metered)
+                        .map(|response| connections.downloads.metered(response, room))
                         .map_err(|error| self.error(error));
                 }
             }

@@ -1,15 +1,14 @@
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use proptest::prelude::*;
-use tokio::time::{Instant, advance};
+use tokio::time::{Instant, advance, sleep};
 
 use super::{MIB, PLANNED, budget};
 use crate::memory::monitor::tend;
 use crate::memory::usage::{PATIENCE, capacity};
 use crate::memory::{Account, Backlog, Kind, LONGEST_WAIT, Progress, Refusal, Reservation};
-use crate::memory::{Shortage, Stall, Ticket};
+use crate::memory::{AnswerRoom, Shortage, Stall, Ticket};
 
 fn admit(reservation: &mut Reservation, length: usize, in_process: usize) -> Poll<bool> {
     let (cx, backlog) = (
@@ -120,17 +119,46 @@ async fn the_largest_stalled_holder_goes_first_and_only_when_it_is_in_the_way() 
 #[tokio::test(start_paused = true)]
 async fn refusals_are_prompt_until_they_are_many() {
     let account = Account::new(&budget(), 0);
-    assert!(Refusal::book(&account, 0).unwrap().now_or_never().is_some());
-    let (start, mut many) = (
-        Instant::now(),
-        Vec::from_iter(std::iter::from_fn(|| Refusal::book(&account, 0))),
-    );
+    let book = || Refusal::book(&account, 0);
+    assert!(millis(book().unwrap()).await < 100);
+    let mut many = Vec::from_iter(std::iter::from_fn(book));
     assert_eq!(many.len(), PLANNED / 4 / 4096);
-    many.pop().unwrap().await;
-    assert!((3900..4100).contains(&start.elapsed().as_millis()));
+    assert!((3900..4100).contains(&millis(many.pop().unwrap()).await));
     drop(many);
-    advance(Duration::from_millis(10)).await;
-    assert!(Refusal::book(&account, 0).unwrap().now_or_never().is_some());
+    assert!(millis(book().unwrap()).await < 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reactor_that_is_behind_puts_its_refusals_off_for_a_bounded_time() {
+    let account = Account::new(&budget(), 0);
+    for (behind, want) in [(20, 800..1000), (100, 4800..5000), (5000, 12_000..12_010)] {
+        let refusal = Refusal::book(&account, 0).unwrap();
+        advance(Duration::from_millis(behind)).await;
+        let waited = millis(refusal).await;
+        assert!(want.contains(&waited), "{behind}: {waited}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn room_for_an_answer_lasts_while_the_answer_keeps_coming() {
+    let budget = budget();
+    let account = Account::new(&budget, 0);
+    let room = AnswerRoom::reserve(&account, 5 * MIB).await.unwrap();
+    assert_eq!(budget.usage().used(), 2 * MIB);
+    for fifths in 1..=3 {
+        assert!(room.covers(MIB / 5 * fifths));
+        sleep(Duration::from_millis(510)).await;
+    }
+    assert!(!account.has_transfer() && budget.usage().used() > MIB);
+    sleep(Duration::from_millis(510)).await;
+    assert_eq!(budget.usage().used(), 0);
+    assert!(!room.covers(MIB));
+}
+
+async fn millis(wait: impl Future<Output = ()>) -> u128 {
+    let start = Instant::now();
+    wait.await;
+    start.elapsed().as_millis()
 }
 
 proptest! {

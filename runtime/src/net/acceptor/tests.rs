@@ -46,6 +46,27 @@ fn open(variable: (&str, &str)) -> Port {
 }
 
 #[tokio::test(start_paused = true)]
+async fn connections_are_spaced_out_only_while_clients_are_turned_away() {
+    let mut port = open(("BOSUN_MAX_CONNECTIONS", "500"));
+    for (is_short, want) in [(true, 45..110), (false, 0..1)] {
+        sleep(PACED_FOR).await;
+        if is_short {
+            port.net.turned_away.set(Moment::now());
+        }
+        let clients = [0; 100].map(|_| TcpStream::connect(port.address).unwrap());
+        let start = Instant::now();
+        for _ in &clients {
+            drop(port.delivered.recv().await.unwrap());
+        }
+        assert!(
+            want.contains(&start.elapsed().as_millis()),
+            "{:?}",
+            start.elapsed()
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn clients_wait_at_the_cap_and_a_drain_loses_none_of_them() {
     let mut port = open(("BOSUN_MAX_CONNECTIONS", "1"));
     let clients = [0; 3].map(|_| TcpStream::connect(port.address).unwrap());
