@@ -72,6 +72,7 @@ pub(crate) struct Budget {
 
     queue: Mutex<Queue>,
     waiting: AtomicUsize,
+    admitted: AtomicUsize,
     /// When the next refusal of an upload is due, and what those that wait for their turn hold.
     pub(super) refusals: Mutex<(Moment, usize)>,
     /// The holders whose peers have stalled, by what they hold and then by an id.
@@ -110,6 +111,7 @@ impl Budget {
             freed: 0.into(),
             queue: Mutex::default(),
             waiting: 0.into(),
+            admitted: 0.into(),
             refusals: Mutex::new((Moment::ZERO, 0)),
             stalled: Mutex::default(),
             next_stall: 0.into(),
@@ -138,10 +140,12 @@ impl Budget {
         self.waiting.load(Relaxed)
     }
 
-    /// How large each waiter's buffers may be, for all of them to fit in their room. `None` if nobody waits.
+    /// How large each waiter's buffers may be, for all to fit in their room with some to spare. Those
+    /// that have been admitted may be the next to wait. `None` if nobody waits.
     #[inline]
     pub(crate) fn room_for_each_waiter(&self) -> Option<usize> {
-        (self.capacity.load(Relaxed) / 4 * 3).checked_div(self.waiting())
+        let waiting = Some(self.waiting()).filter(|&waiting| waiting > 0)?;
+        Some(self.capacity.load(Relaxed) / 2 / (waiting + self.admitted.load(Relaxed)))
     }
 
     /// What the pod had left below its limit, when it was last measured.
@@ -215,6 +219,7 @@ impl Budget {
         let mut queue = self.queue.lock();
         let result = action(&mut queue);
         self.waiting.store(queue.len(), Relaxed);
+        self.admitted.store(queue.admitted(), Relaxed);
         result
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Whatever holds bytes for a connection holds a [`Charge`] on its [`Account`]. A large message also
 //! takes a [`Reservation`] for its whole cost before it is read, from one first-in, first-out queue.
+//! An outbound call takes an [`AnswerRoom`] from the same queue, if its answer is likely to be large.
 //! Small requests never queue behind large ones: they may use a margin above the budget, and are
 //! refused beyond it. A holder whose peer has stopped keeps a [`Stall`], through which the
 //! [`monitor`] cancels it as a last resort.

@@ -77,6 +77,10 @@ impl Queue {
         self.waiters.len()
     }
 
+    pub(super) fn admitted(&self) -> usize {
+        self.holders.len()
+    }
+
     pub(super) fn buffers(&self) -> usize {
         self.buffers
     }

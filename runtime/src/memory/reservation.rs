@@ -221,9 +221,14 @@ impl Transfer {
         }
         let backlog = backlog(cx.waker());
         let in_socket = backlog.in_socket.min(self.reserved);
-        let turn = self
-            .ticket
-            .poll(cx, held.min(SMALL_MESSAGE) + backlog.in_process + in_socket);
+        let kept = match held {
+            ..=SMALL_MESSAGE => held,
+            // It has been given its place once.
+            _ if self.is_slow => SMALL_MESSAGE,
+            // From its stream's earlier messages, with a buffer of the same size for their answers.
+            _ => held * COPIES,
+        };
+        let turn = (self.ticket).poll(cx, kept + backlog.in_process + in_socket);
         self.socket
             .set(if turn.is_pending() { in_socket } else { 0 });
         if self.is_slow && self.ticket.is_admitted() {

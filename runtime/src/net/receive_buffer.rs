@@ -20,11 +20,11 @@ pub(super) const HELD: usize = 128 * 1024;
 /// Full speed, in bytes a second. HTTP/2's widest window gives as much at a round trip of 20 ms.
 const FULL_SPEED: f64 = 100e6;
 
-/// How much a socket may take at once, for its buffer to stay well within `room`. `None` if that
+/// How much a socket may take at once, for its buffer to stay within `room`. `None` if that
 /// would slow its link.
 pub(super) fn within(room: usize, round_trip: Option<Duration>) -> Option<usize> {
     // A buffer is twice the size of its data.
-    let most = (room / 3).clamp(FIRST_RECEIVE_BUFFER / 2, HEAD_START);
+    let most = (room / 5 * 2).clamp(FIRST_RECEIVE_BUFFER / 2, HEAD_START);
     (FULL_SPEED * round_trip?.as_secs_f64() <= most as f64).then_some(most)
 }
 
@@ -71,8 +71,8 @@ mod tests {
         const KIB: usize = 1024;
         for (room, micros, want) in [
             (0, Some(50), Some(16 * KIB)),
-            (300 * KIB, Some(1000), Some(100 * KIB)),
-            (300 * KIB, Some(2000), None),
+            (250 * KIB, Some(1000), Some(100 * KIB)),
+            (250 * KIB, Some(2000), None),
             (90_000 * KIB, Some(2000), Some(HEAD_START)),
             (90_000 * KIB, Some(20_000), None),
             (90_000 * KIB, None, None),

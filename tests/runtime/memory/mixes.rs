@@ -187,15 +187,28 @@ async fn fast_calls_pass_slow_uploads_that_have_reserved_the_budget() {
 
 #[tokio::test]
 async fn each_message_of_a_stream_keeps_its_place_in_the_queue() {
-    let streams = Group::new(GrpcStream, 55, MB);
-    let (lab, tallies) = check(mix(&[streams]), |_, tally| tally.served >= 300).await;
-    // One that lost its place would wait again at each frame. A slow one may do so once.
-    let waits = lab.metric(SHORTAGES, &[r#"effect="waited""#]).await;
-    let begun = tallies[0].served + failures(&tallies) + 55;
+    let groups = [Group::new(GrpcStream, 12, MB), Group::new(Grpc, 36, 3 * MB)];
+    let (lab, tallies) = check(mix(&groups), |_, tally| tally.served >= 50).await;
+    // One that lost its place would wait more than once.
+    let waits = lab.metric(SHORTAGES, &[]).await;
+    let begun = tallies[0].served + tallies[1].served + 2 * 48;
     assert!(
-        0.0 < waits && waits <= 2.0 * begun as f64,
+        0.0 < waits && waits <= begun as f64,
         "{waits} waits for {begun} messages"
     );
+    assert_eq!(failures(&tallies), 0);
+}
+
+#[tokio::test]
+async fn busy_streams_never_wait_for_each_others_buffers() {
+    let call = Group {
+        delay_ms: 1000,
+        ..Group::new(Grpc, 1, 4 * MB)
+    };
+    let is_done = |group: &Group, tally: Tally| tally.served >= 4 * group.connections as u64;
+    let (lab, _) = check(mix(&[Group::new(GrpcStream, 70, MB), call]), is_done).await;
+    // At a standstill they would be taken for stalled.
+    assert_eq!(lab.metric(SHORTAGES, &[r#"effect="cancelled""#]).await, 0.0);
 }
 
 #[tokio::test]
