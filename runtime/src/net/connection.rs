@@ -138,10 +138,9 @@ impl ConnectionState {
         self.is_write_blocked() || self.has_backlog.load(Relaxed)
     }
 
-    /// The most that the kernel holds of input that is not being read.
+    /// The most that its socket holds of input that is not being read.
     pub(super) fn receive_buffer(&self) -> usize {
-        let io = self.io.lock();
-        io.transport.socket().fd().map_or(0, ReceiveBuffer::size)
+        self.io.lock().transport.socket().receive_buffer()
     }
 
     /// Whether its next message would be likely to wait, with more than its share of the waiters' room.

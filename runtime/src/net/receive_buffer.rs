@@ -6,8 +6,6 @@
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use socket2::SockRef;
-
 use crate::os::socket;
 
 /// It takes a sender's first flight, and is a quarter of the kernel's default.
@@ -35,11 +33,6 @@ pub(super) struct ReceiveBuffer {
 }
 
 impl ReceiveBuffer {
-    /// The most that the kernel holds of input that is not being read.
-    pub(super) fn size(socket: BorrowedFd<'_>) -> usize {
-        SockRef::from(&socket).recv_buffer_size().unwrap_or(0)
-    }
-
     #[inline]
     pub(super) fn is_held(&self) -> bool {
         self.is_held

@@ -79,6 +79,17 @@ impl Socket {
         }
     }
 
+    /// The most that it holds of input that is not being read.
+    pub(super) fn receive_buffer(&self) -> usize {
+        let size = |fd| SockRef::from(&fd).recv_buffer_size().ok();
+        let in_kernel = self.fd().and_then(size).unwrap_or(0);
+        match self {
+            #[cfg(io_uring)]
+            Self::Ring(stream) => in_kernel + stream.read_ahead(),
+            _ => in_kernel,
+        }
+    }
+
     /// Registers the socket with the current runtime.
     pub(super) fn attach(&mut self, driver: &Driver) -> io::Result<()> {
         *self = match (mem::replace(self, Self::Closed), driver) {

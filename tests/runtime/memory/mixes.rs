@@ -1,9 +1,12 @@
 //! Ordinary traffic that tests the budget's rules. `cargo xtask soak mixes` searches for more.
 
-use std::net::SocketAddr;
+use std::{
+    io::Write,
+    net::{SocketAddr, TcpListener, TcpStream},
+};
 
 use e2e_driver::{
-    footprint::Sampler,
+    footprint::{self, Sampler},
     link::Flow,
     mix::{Group, Habit, Mix, Protocol::*, Tally},
 };
@@ -19,11 +22,12 @@ use crate::{
 const MB: usize = 1_000_000;
 const SHORTAGES: &str = "bosun_memory_shortages_total";
 
-async fn start(mix: &Mix) -> (Lab, SocketAddr) {
+async fn start(mix: &Mix, vars: &[(&str, &str)]) -> (Lab, SocketAddr) {
+    let vars = [&LIMIT, vars].concat();
     if mix.is_redis() {
-        return kv::start(&LIMIT).await;
+        return kv::start(&vars).await;
     }
-    let lab = Lab::start(&LIMIT).await;
+    let lab = Lab::start(&vars).await;
     let address = lab.addr;
     (lab, address)
 }
@@ -36,9 +40,17 @@ fn assert_within_the_limit(lab: &Lab, sampler: Sampler) {
 
 /// Runs a mix until each group `is_done`. Health must answer, and memory with sockets stay in the limit.
 async fn check(mix: Mix, is_done: impl Fn(&Group, Tally) -> bool) -> (Lab, Vec<Tally>) {
+    check_with(&[], mix, is_done).await
+}
+
+async fn check_with(
+    vars: &[(&str, &str)],
+    mix: Mix,
+    is_done: impl Fn(&Group, Tally) -> bool,
+) -> (Lab, Vec<Tally>) {
     xtask::tools::ss().unwrap();
     let _turn = turn().await;
-    let (lab, address) = start(&mix).await;
+    let (lab, address) = start(&mix, vars).await;
     let sampler = Sampler::start(lab.pid().as_raw_pid() as u32, address.port());
     let tallies = mix
         .run_until(&address.to_string(), !mix.is_redis(), is_done)
@@ -234,9 +246,30 @@ async fn pipelined_requests_whose_answers_are_never_read() {
 /// Each of these once failed `cargo xtask soak mixes`.
 #[tokio::test]
 async fn seeds_that_found_a_fault() {
-    for seed in [90, 94] {
+    for seed in [69, 90, 94] {
         check(Mix::from_seed(seed), |_, _| true).await;
     }
+}
+
+/// The ring reads ahead of uploads that then have to wait.
+#[tokio::test]
+async fn a_seed_that_found_a_fault_on_io_uring() {
+    let vars = [("BOSUN_IO", "io-uring")];
+    check_with(&vars, Mix::from_seed(146), |_, _| true).await;
+}
+
+#[test]
+fn the_sampler_counts_a_socket_from_when_it_is_accepted() {
+    xtask::tools::ss().unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let mut client = TcpStream::connect(address).unwrap();
+    client.write_all(&[0; 10_000]).unwrap();
+    assert_eq!(footprint::sockets(address.port()).unwrap(), 0);
+
+    let (accepted, _) = listener.accept().unwrap();
+    let arrived = accepted.peek(&mut [0; 10_000]).unwrap();
+    assert!(footprint::sockets(address.port()).unwrap() >= arrived as u64);
 }
 
 #[tokio::test]

@@ -50,11 +50,11 @@ fn status(pid: u32, field: &str) -> Result<u64> {
 }
 
 /// The bytes that are queued to be read (`r`) and to be sent (`w`), with the kernel's overhead.
-fn sockets(port: u16) -> Result<u64> {
+pub fn sockets(port: u16) -> Result<u64> {
     let filter = format!("sport = :{port}");
     let states = ["state", "connected", "exclude", "time-wait"];
     let output = Command::new("ss")
-        .arg("-tmnH")
+        .arg("-tmneHO")
         .args(states)
         .arg(filter)
         .output();
@@ -65,11 +65,17 @@ fn sockets(port: u16) -> Result<u64> {
         String::from_utf8_lossy(&output.stderr)
     );
     let text = String::from_utf8(output.stdout)?;
-    let fields = text
-        .split("skmem:(")
-        .skip(1)
-        .flat_map(|line| line.split(',').take(6));
-    Ok(fields
-        .filter_map(|field| field.strip_prefix(['r', 'w'])?.parse::<u64>().ok())
-        .sum())
+    Ok(text.lines().filter_map(charged).sum())
+}
+
+/// cgroup v2 charges a socket from when it is accepted. One that has no inode is either still in the
+/// listener's queue, or has been closed by the service, which its state tells apart.
+fn charged(line: &str) -> Option<u64> {
+    let is_open = line.starts_with("ESTAB") || line.starts_with("CLOSE-WAIT");
+    if is_open && line.contains(" ino:0 ") {
+        return None;
+    }
+    let fields = line.split_once("skmem:(")?.1.split(',').take(6);
+    let bytes = fields.filter_map(|field| field.strip_prefix(['r', 'w'])?.parse::<u64>().ok());
+    Some(bytes.sum())
 }

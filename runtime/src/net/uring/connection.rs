@@ -233,6 +233,10 @@ impl SocketState {
         }
     }
 
+    pub(super) fn read_ahead(&self) -> usize {
+        self.inbox.capacity()
+    }
+
     pub(super) fn has_unsent(&self) -> bool {
         self.sending.is_some() || !self.outbox.is_empty()
     }

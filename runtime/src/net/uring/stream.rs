@@ -39,6 +39,11 @@ impl UringStream {
         self.update(|connection, _| connection.guard = Some(guard));
     }
 
+    /// The memory that holds what the ring has received, and the stream's owner has yet to read.
+    pub(crate) fn read_ahead(&self) -> usize {
+        self.update(|connection, _| connection.read_ahead())
+    }
+
     fn update<T>(&self, action: impl FnOnce(&mut SocketState, &mut RingContext) -> T) -> T {
         self.ring.with(|proactor| proactor.update(self.key, action))
     }
