@@ -151,7 +151,7 @@ impl Budget {
     /// What the pod had left below its limit, when it was last measured.
     #[inline]
     pub(crate) fn headroom(&self) -> usize {
-        self.limit.saturating_sub(self.held.load(Relaxed))
+        usage::headroom(self.limit, self.planned, self.held.load(Relaxed))
     }
 
     pub(crate) fn shortages(&self, effect: Shortage) -> u64 {

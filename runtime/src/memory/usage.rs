@@ -89,6 +89,16 @@ impl Usage {
 /// At the ceiling a seventh of what is left stays free, for copies made between two measurements.
 pub(super) fn capacity(limit: usize, planned: usize, unexplained: usize) -> usize {
     let left = (limit / 16 * 15).saturating_sub(unexplained);
-    // A service that fills its limit for reasons of its own still serves small requests.
-    (left / 7 * 4).clamp(planned / 32, planned)
+    (left / 7 * 4).clamp(least(planned), planned)
+}
+
+/// What a pod that has `held` bytes can still take in.
+#[inline]
+pub(super) fn headroom(limit: usize, planned: usize, held: usize) -> usize {
+    limit.saturating_sub(held).max(least(planned))
+}
+
+/// A service that fills its limit for reasons of its own still serves small requests with this much.
+fn least(planned: usize) -> usize {
+    planned / 32
 }

@@ -6,7 +6,7 @@ use tokio::time::{Instant, advance, sleep};
 
 use super::{MIB, PLANNED, budget};
 use crate::memory::monitor::tend;
-use crate::memory::usage::{PATIENCE, capacity};
+use crate::memory::usage::{PATIENCE, SMALL_MESSAGE, capacity, headroom};
 use crate::memory::{Account, Backlog, Kind, LONGEST_WAIT, Progress, Refusal, Reservation};
 use crate::memory::{AnswerRoom, Shortage, Stall, Ticket};
 
@@ -170,5 +170,13 @@ proptest! {
         let capacity = capacity(limit, limit / 2, unexplained);
         prop_assert!(capacity <= limit / 2 && capacity / 2 * 3 + unexplained < limit / 16 * 15);
         prop_assert!(share > 0.06 || capacity == limit / 2);
+    }
+
+    #[test]
+    fn a_full_pod_keeps_room_for_a_few_connections(limit in 16 * MIB..1 << 36, share in 0.0..2.0) {
+        let held = (limit as f64 * share) as usize;
+        let room = headroom(limit, limit / 2, held);
+        prop_assert!(room >= 4 * SMALL_MESSAGE);
+        prop_assert!(share > 0.98 || room + held == limit);
     }
 }
