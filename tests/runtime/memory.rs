@@ -109,6 +109,22 @@ async fn a_burst_of_large_calls_from_grpcio_over_a_round_trip() {
 }
 
 #[tokio::test]
+async fn connections_that_go_idle_give_their_buffers_back() {
+    const COUNT: u64 = 4000;
+    stays_within_the_limit(&[], async |lab| {
+        let heap_kib = || (lab.resident_mib() - lab.resident_files_mib()) * 1024;
+        let (before, mut clients) = (heap_kib(), Vec::new());
+        for _ in 0..COUNT {
+            let mut client = lab.http1().await;
+            assert_eq!(client.get("/json").await.status, 200);
+            clients.push(client);
+        }
+        eventually(async || heap_kib() < before + 6 * COUNT).await;
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_body_in_chunks_of_one_byte() {
     const LENGTH: usize = 1_000_000;
     stays_within_the_limit(&[], async |lab| {

@@ -16,20 +16,40 @@ const WORTH_TRIMMING: usize = 2 << 20;
 /// About what a connection frees when it closes, beside its charges.
 const CONNECTION: usize = 8 * 1024;
 
+/// Watches an amount of memory for a fall that lasts.
+#[derive(Default)]
+struct Ebb {
+    recent: [usize; CALM_TICKS],
+    peak: usize,
+}
+
+impl Ebb {
+    /// Takes this tick's amount. Each fall is reported once.
+    fn has_fallen(&mut self, bytes: usize) -> bool {
+        self.recent.rotate_right(1);
+        self.recent[0] = bytes;
+        self.peak = self.peak.max(bytes);
+        let lately = self.recent.into_iter().max().unwrap_or(0);
+        let has_fallen = lately <= self.peak / 2 && self.peak - lately >= WORTH_TRIMMING;
+        if has_fallen {
+            self.peak = lately;
+        }
+        has_fallen
+    }
+}
+
 /// `open` counts the connections.
 pub(crate) async fn monitor(budget: Arc<Budget>, open: impl Fn() -> usize) {
-    let (mut recent, mut peak) = ([0; CALM_TICKS], 0);
-    for tick in (0..CALM_TICKS).cycle() {
+    // Apart, since connections that go idle free their buffers and stay open.
+    let (mut charges, mut connections) = (Ebb::default(), Ebb::default());
+    loop {
         tokio::time::sleep(TICK).await;
-        recent[tick] = budget.take_peak() + open() * CONNECTION;
-        peak = peak.max(recent[tick]);
-        let lately = recent.into_iter().max().unwrap_or(0);
-        let has_fallen = lately <= peak / 2 && peak - lately >= WORTH_TRIMMING;
+        let has_fallen =
+            charges.has_fallen(budget.take_peak()) | connections.has_fallen(open() * CONNECTION);
         // Freed pages that the allocator keeps would otherwise count against the budget.
         let is_squeezed =
             budget.measure() && (budget.waiting() > 0 || !budget.usage().has_plenty());
         if has_fallen || is_squeezed {
-            peak = if has_fallen { lately } else { peak };
             let _ = tokio::task::spawn_blocking(memory::trim).await;
             budget.measure();
         }
