@@ -38,14 +38,26 @@ impl Ebb {
     }
 }
 
+/// What has been freed. The two are watched apart, since connections that go idle free their
+/// buffers and stay open.
+#[derive(Default)]
+pub(super) struct Falls {
+    charges: Ebb,
+    connections: Ebb,
+}
+
+impl Falls {
+    pub(super) fn has_fallen(&mut self, charged: usize, open: usize) -> bool {
+        self.charges.has_fallen(charged) | self.connections.has_fallen(open * CONNECTION)
+    }
+}
+
 /// `open` counts the connections.
 pub(crate) async fn monitor(budget: Arc<Budget>, open: impl Fn() -> usize) {
-    // Apart, since connections that go idle free their buffers and stay open.
-    let (mut charges, mut connections) = (Ebb::default(), Ebb::default());
+    let mut falls = Falls::default();
     loop {
         tokio::time::sleep(TICK).await;
-        let has_fallen =
-            charges.has_fallen(budget.take_peak()) | connections.has_fallen(open() * CONNECTION);
+        let has_fallen = falls.has_fallen(budget.take_peak(), open());
         // Freed pages that the allocator keeps would otherwise count against the budget.
         let is_squeezed =
             budget.measure() && (budget.waiting() > 0 || !budget.usage().has_plenty());

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use tokio::time::{Instant, advance, sleep};
 
 use super::{MIB, PLANNED, budget};
-use crate::memory::monitor::tend;
+use crate::memory::monitor::{Falls, tend};
 use crate::memory::usage::{PATIENCE, SMALL_MESSAGE, capacity, headroom};
 use crate::memory::{Account, Backlog, Kind, LONGEST_WAIT, Progress, Refusal, Reservation};
 use crate::memory::{AnswerRoom, Shortage, Stall, Ticket};
@@ -159,6 +159,15 @@ async fn millis(wait: impl Future<Output = ()>) -> u128 {
     let start = Instant::now();
     wait.await;
     start.elapsed().as_millis()
+}
+
+#[test]
+fn the_heap_is_trimmed_once_when_connections_go_idle_and_once_when_they_close() {
+    let mut falls = Falls::default();
+    for (charged, open, want) in [(30 * MIB, 10_000, 0), (0, 10_000, 1), (0, 0, 1), (0, 0, 0)] {
+        let trims = (0..20).filter(|_| falls.has_fallen(charged, open)).count();
+        assert_eq!(trims, want, "{charged} bytes, {open} connections");
+    }
 }
 
 proptest! {
