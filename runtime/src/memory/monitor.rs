@@ -38,8 +38,8 @@ impl Ebb {
     }
 }
 
-/// What has been freed. The two are watched apart, since connections that go idle free their
-/// buffers and stay open.
+/// Says when enough has been freed to trim the heap. Charges and open connections are watched apart,
+/// since connections that go idle free their buffers and stay open.
 #[derive(Default)]
 pub(super) struct Falls {
     charges: Ebb,

@@ -223,7 +223,7 @@ impl Transfer {
         let in_socket = backlog.in_socket.min(self.reserved);
         let kept = match held {
             ..=SMALL_MESSAGE => held,
-            // It has been given its place once.
+            // Part of this message, which was admitted before its peer proved slow.
             _ if self.is_slow => SMALL_MESSAGE,
             // From its stream's earlier messages, with a buffer of the same size for their answers.
             _ => held * COPIES,

@@ -79,7 +79,7 @@ impl Socket {
         }
     }
 
-    /// The most that it holds of input that is not being read.
+    /// The most unread input that the socket holds, including what io_uring has read ahead.
     pub(super) fn receive_buffer(&self) -> usize {
         let size = |fd| SockRef::from(&fd).recv_buffer_size().ok();
         let in_kernel = self.fd().and_then(size).unwrap_or(0);
