@@ -114,7 +114,7 @@ pub fn run(mut args: Arguments) -> Result<()> {
     println!(
         "{}\n{}",
         report::details(&results),
-        report::summary(&results)
+        report::verdicts(&results)
     );
     let unclean = results.0.values().filter(|each| !each.is_clean());
     let unclean = Vec::from_iter(unclean.map(|each| &*each.workload)).join(",");

@@ -19,12 +19,15 @@ const END: &str = "<!-- to here -->";
 /// Each file's path, and what it should hold.
 pub(super) fn render(results: &Results) -> Result<[(&'static str, String); 5]> {
     let read = |path| fs::read_to_string(root().join(path));
-    let summary = report::summary(results);
-    let figures = format!("![CPU a request for the headline](performance.svg)\n\n{summary}");
+    let figures = report::figures(results);
     let tables = format!(
         "# Every figure of the benchmark\n\n\
-         `cargo xtask bench` writes this file. [Performance](performance.md) has the targets and the method.\n\
-         A workload has one core and 64 connections unless it says otherwise. Instructions are counted with 16 connections.\n{}",
+         Use these tables to look up one workload's throughput, latency or memory. [Performance](performance.md)\n\
+         sums them up, and gives the method and the hardware. `cargo xtask bench` writes this file.\n\n\
+         Each cell is the geometric mean of the rounds, with its 95% confidence interval in brackets. Compare\n\
+         figures only within one table. A server has one core and 64 connections unless the heading says otherwise,\n\
+         and instructions are counted with 16 connections. To repeat part of the benchmark, give a table's workload\n\
+         to `--workloads`, and names from its Subject column to `--subjects`.\n{}",
         report::details(results)
     );
     Ok([

@@ -5,15 +5,29 @@ use std::collections::BTreeSet;
 use super::{
     results::{Measured, Metric, Results},
     statistics::Series,
-    targets,
+    targets::{self, Target},
     workload::{self, Workload},
 };
 
-/// The targets' table, and what it was measured on.
-pub(super) fn summary(results: &Results) -> String {
-    let rows = Vec::from_iter(targets::all().iter().filter_map(|each| each.row(results)));
-    let headings = ["Figure", "Against", "Target", "epoll", "io_uring"];
-    let mut parts = Vec::from_iter((!rows.is_empty()).then(|| table(&headings, &rows)));
+/// For the manual: the main figures, and what they were measured on.
+pub(super) fn figures(results: &Results) -> String {
+    let headings = ["Figure", "Compared with", "epoll", "io_uring"];
+    summary(results, &headings, Target::figures)
+}
+
+/// For the terminal: the same figures, each judged against its target.
+pub(super) fn verdicts(results: &Results) -> String {
+    let headings = ["Figure", "Compared with", "Target", "epoll", "io_uring"];
+    summary(results, &headings, Target::row)
+}
+
+fn summary(
+    results: &Results,
+    headings: &[&str],
+    row: fn(&Target, &Results) -> Option<Vec<String>>,
+) -> String {
+    let rows = Vec::from_iter(targets::all().iter().filter_map(|each| row(each, results)));
+    let mut parts = Vec::from_iter((!rows.is_empty()).then(|| table(headings, &rows)));
     parts.extend(targets::io_uring(results).map(|line| line + "\n"));
     let conditions = BTreeSet::from_iter(results.0.values().map(|each| &each.conditions));
     parts.extend(conditions.iter().map(|line| format!("{line}\n")));

@@ -1,4 +1,6 @@
-//! What Bosun aims for, and whether the results meet it.
+//! The comparisons that sum up a run, and the target that Bosun aims for in each.
+//!
+//! The manual shows the figures alone. Targets and verdicts are printed for whoever runs the benchmark.
 
 use super::{
     results::{Metric, Results},
@@ -27,6 +29,15 @@ enum Base {
     Against(&'static str, Pair),
 }
 
+impl Base {
+    fn name_and_unit(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Unit(unit) => ("", unit),
+            Self::Against(name, _) => (name, "×"),
+        }
+    }
+}
+
 pub(super) struct Target {
     what: &'static str,
     workload: &'static str,
@@ -43,7 +54,8 @@ pub(super) fn all() -> Vec<Target> {
     let blocking = Against("`spawn_blocking`", [AXUM; 2]);
 
     let table = [
-        ("**The headline**: CPU", "headline", Cpu, BOSUN, peer(STACK), AtMost(0.45)),
+        ("A JSON `POST` that makes a gRPC call, logged and traced: CPU", "headline", Cpu, BOSUN,
+            peer(STACK), AtMost(0.45)),
         ("Unary gRPC, 16 calls in flight: CPU", "grpc", Cpu, BOSUN, peer(TONIC), AtMost(0.5)),
         ("Unary gRPC, 1 call in flight: CPU", "grpc-1", Cpu, BOSUN, peer(TONIC), AtMost(0.75)),
         ("An outbound gRPC call: CPU", "call-grpc", Cpu, BOSUN, peer(CHANNEL), AtMost(0.8)),
@@ -54,13 +66,14 @@ pub(super) fn all() -> Vec<Target> {
         ("A new connection each time: CPU", "reconnect", Cpu, BOSUN, peer(AXUM), AtMost(1.0)),
         ("TLS: CPU", "tls", Cpu, BOSUN, peer(AXUM), AtMost(1.0)),
         ("1 MiB echo: CPU", "echo", Cpu, BOSUN, peer(AXUM), AtMost(1.05)),
-        ("An empty job: CPU", "handoff", Cpu, BOSUN, blocking, AtMost(0.67)),
-        ("p99 of `/json` beside CPU-heavy jobs", "isolation", P99, BOSUN, blocking,
+        ("An empty pool job: CPU", "handoff", Cpu, BOSUN, blocking, AtMost(0.67)),
+        ("p99 of `/json` beside CPU-heavy jobs: times lower", "isolation", P99, BOSUN, blocking,
             EveryRoundLowerBy(50.0)),
-        ("Jobs done meanwhile", "isolation", Jobs, BOSUN, blocking, AtLeast(0.9)),
+        ("CPU-heavy jobs done meanwhile", "isolation", Jobs, BOSUN, blocking, AtLeast(0.9)),
         ("REST from the contract: CPU", "rest", Cpu, TRANSCODED,
             Against("a route by hand", BOSUN), AtMost(1.5)),
-        ("A token seen before: CPU", "token", Cpu, GUARDED, Against("no token", BOSUN), AtMost(1.15)),
+        ("A bearer token that was seen before: CPU", "token", Cpu, GUARDED,
+            Against("no token", BOSUN), AtMost(1.15)),
         ("`kv`, `GET`: CPU", "get", Cpu, STORE, peer(REDIS), AtMost(1.0)),
         ("`kv`, `SET`: CPU", "set", Cpu, STORE, peer(REDIS), AtMost(1.0)),
         ("`kv`, 16 `GET`s pipelined: CPU", "get-16", Cpu, STORE, peer(REDIS), AtMost(1.0)),
@@ -81,13 +94,17 @@ pub(super) fn all() -> Vec<Target> {
 }
 
 impl Target {
-    /// The figure, what it is compared with, the target, and what each back end measured. `None` if
-    /// neither did.
+    /// The figure's name, what it is compared with, and what each back end measured. `None` if
+    /// neither was measured.
+    pub(super) fn figures(&self, results: &Results) -> Option<Vec<String>> {
+        let (against, unit) = self.base.name_and_unit();
+        let [epoll, uring] = self.cells(results, |series| Some(series.estimate()?.show(unit)))?;
+        Some(vec![self.what.into(), against.into(), epoll, uring])
+    }
+
+    /// As [`figures`](Self::figures), with the target, and a verdict on each measurement.
     pub(super) fn row(&self, results: &Results) -> Option<Vec<String>> {
-        let (against, unit) = match self.base {
-            Base::Unit(unit) => ("", unit),
-            Base::Against(name, _) => (name, "×"),
-        };
+        let (against, unit) = self.base.name_and_unit();
         let number = |value: f64| match value {
             1000.0.. => figure(value),
             _ => value.to_string(),
@@ -97,11 +114,19 @@ impl Target {
             AtLeast(least) => format!("≥ {least}{unit}"),
             EveryRoundLowerBy(least) => format!("{least}× lower in every round"),
         };
-        let cells = [0, 1].map(|io| self.judge(&self.series(results, io), unit));
-        cells.iter().any(Option::is_some).then(|| {
-            let [epoll, uring] = cells.map(|cell| cell.unwrap_or("not measured".into()));
-            vec![self.what.into(), against.into(), aim, epoll, uring]
-        })
+        let [epoll, uring] = self.cells(results, |series| self.judge(series, unit))?;
+        Some(vec![self.what.into(), against.into(), aim, epoll, uring])
+    }
+
+    /// A cell for epoll and one for io_uring, unless neither was measured.
+    fn cells(
+        &self,
+        results: &Results,
+        show: impl Fn(&Series) -> Option<String>,
+    ) -> Option<[String; 2]> {
+        let cells = [0, 1].map(|io| show(&self.series(results, io)));
+        let is_measured = cells.iter().any(Option::is_some);
+        is_measured.then(|| cells.map(|cell| cell.unwrap_or("not measured".into())))
     }
 
     fn series(&self, results: &Results, io: usize) -> Series {
@@ -156,13 +181,14 @@ pub(super) fn io_uring(results: &Results) -> Option<String> {
     });
     let (wins, all) = (Vec::from_iter(wins.map(show)), ratios.len());
     let verdict = match wins.len() {
-        0 => format!("none is a tenth cheaper on io_uring than on epoll. It does best on {best}"),
+        0 => format!("none is a tenth cheaper on io_uring, whose best result is {best}"),
         count => format!(
             "io_uring beats epoll by a tenth on {count}: {}",
             wins.join("; ")
         ),
     };
     Some(format!(
-        "Of the full tables' {all} workloads, and beyond the noise, {verdict}. It does worst on {worst}."
+        "The full tables compare io_uring's CPU time with epoll's on {all} workloads. \
+         Beyond the noise, {verdict}. Its worst is {worst}."
     ))
 }

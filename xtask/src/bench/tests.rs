@@ -185,6 +185,17 @@ fn a_verdict_says_when_the_interval_holds_the_bound() {
 }
 
 #[test]
+fn the_manual_gets_the_figures_without_targets_or_verdicts() {
+    let results = measured("headline", Metric::Cpu, &[(EPOLL, &[6.0]), (STACK, &[8.0])]);
+    let figures = report::figures(&results);
+    assert!(
+        figures.contains("OpenTelemetry | 0.75× | not measured |"),
+        "{figures}"
+    );
+    assert!(report::verdicts(&results).contains("| ≤ 0.45× | 0.75×, **missed** |"));
+}
+
+#[test]
 fn one_bad_round_misses_the_p99_target() {
     let all = [
         (AXUM, &[1000.0; 3][..]),
