@@ -20,14 +20,27 @@ pub mod portable;
 pub mod soak;
 pub mod test;
 
-use std::path::Path;
+use std::{path::Path, process::Command};
 
 use anyhow::{Result, bail};
+
+use crate::step::Run;
 
 /// The root of this checkout.
 pub fn root() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
     xtask.parent().expect("xtask is a folder of the checkout")
+}
+
+/// The checkout's Markdown files, including the template's, by their paths from [`root`].
+pub fn markdown_files() -> Result<Vec<String>> {
+    let files = Command::new("git")
+        .args(["ls-files", "--cached", "--others", "--exclude-standard"])
+        .args(["*.md", "*.md.liquid"])
+        .current_dir(root())
+        .read()?;
+    let existing = files.lines().filter(|file| root().join(file).is_file());
+    Ok(existing.map(String::from).collect())
 }
 
 /// Refuses whatever is left once a command has taken its options.
