@@ -2,7 +2,7 @@
 #![no_main]
 
 #[rustfmt::skip]
-#[path = "../../runtime/src/decoding/deframer.rs"]
+#[path = "../../runtime/crates/decoding/src/deframer.rs"]
 mod deframer;
 
 libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {

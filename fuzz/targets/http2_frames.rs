@@ -2,7 +2,7 @@
 #![no_main]
 
 #[rustfmt::skip]
-#[path = "../../runtime/src/serve/http2/frames.rs"]
+#[path = "../../runtime/crates/http/src/http2/frames.rs"]
 mod frames;
 
 use frames::Frames;

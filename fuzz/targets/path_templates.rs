@@ -2,7 +2,7 @@
 #![no_main]
 
 #[rustfmt::skip]
-#[path = "../../runtime/src/rest/template.rs"]
+#[path = "../../runtime/crates/rest/src/template.rs"]
 mod template;
 
 use template::{Segment, Template};

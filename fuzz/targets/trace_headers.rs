@@ -2,16 +2,16 @@
 #![no_main]
 
 #[rustfmt::skip]
-#[path = "../../runtime/src/context/trace/b3.rs"]
+#[path = "../../runtime/crates/context/src/trace/b3.rs"]
 mod b3;
 #[rustfmt::skip]
-#[path = "../../runtime/src/export/hex.rs"]
+#[path = "../../runtime/crates/context/src/export/hex.rs"]
 pub mod hex;
 #[rustfmt::skip]
-#[path = "../../runtime/src/context/trace/ids.rs"]
+#[path = "../../runtime/crates/context/src/trace/ids.rs"]
 mod ids;
 #[rustfmt::skip]
-#[path = "../../runtime/src/context/trace/w3c.rs"]
+#[path = "../../runtime/crates/context/src/trace/w3c.rs"]
 mod w3c;
 
 /// Where `ids` looks for it.

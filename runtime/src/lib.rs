@@ -27,89 +27,32 @@
 //! OTLP, the profiler and the test harness are the default features `grpc`, `client`, `otlp`,
 //! `profiler` and `testing`.
 
-// The full build finds what nothing uses.
-#![cfg_attr(
-    not(all(
-        feature = "auth",
-        feature = "client",
-        feature = "otlp",
-        feature = "rest",
-        feature = "testing",
-        feature = "validate",
-        not(portable)
-    )),
-    allow(dead_code, unused_imports)
-)]
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
-#[cfg(not(unix))]
-compile_error!("Bosun runs on Linux and macOS; on Windows, use WSL");
-
-// A module uses only those above it, which `xtask/tests/tidy.rs` checks.
-mod code;
-mod crypto;
-mod os;
-
-mod config;
-
-mod plan;
-
-mod lifecycle;
-mod load_shed;
-mod memory;
-mod stats;
-
-#[cfg(feature = "grpc")]
-mod decoding;
-mod export;
-
-mod context;
-
-mod error;
-
+mod admin;
+mod app;
 #[cfg(feature = "auth")]
 pub mod auth;
 #[cfg(feature = "client")]
 pub mod client;
-mod pool;
-#[cfg(feature = "rest")]
-mod rest;
-#[cfg(feature = "validate")]
-mod validate;
-
+pub mod messaging;
 #[cfg(feature = "openapi")]
 pub mod openapi;
-
-mod telemetry;
-
-mod net;
-
-mod engine;
-
-pub mod messaging;
-mod serve;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 pub mod tcp;
-
-mod admin;
-
+#[cfg(feature = "testing")]
+pub mod testing;
 #[cfg(feature = "tune-http")]
 mod tune;
 
-mod app;
-
-#[cfg(feature = "postgres")]
-pub mod postgres;
-
-#[cfg(feature = "testing")]
-pub mod testing;
-pub mod ws;
+pub use bosun_config::{ListenerSpec, PoolSpec, Secret};
+pub use bosun_context::error::{Error, JobError, Result};
+pub use bosun_context::{Context, Pool, RequestTimeout, deadline, request_id};
+pub use bosun_engine::lifecycle::Drain;
+pub use bosun_engine::net::PeerCertificates;
+#[cfg(feature = "grpc")]
+pub use bosun_http::GrpcService;
+pub use bosun_http::ws;
 
 pub use self::app::{App, CommandContext, Service, Tasks};
-pub use self::config::{ListenerSpec, PoolSpec, Secret};
-pub use self::context::{Context, RequestTimeout, deadline, request_id};
-pub use self::error::{Error, JobError, Result};
-pub use self::lifecycle::Drain;
-pub use self::net::PeerCertificates;
-pub use self::pool::Pool;
-#[cfg(feature = "grpc")]
-pub use self::serve::GrpcService;

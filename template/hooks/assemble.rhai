@@ -53,6 +53,7 @@ variable::set("copy", copy);
 variable::set("in_workspace", member);
 
 delete_tests("runtime/src");
+delete_tests("runtime/crates");
 file::rename("runtime", "template/vendor/bosun");
 file::rename("template/vendor/rustfmt.toml", "template/vendor/bosun/rustfmt.toml");
 file::rename("charts/service", "template/deploy/chart");

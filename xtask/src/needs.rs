@@ -71,7 +71,7 @@ needs! {
     CpuQuota "permission to make a cgroup with a CPU quota" { runtime: "telemetry::debug::a_real_quota"; }
     History "a clone with its history" { template: "upgrade::a_service_of_the_last_release"; }
     IoUring "io_uring, in every test of all models too" {
-        bosun: "net::uring::";
+        bosun_engine: "net::uring::";
         runtime: "memory::uploads_on_io_uring" "memory::mixes::a_seed_that_found_a_fault_on_io_uring";
     }
     Ipv6 "IPv6 on loopback" { runtime: "admission::a_dual_stack" "admission::ipv6"; }

@@ -1,17 +1,14 @@
-//! The runtime's structure: the order of its modules, no import circles, and no foreign types in
-//! the engine.
+//! What Cargo cannot check of the runtime's structure: no import circles within a crate, no
+//! protocol among the engine's dependencies, and Linux's calls in one place.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use syn::{Item, UseTree, visit::Visit};
-
-/// These know connections and jobs, and no protocol.
-const PROTOCOL_FREE: [&str; 5] = ["os", "plan", "net", "pool", "engine"];
-const FOREIGN: [&str; 6] = ["hyper", "h2", "axum", "tonic", "sqlx", "reqwest"];
 
 type Names = Vec<String>;
 
@@ -32,6 +29,7 @@ impl Module {
         match path[0].as_str() {
             "self" => [&self.own, &path[1..]].concat(),
             "super" => [&self.own[..self.own.len() - supers], &path[supers..]].concat(),
+            "crate" => [&self.own[..1], &path[1..]].concat(),
             _ => path.to_vec(),
         }
     }
@@ -99,14 +97,17 @@ fn read(file: &Path, folder: PathBuf, own: Names, all: &mut BTreeMap<Names, Modu
     all.insert(own, module);
 }
 
+/// The modules of every crate. A path starts with the name of its crate's folder, in brackets.
 fn runtime() -> BTreeMap<Names, Module> {
-    let (source, mut all) = (xtask::root().join("runtime/src"), BTreeMap::new());
-    read(
-        &source.join("lib.rs"),
-        source,
-        vec!["crate".into()],
-        &mut all,
-    );
+    let (top, mut all) = (xtask::root().join("runtime"), BTreeMap::new());
+    let parts = fs::read_dir(top.join("crates")).unwrap();
+    for folder in parts.map(|entry| entry.unwrap().path()).chain([top]) {
+        let name = format!("[{}]", folder.file_name().unwrap().display());
+        let source = folder.join("src");
+        let roots = ["lib.rs", "main.rs"].map(|file| source.join(file));
+        let root = roots.iter().find(|file| file.exists()).unwrap();
+        read(root, source, vec![name], &mut all);
+    }
     assert!(all.len() > 100, "only {} modules were found", all.len());
     all
 }
@@ -124,32 +125,23 @@ fn definer(all: &BTreeMap<Names, Module>, path: &[String]) -> Option<Names> {
 }
 
 #[test]
-fn a_module_uses_only_those_declared_above_it() {
-    let all = runtime();
-    let order = &all[&vec!["crate".to_owned()]].children;
-    let rank = |name: &String| order.iter().position(|known| known == name);
-    for (own, module) in all.iter().filter(|(own, _)| own.len() > 1) {
-        for used in module.paths.iter().filter_map(|path| definer(&all, path)) {
-            let is_above = used.get(1).is_none_or(|name| rank(name) <= rank(&own[1]));
-            assert!(is_above, "{} uses {}", own.join("::"), used.join("::"));
-        }
-    }
-}
-
-#[test]
-fn the_engine_names_no_protocol() {
-    for (own, module) in runtime() {
-        if !own
-            .get(1)
-            .is_some_and(|name| PROTOCOL_FREE.contains(&&**name))
-        {
-            continue;
-        }
-        for path in &module.paths {
-            let library = path[0].split('_').next().unwrap();
-            let is_foreign = FOREIGN.contains(&library);
-            assert!(!is_foreign, "{} names {}", own.join("::"), path.join("::"));
-        }
+fn the_engine_depends_on_no_protocol() {
+    let mut tree = Command::new(env!("CARGO"));
+    tree.args([
+        "tree",
+        "--package=bosun-engine",
+        "--all-features",
+        "--locked",
+    ]);
+    let tree = tree
+        .args(["--edges=normal", "--prefix=none"])
+        .output()
+        .unwrap();
+    let tree = String::from_utf8(tree.stdout).unwrap();
+    let names = Vec::from_iter(tree.lines().filter_map(|line| line.split(' ').next()));
+    assert!(names.contains(&"tokio"), "{tree}");
+    for library in ["hyper", "h2", "axum", "tonic", "sqlx", "reqwest"] {
+        assert!(!names.contains(&library), "bosun-engine has {library}");
     }
 }
 
@@ -157,7 +149,7 @@ fn the_engine_names_no_protocol() {
 fn only_os_and_uring_call_linux() {
     for (own, module) in runtime() {
         let own = own.join("::");
-        if own.starts_with("crate::os") || own.starts_with("crate::net::uring") {
+        if own.starts_with("[engine]::os") || own.starts_with("[engine]::net::uring") {
             continue;
         }
         for path in &module.paths {

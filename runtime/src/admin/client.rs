@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
+use bosun_context::error::{Error, Result};
 use bytes::Bytes;
 use http::header::HOST;
 use http::{Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
-
-use crate::error::{Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_BODY: usize = 16 << 20;

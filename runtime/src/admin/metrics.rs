@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
+use bosun_telemetry::Metrics;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tokio::sync::Mutex;
-
-use crate::telemetry::Metrics;
 
 pub(super) fn routes(metrics: Metrics) -> Router {
     let metrics = Arc::new(Mutex::new(metrics));

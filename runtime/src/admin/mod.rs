@@ -2,7 +2,6 @@
 //! when all else is stuck.
 
 mod client;
-mod debug;
 mod metrics;
 mod port;
 mod probes;
@@ -10,11 +9,12 @@ mod probes;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use bosun_config::Settings;
+use bosun_context::error::Result;
+use bosun_engine::net;
+use bosun_telemetry::{Metrics, Observed};
+
 pub(crate) use self::client::probe;
-use crate::config::Settings;
-use crate::error::Result;
-use crate::net;
-use crate::telemetry::{Metrics, Observed};
 
 /// Where the ports are open.
 pub(crate) struct Ports {
@@ -33,7 +33,7 @@ pub(crate) fn open(settings: &Settings, service: Observed) -> Result<Ports> {
     let bind = |address| net::bind_plain("BOSUN_DEBUG_LISTEN", address);
     let debug = match settings.debug_listen.map(bind) {
         Some(Ok((listener, address))) => {
-            port::serve(listener, debug::routes(service, settings))?;
+            port::serve(listener, bosun_diagnostics::routes(service, settings))?;
             Some(address)
         }
         // Nobody asked for this port, and another service on the machine may well have it.

@@ -10,6 +10,8 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::Request;
 use axum::middleware::map_request;
+use bosun_engine::os::files;
+use bosun_http::check_host;
 use futures_util::FutureExt;
 use http::StatusCode;
 use hyper::server::conn::http1::Builder;
@@ -18,9 +20,6 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 use tower::ServiceExt;
-
-use crate::os::files;
-use crate::serve::check_host;
 
 /// Beyond this many connections, the oldest that is not being answered is closed.
 const MAX_CONNECTIONS: usize = 32;

@@ -3,9 +3,8 @@
 use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
+use bosun_engine::lifecycle::Lifecycle;
 use http::StatusCode;
-
-use crate::lifecycle::Lifecycle;
 
 pub(super) fn routes(lifecycle: Lifecycle) -> Router {
     let live = async |State(lifecycle): State<Lifecycle>| verdict(lifecycle.liveness());

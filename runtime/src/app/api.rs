@@ -30,10 +30,10 @@ impl App {
     /// It fails unless `BOSUN_AUTH_ISSUER` and `BOSUN_AUTH_AUDIENCE` are set. The service is not
     /// ready until it has a usable key of the issuer's.
     #[cfg(feature = "auth")]
-    pub fn bearer_tokens(&mut self) -> crate::error::Result<&mut crate::auth::Access> {
+    pub fn bearer_tokens(&mut self) -> bosun_context::error::Result<&mut bosun_auth::Access> {
         use std::sync::Arc;
 
-        use crate::auth::{Access, Issuer};
+        use bosun_auth::{Access, Issuer};
 
         let auth = match self.registered.api.auth.take() {
             Some(earlier) => earlier,

@@ -4,6 +4,9 @@
 use std::time::Duration;
 use std::{io, mem};
 
+use bosun_context::error::{Error, Result};
+use bosun_engine::lifecycle::Phase;
+use bosun_engine::{EventLoop, Threads};
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::oneshot;
 use tokio::task::LocalSet;
@@ -14,9 +17,6 @@ use super::background::Background;
 use super::endpoints::{EndpointBuilder, Endpoints};
 use super::readiness::Check;
 use super::tasks::guarded;
-use crate::engine::{EventLoop, Threads};
-use crate::error::{Error, Result};
-use crate::lifecycle::Phase;
 
 /// What all shutdown hooks together may take. The chart's grace period allows for it.
 const HOOKS_TIMEOUT: Duration = Duration::from_secs(5);

@@ -7,17 +7,17 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
+use bosun_context::error::{Error, Result};
+use bosun_engine::lifecycle::Drain;
+use bosun_engine::stats::Stats;
+use bosun_engine::{IfStuck, Threads};
+use bosun_messaging::{Consumer, Executor};
 use futures_util::future::{BoxFuture, join_all};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::tasks::{Tasks, guarded};
-use crate::engine::{IfStuck, Threads};
-use crate::error::{Error, Result};
-use crate::lifecycle::Drain;
-use crate::messaging::{Consumer, Executor};
-use crate::stats::Stats;
 
 /// Names beyond this many share one more thread.
 const MAX_THREADS: usize = 64;

@@ -3,7 +3,6 @@
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
 
-use crate::config;
 #[cfg(feature = "tune-http")]
 use crate::tune::grammar as tune_grammar;
 
@@ -45,7 +44,7 @@ fn grammar(name: &str, version: &str, custom: &[(&str, &str)]) -> clap::Command 
     let mut grammar = clap::Command::new(name.to_owned())
         .version(version.to_owned())
         .about("With no command, runs the service until SIGTERM or Ctrl-C.")
-        .after_help(config::variables_help())
+        .after_help(bosun_config::variables_help())
         .subcommand(
             clap::Command::new("plan")
                 .about("Show which threads would run here, and why")

@@ -4,15 +4,15 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use bosun_config::{Environment, Problem};
+use bosun_context::error::Result;
+use bosun_engine::single_threaded;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::identity::Identity;
 use super::launch::{Launch, load};
 use super::signals::Signals;
 use super::{App, CommandContext, erase, own_command, run};
-use crate::config::{self, Environment, Problem};
-use crate::engine::single_threaded;
-use crate::error::Result;
 
 pub(super) fn serve<S, F>(identity: &Identity, environment: &Environment, setup: F) -> ExitCode
 where
@@ -23,7 +23,7 @@ where
         Ok(prepared) => prepared,
         Err(problems) => return refuse(&problems),
     };
-    crate::os::memory::return_large_blocks(launch.plan.spare_per_heap());
+    bosun_engine::os::memory::return_large_blocks(launch.plan.spare_per_heap());
     let telemetry = identity.start_telemetry(&launch.settings, environment);
     let outcome = block_on(async {
         let signals = Signals::install()?;
@@ -101,7 +101,7 @@ where
     S: DeserializeOwned + Send + 'static,
     F: AsyncFnOnce(S, CommandContext) -> Result<()> + Send + 'static,
 {
-    let loaded = config::load_part::<S>(environment, &identity.declared);
+    let loaded = bosun_config::load_part::<S>(environment, &identity.declared);
     let Some(own) = loaded.app.filter(|_| loaded.problems.is_empty()) else {
         return refuse(&loaded.problems);
     };

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use bosun_config::Settings;
+use bosun_engine::lifecycle::{Lifecycle, Phase};
+use bosun_engine::net::{CloseSignal, Connections};
+use bosun_engine::pool::JobPool;
+use bosun_engine::{Engine, Pools};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Tasks;
-use crate::config::Settings;
-use crate::engine::{Engine, Pools};
-use crate::lifecycle::{Lifecycle, Phase};
-use crate::net::{CloseSignal, Connections};
-use crate::pool::Pool;
 
 /// How long a quiet connection is given to send one more request, and so hear that it should go.
 const RECONNECT_GRACE: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ pub(super) async fn run(
     tracing::info!(connections = connections.open(), "draining");
 
     let left = || {
-        let jobs = pools.all().map(Pool::unfinished).sum::<usize>();
+        let jobs = pools.all().map(JobPool::unfinished).sum::<usize>();
         (connections.open(), jobs, tasks.running())
     };
     let finished = async {

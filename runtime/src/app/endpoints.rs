@@ -4,15 +4,16 @@
 use std::sync::Arc;
 
 use axum::Router;
-
-use crate::config::Settings;
-use crate::engine::Endpoint;
-use crate::error::{Error, Result};
-use crate::lifecycle::Lifecycle;
-use crate::net::{Admission, AdmissionRules, Certificates, Hook, NetContext, Protocol, TlsServer};
-use crate::plan::Plan;
-use crate::serve::{self, ApiOptions, GrpcRoutes, Server};
-use crate::tcp::{ConnectionHandler, TcpProtocol};
+use bosun_config::Settings;
+use bosun_context::error::{Error, Result};
+use bosun_engine::Endpoint;
+use bosun_engine::lifecycle::Lifecycle;
+use bosun_engine::net::{
+    Admission, AdmissionRules, Certificates, Hook, NetContext, Protocol, TlsServer,
+};
+use bosun_engine::plan::Plan;
+use bosun_http::{ApiOptions, GrpcRoutes, Server};
+use bosun_tcp::{ConnectionHandler, TcpProtocol};
 
 /// What a set-up registers for its listeners.
 #[derive(Default)]
@@ -59,7 +60,9 @@ impl EndpointBuilder {
             Endpoint {
                 admission: Arc::new(Admission {
                     rules: Arc::clone(&rules),
-                    tls: certificates.map(|certificates| TlsServer::new(certificates, alpn)),
+                    tls: certificates.map(|certificates| {
+                        TlsServer::new::<bosun_http::TlsSocket>(certificates, alpn)
+                    }),
                     net: self.net.for_listener(index, listener.idle_timeout),
                 }),
                 protocol,
@@ -70,7 +73,7 @@ impl EndpointBuilder {
         let api = registered.api;
         let server = Server::new(http, grpc, api, settings.clone(), &self.plan, lifecycle)?;
         let is_wanted = registered.has_routes || settings.health_path.is_some();
-        let http = is_wanted.then(|| endpoint(0, serve::ALPN, Arc::new(server)));
+        let http = is_wanted.then(|| endpoint(0, bosun_http::ALPN, Arc::new(server)));
         let mut named = Vec::new();
         for (index, listener) in settings.listeners.iter().enumerate().skip(1) {
             let name = &listener.name;

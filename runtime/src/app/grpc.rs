@@ -4,13 +4,13 @@ use std::convert::Infallible;
 
 use axum::BoxError;
 use axum::response::IntoResponse;
+use bosun_http::GrpcService;
 use http::Request;
 use tonic::body::Body;
 use tonic::server::NamedService;
 use tower::{Layer, Service};
 
 use super::App;
-use crate::serve::GrpcService;
 
 /// gRPC.
 impl App {

@@ -1,7 +1,7 @@
 //! What is known of a service without running its set-up.
 
-use crate::config::{Declared, Environment, Settings};
-use crate::telemetry::{self, Layers, Telemetry};
+use bosun_config::{Declared, Environment, Settings};
+use bosun_telemetry::{Layers, Telemetry};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {
@@ -13,7 +13,7 @@ pub(crate) struct Identity {
 
 impl Identity {
     pub(super) fn start_telemetry(&self, settings: &Settings, env: &Environment) -> Telemetry {
-        telemetry::init((self.name, self.version), &self.layers, settings, env)
+        bosun_telemetry::init((self.name, self.version), &self.layers, settings, env)
     }
 
     /// Tells outbound calls whose they are, for as long as the result is kept.
@@ -23,6 +23,6 @@ impl Identity {
         settings: &Settings,
         reactors: usize,
     ) -> impl Sized + use<> {
-        crate::client::Caller::register((self.name, self.version), settings, reactors)
+        bosun_client::Caller::register((self.name, self.version), settings, reactors)
     }
 }

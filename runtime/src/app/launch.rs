@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use bosun_config::{Environment, Io, Loaded, Problem, Settings};
+use bosun_engine::net::{self, Certificates};
+use bosun_engine::os;
+use bosun_engine::plan::{self, Host, Plan};
 use serde::de::DeserializeOwned;
 
 use super::Identity;
-use crate::config::{self, Environment, Io, Loaded, Problem, Settings};
-use crate::net::{self, Certificates};
-use crate::os;
-use crate::plan::{self, Host, Plan};
 
 pub(crate) struct Launch {
     pub(super) identity: Identity,
@@ -28,7 +28,7 @@ pub(super) fn load<S: DeserializeOwned>(
     identity: &Identity,
     environment: &Environment,
 ) -> (Loaded<S>, Host, Option<Plan>) {
-    let mut loaded = config::load::<S>(environment, &identity.declared);
+    let mut loaded = bosun_config::load::<S>(environment, &identity.declared);
     os::files::raise_limit();
     // Some seccomp profiles kill the process for asking, so it asks only when it must.
     let io_uring = match loaded.settings.io {
@@ -48,7 +48,7 @@ impl Launch {
         environment: &Environment,
     ) -> Result<(Self, S), Vec<Problem>> {
         let config_file = environment.get("BOSUN_CONFIG").map(str::trim);
-        let config_texts = config_file.and_then(|path| config::settings_texts(path.as_ref()));
+        let config_texts = config_file.and_then(|path| bosun_config::settings_texts(path.as_ref()));
         let (loaded, host, plan) = load::<S>(identity, environment);
         let (settings, mut problems) = (loaded.settings, loaded.problems);
         let tls = settings.tls.as_ref().map(Certificates::load).transpose();
@@ -64,7 +64,7 @@ impl Launch {
                     tls: tls.map(Arc::new),
                     config_texts,
                     reload: |environment, identity| {
-                        let loaded = config::load::<S>(environment, &identity.declared);
+                        let loaded = bosun_config::load::<S>(environment, &identity.declared);
                         (loaded.settings, loaded.problems)
                     },
                 };

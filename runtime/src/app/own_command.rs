@@ -4,6 +4,16 @@
 use std::fmt;
 use std::sync::Arc;
 
+use bosun_config::{Environment, Io, Model, Pin, Problem, Settings};
+use bosun_context::error::{Error, Result};
+use bosun_context::trace::{Trace, conventions};
+use bosun_context::{Pool, RequestContext, RequestId, RequestScope, Route};
+use bosun_engine::lifecycle::Lifecycle;
+use bosun_engine::os::clock::Moment;
+use bosun_engine::plan::{self, Host, Plan};
+use bosun_engine::stats::Stats;
+use bosun_engine::{Pools, Threads, single_threaded};
+use bosun_telemetry::Metrics;
 use futures_util::future::LocalBoxFuture;
 use http::{HeaderMap, HeaderName};
 use opentelemetry::KeyValue;
@@ -13,17 +23,6 @@ use tokio::sync::oneshot;
 use super::pools::PoolHandles;
 use super::signals::Signals;
 use super::tasks::guarded;
-use crate::config::{Environment, Io, Model, Pin, Problem, Settings};
-use crate::context::trace::{Trace, conventions};
-use crate::context::{self, RequestContext, RequestId, RequestScope, Route};
-use crate::engine::{Pools, Threads, single_threaded};
-use crate::error::{Error, Result};
-use crate::lifecycle::Lifecycle;
-use crate::os::clock::Moment;
-use crate::plan::{self, Host, Plan};
-use crate::pool::Pool;
-use crate::stats::Stats;
-use crate::telemetry::Metrics;
 
 /// What a command that was added with [`Service::command_with`](crate::Service::command_with) is
 /// given besides its settings.
@@ -83,7 +82,7 @@ pub(super) async fn run(
     }
     if let Some(span) = request.trace.span() {
         if let Err(error) = &outcome {
-            span.fail(conventions::code_name(error.code()));
+            span.fail(conventions::code_name(error.kind()));
         }
         span.end();
     }
@@ -108,7 +107,7 @@ async fn run_in(scope: RequestScope, args: Vec<String>, body: Body, plan: &Plan)
     let (finish, finished) = oneshot::channel();
     threads.spawn("app".into(), move |threads| {
         runtime.block_on(async {
-            let work = context::scope(scope, guarded(async { body(context).await }));
+            let work = bosun_context::scope(scope, guarded(async { body(context).await }));
             tokio::select! {
                 outcome = work => drop(finish.send(outcome)),
                 () = threads.stopped() => {}

@@ -6,6 +6,8 @@
 use std::io;
 use std::time::Duration;
 
+use bosun_engine::lifecycle::{Lifecycle, Phase, ReadinessCheck};
+use bosun_engine::{IfStuck, Threads};
 use futures_util::future::join_all;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{self, Receiver, Sender};
@@ -13,8 +15,6 @@ use tokio::time::{sleep, timeout};
 
 use super::background::Repeatable;
 use super::tasks::guarded;
-use crate::engine::{IfStuck, Threads};
-use crate::lifecycle::{Lifecycle, Phase, ReadinessCheck};
 
 const PERIOD: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(2);

@@ -5,17 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bosun_config::{Problem, Settings, settings_files, settings_texts};
+use bosun_engine::os::files;
+use bosun_engine::stats::Stats;
+use bosun_engine::{Pools, plan};
+use bosun_telemetry::Telemetry;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::Launch;
-use crate::config::{Problem, Settings, settings_files, settings_texts};
-use crate::engine::Pools;
-use crate::os::files;
-use crate::plan;
-use crate::stats::Stats;
-use crate::telemetry::Telemetry;
 
 /// Files are read and compared, which sees an edit, a rename and Kubernetes' symlink swap alike.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

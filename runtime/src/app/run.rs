@@ -3,6 +3,14 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use bosun_context::error::Result;
+use bosun_engine::lifecycle::{Lifecycle, Phase};
+use bosun_engine::net::{Listener, NetContext};
+use bosun_engine::stats::Stats;
+use bosun_engine::{Engine, EngineContext, EventLoop, Pools, Threads, single_threaded};
+use bosun_messaging::Executor;
+use bosun_telemetry::{Observed, Telemetry};
+
 use super::app_thread::{AppThread, Setup};
 use super::background::{self, BackgroundContext};
 use super::endpoints::EndpointBuilder;
@@ -11,13 +19,6 @@ use super::reload::Reloader;
 use super::signals::Controls;
 use super::{App, Launch, Tasks, drain, readiness};
 use crate::admin::{self, Ports};
-use crate::engine::{Engine, EngineContext, EventLoop, Pools, Threads, single_threaded};
-use crate::error::Result;
-use crate::lifecycle::{Drain, Lifecycle, Phase};
-use crate::messaging::Executor;
-use crate::net::{Listener, NetContext};
-use crate::stats::Stats;
-use crate::telemetry::{Observed, Telemetry};
 
 /// A service that has begun to serve.
 #[derive(Debug)]
@@ -27,8 +28,6 @@ pub(crate) struct Started {
     /// The named ones.
     pub(crate) listeners: Vec<(String, SocketAddr)>,
     pub(crate) admin: SocketAddr,
-    #[cfg(test)]
-    pub(crate) stats: Arc<Stats>,
 }
 
 pub(crate) async fn run(
@@ -129,7 +128,7 @@ pub(crate) async fn run(
         let engine = Engine::start(context, listeners)?;
         let context = BackgroundContext {
             tasks: tasks.clone(),
-            drain: Drain(lifecycle.clone()),
+            drain: lifecycle.drain(),
             executor: Executor::new(engine.spare_workers()),
         };
         let mut failures = background::start(prepared.background, &context, &threads, &runtime)?;
@@ -142,8 +141,6 @@ pub(crate) async fn run(
             http,
             listeners: addresses,
             admin,
-            #[cfg(test)]
-            stats: Arc::clone(&stats),
         });
 
         let reloader = Reloader::new(&launch, &mut pools, &stats, telemetry);

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::process::ExitCode;
 
+use bosun_config::{Declared, Environment, ListenerSpec, PoolSpec, SettingsProvider};
+use bosun_context::error::Result;
+use bosun_telemetry::Layers;
 use serde::de::DeserializeOwned;
 use tracing_subscriber::{Layer, Registry};
 
 use super::cli::{self, Command};
 use super::{App, CommandContext, Identity, commands};
-use crate::config::{Declared, Environment, ListenerSpec, PoolSpec, SettingsProvider};
-use crate::error::Result;
-use crate::telemetry::Layers;
 
 /// Describes the calling crate as a [`Service`], with the name and version of its `Cargo.toml`.
 #[macro_export]

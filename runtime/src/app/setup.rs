@@ -6,6 +6,12 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use axum::Router;
+use bosun_config::{AuthSettings, Settings};
+use bosun_context::Pool;
+use bosun_context::error::{Error, Result};
+use bosun_engine::lifecycle::{Drain, Lifecycle};
+use bosun_messaging::{Consumer, ConsumerSpec, Message};
+use bosun_tcp::Connection;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream};
 
@@ -14,12 +20,6 @@ use super::endpoints::Registered;
 use super::pools::PoolHandles;
 use super::readiness::Check;
 use super::{Identity, Tasks};
-use crate::config::{AuthSettings, Settings};
-use crate::error::{Error, Result};
-use crate::lifecycle::{Drain, Lifecycle};
-use crate::messaging::{Consumer, ConsumerSpec, Message};
-use crate::pool::Pool;
-use crate::tcp::Connection;
 
 /// A service under construction, as its set-up function sees it.
 ///
@@ -215,7 +215,7 @@ impl App {
 
     /// A handle with which streams and tasks hear that the service is shutting down.
     pub fn drain(&self) -> Drain {
-        Drain(self.lifecycle.clone())
+        self.lifecycle.drain()
     }
 
     /// Runs `hook` after the drain, or after a set-up that failed further on.

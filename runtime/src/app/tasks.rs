@@ -3,14 +3,13 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use bosun_context::RequestScope;
+use bosun_context::error::{Error, Result};
+use bosun_engine::stats::Stats;
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
-
-use crate::context::{self, RequestScope};
-use crate::error::{Error, Result};
-use crate::stats::Stats;
 
 /// Runs work to completion, whatever becomes of the request that started it.
 ///
@@ -61,9 +60,9 @@ impl Tasks {
             let _ = reply.send(unread.holding(Err(Error::overloaded())));
         } else {
             let request =
-                context::with_current(|request| RequestScope::new(request.detached().into()));
+                bosun_context::with_current(|request| RequestScope::new(request.detached().into()));
             let task = async move { drop(reply.send(unread.holding(guarded(work).await))) };
-            let task = context::scope(request.unwrap_or_default(), task.in_current_span());
+            let task = bosun_context::scope(request.unwrap_or_default(), task.in_current_span());
             self.tracker.spawn(task);
         }
         result.map(|outcome| {

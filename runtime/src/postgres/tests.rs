@@ -1,3 +1,6 @@
+use std::time::Duration;
+
+use bosun_context::error::Error;
 use tokio::sync::oneshot;
 
 use super::*;

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use bosun_config::{Environment, Model, Pin, Problem, Settings};
+use bosun_engine::os;
+use bosun_engine::plan::{Backend, Plan};
+
 use super::cpus::Division;
-use crate::config::{Environment, Model, Pin, Problem, Settings};
-use crate::os;
-use crate::plan::{Backend, Plan};
 
 /// Keeps a process under test on loopback, out of a running service's way, and quick to stop.
 const FIXED: [(&str, &str); 11] = [
@@ -132,7 +133,7 @@ impl Candidates {
             notes: Vec::new(),
             cpus,
         };
-        let io_uring = cfg!(io_uring).then_some(Backend::IoUring);
+        let io_uring = cfg!(feature = "io-uring").then_some(Backend::IoUring);
         for backend in [Backend::Epoll].into_iter().chain(io_uring) {
             for (model, workers) in sensible(backend, budget, is_fair) {
                 if all.candidates.iter().any(|known| {

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use crate::os;
+use bosun_engine::os;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Division {

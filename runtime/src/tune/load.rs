@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::BoxError;
+use bosun_context::error::{Error, Result};
+use bosun_engine::os::clock;
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HOST, TE};
 use http::{HeaderMap, HeaderValue, Request, Response, Uri};
@@ -18,8 +20,6 @@ use tokio::task::JoinSet;
 
 use super::counts::Counts;
 use super::options::{RequestOptions, RequestPayload};
-use crate::error::{Error, Result};
-use crate::os::clock;
 
 const FIRST_ANSWER: Duration = Duration::from_secs(30);
 
@@ -175,10 +175,15 @@ impl Workload {
 
 #[cfg(feature = "grpc")]
 fn check_status(headers: &HeaderMap) -> Result<(), BoxError> {
-    use crate::context::trace::conventions::code_name;
+    use bosun_context::trace::conventions::code_name;
     match tonic::Status::from_header_map(headers).ok_or("no gRPC status")? {
         status if status.code() == tonic::Code::Ok => Ok(()),
-        status => Err(format!("{} {:?}", code_name(status.code()), status.message()).into()),
+        status => Err(format!(
+            "{} {:?}",
+            code_name(bosun_engine::stats::Code::of(status.code())),
+            status.message()
+        )
+        .into()),
     }
 }
 

@@ -18,6 +18,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bosun_context::error::{Error, Result};
+use bosun_engine::os::clock;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::candidates::Candidate;
@@ -26,8 +28,6 @@ use self::load::Workload;
 pub(crate) use self::options::{Options, grammar};
 use self::process::ServiceProcess;
 use self::ranking::{Round, Trial};
-use crate::error::{Error, Result};
-use crate::os::clock;
 
 /// Runs every round, with progress on standard error, and returns the report.
 pub(crate) fn run(options: &Options, all: &Candidates) -> Result<String> {

@@ -8,8 +8,6 @@ use clap::{Arg, ArgAction, ArgGroup, ArgMatches, value_parser};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
-use crate::config;
-
 const MAX_BODY: u64 = 64 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -210,7 +208,7 @@ fn body(text: &str) -> std::io::Result<Bytes> {
 fn message(text: &str) -> Result<String, String> {
     let json = text
         .strip_prefix('@')
-        .map_or(Ok(text.to_owned()), config::read_text)
+        .map_or(Ok(text.to_owned()), bosun_config::read_text)
         .map_err(|error| error.to_string())?;
     serde_json::from_str::<serde::de::IgnoredAny>(&json)
         .map_err(|error| format!("it is not JSON: {error}"))?;

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use bosun_context::error::{Error, Result};
 use futures_util::stream;
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage};
@@ -12,8 +13,6 @@ use tonic_reflection::pb::v1::ServerReflectionRequest;
 use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
-
-use crate::error::{Error, Result};
 
 /// `path` is `/package.Service/Method`.
 pub(super) async fn encode(address: SocketAddr, path: &str, json: &str) -> Result<Vec<u8>> {

@@ -1,9 +1,10 @@
 //! The ranked table, the recommendation, and the settings to paste.
 
+use bosun_context::error::{Error, Result};
+use bosun_engine::plan::Backend;
+
 use super::candidates::{Candidate, Candidates};
 use super::ranking::Standing;
-use crate::error::{Error, Result};
-use crate::plan::Backend;
 
 pub(super) fn write(standings: &[Standing<'_>], all: &Candidates) -> Result<String> {
     let first_error = standings

@@ -1,8 +1,6 @@
 use super::*;
 
 proptest::proptest! {
-    #![proptest_config(crate::config::tests::seeded())]
-
     #[test]
     fn a_method_is_read_in_each_form_that_tools_print(
         service in r"([a-z]{1,5}\.){0,3}[A-Z][a-z_0-9]{0,5}",

@@ -1,6 +1,7 @@
+use bosun_config::Model;
+use bosun_engine::plan::{Backend, Plan, Workers};
+
 use super::*;
-use crate::config::Model;
-use crate::plan::{Backend, Plan, Workers};
 
 #[test]
 fn only_a_clear_and_honest_lead_beats_the_default() {

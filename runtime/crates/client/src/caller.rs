@@ -1,0 +1,82 @@
+//! The service that makes a call. A client can be built anywhere, so it finds its service by the
+//! thread that it is used on.
+
+use std::sync::{Arc, LazyLock, Weak};
+
+use bosun_config::{HostPattern, Settings};
+use bosun_engine::os::thread::ThreadGroup;
+use http::HeaderValue;
+use parking_lot::Mutex;
+use tokio::runtime::{Handle, Id};
+
+use super::metrics::{CallMetrics, CallStats};
+
+const PRODUCT: &str = concat!("bosun/", env!("CARGO_PKG_VERSION"));
+/// More than any plan has. Only a program that keeps making runtimes reaches it.
+const MAX_RUNTIMES: usize = 2048;
+
+static SERVICES: Mutex<Vec<(ThreadGroup, Weak<Caller>)>> = Mutex::new(Vec::new());
+/// For threads that belong to no service, such as a test's own.
+static ANONYMOUS: LazyLock<Arc<Caller>> = LazyLock::new(|| {
+    Arc::new(Caller {
+        user_agent: HeaderValue::from_static(PRODUCT),
+        internal_hosts: Vec::new(),
+        reactors: 1,
+        runtimes: Mutex::default(),
+    })
+});
+
+pub struct Caller {
+    pub(super) user_agent: HeaderValue,
+    pub(super) internal_hosts: Vec<HostPattern>,
+    pub(super) reactors: usize,
+    runtimes: Mutex<Vec<(Id, Arc<CallStats>)>>,
+}
+
+impl Caller {
+    /// Describes this thread's service for as long as the result is kept.
+    pub fn register(
+        (name, version): (&str, &str),
+        settings: &Settings,
+        reactors: usize,
+    ) -> Arc<Self> {
+        let user_agent = HeaderValue::try_from(format!("{name}/{version} {PRODUCT}"));
+        let caller = Arc::new(Self {
+            user_agent: user_agent.unwrap_or(HeaderValue::from_static(PRODUCT)),
+            internal_hosts: settings.internal_hosts.clone(),
+            reactors,
+            runtimes: Mutex::default(),
+        });
+        let mut services = SERVICES.lock();
+        services.retain(|(_, service)| service.strong_count() > 0);
+        services.push((ThreadGroup::current(), Arc::downgrade(&caller)));
+        caller
+    }
+
+    pub fn current() -> Arc<Self> {
+        let (services, own) = (SERVICES.lock(), ThreadGroup::current());
+        let found = services.iter().rfind(|(group, _)| *group == own);
+        let found = found.and_then(|(_, service)| service.upgrade());
+        found.unwrap_or_else(|| Arc::clone(&ANONYMOUS))
+    }
+
+    /// The current runtime's number among those that have made calls, and its counters.
+    pub(super) fn this_runtime(&self) -> (usize, Arc<CallStats>) {
+        let (mut runtimes, own) = (self.runtimes.lock(), Handle::current().id());
+        let known = runtimes.iter().position(|(runtime, _)| *runtime == own);
+        if known.is_none() && runtimes.len() < MAX_RUNTIMES {
+            runtimes.push((own, Arc::default()));
+        }
+        let number = known.unwrap_or(runtimes.len() - 1);
+        (number, Arc::clone(&runtimes[number].1))
+    }
+
+    /// Its calls, and those that belong to no service.
+    pub fn metrics(&self) -> CallMetrics {
+        let mut all = self.runtimes.lock().clone();
+        if !std::ptr::eq(self, &**ANONYMOUS) {
+            all.extend_from_slice(&ANONYMOUS.runtimes.lock());
+        }
+        CallMetrics::sum(all.iter().map(|(_, stats)| &**stats))
+    }
+}

@@ -1,0 +1,100 @@
+//! Settings: defaults, then the service's providers, then `BOSUN_CONFIG_TOML`, then the files that
+//! `BOSUN_CONFIG` names, then the environment.
+//!
+//! Invariants: a value stays text until its type is known; one load finds every bad value; and
+//! no problem or report holds a secret.
+//!
+//! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
+//! package re-exports is stable. This crate may depend on no other crate of Bosun's.
+
+mod auth;
+mod checks;
+mod declared;
+mod environment;
+mod files;
+mod hosts;
+mod keywords;
+mod listener_spec;
+mod parse;
+mod pool_spec;
+mod problem;
+mod provider;
+mod reader;
+mod report;
+mod secret;
+mod settings;
+mod sources;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod typed;
+
+use serde::de::DeserializeOwned;
+
+pub use self::auth::AuthSettings;
+pub use self::declared::Declared;
+pub use self::environment::Environment;
+#[cfg(feature = "tune-http")]
+pub use self::files::read_text;
+pub use self::files::{settings_files, settings_texts};
+pub use self::hosts::{HostPattern, is_loopback};
+pub use self::keywords::{Io, LogFormat, Model, Pin};
+pub use self::listener_spec::ListenerSpec;
+pub use self::pool_spec::{PoolKind, PoolSpec};
+pub use self::problem::Problem;
+pub use self::provider::SettingsProvider;
+pub use self::report::variables_help;
+pub use self::secret::Secret;
+pub use self::settings::{ListenerSettings, Millicores, Settings, Tls};
+use self::typed::Scope;
+
+/// The outcome of [`load`]. It is fit to run on only if `problems` is empty.
+pub struct Loaded<S> {
+    /// A bad value leaves its default here, so that the planner can add its own problems.
+    pub settings: Settings,
+    /// The service's own settings, unless one of them is missing or bad.
+    pub app: Option<S>,
+    pub problems: Vec<Problem>,
+}
+
+impl<S> Loaded<S> {
+    /// The text of the `config` command: each effective value and its source.
+    pub fn report(&self) -> String {
+        report::effective(&self.settings.rows)
+    }
+}
+
+/// Reads Bosun's settings and the service's own. Blocks while it reads the files they name.
+pub fn load<S: DeserializeOwned>(env: &Environment, declared: &Declared) -> Loaded<S> {
+    load_in(Scope::Whole, env, declared)
+}
+
+/// As [`load`], for a command whose type may have only some of the service's settings.
+pub fn load_part<S: DeserializeOwned>(env: &Environment, declared: &Declared) -> Loaded<S> {
+    load_in(Scope::Part, env, declared)
+}
+
+fn load_in<S: DeserializeOwned>(scope: Scope, env: &Environment, declared: &Declared) -> Loaded<S> {
+    let sources = sources::gather(env, declared);
+    let mut problems = sources.problems;
+
+    let mut reader = reader::Reader::new(sources.bosun);
+    let mut settings = table::read(&mut reader, env, &declared.pools, &declared.listeners);
+    settings.rows = reader.finish(&mut problems);
+    problems.extend(checks::contradictions(&settings));
+    problems.extend(listener_spec::problems(&declared.listeners));
+    problems.extend(pool_spec::problems(&declared.pools));
+
+    let typed = typed::read(sources.app, &declared.aliases, scope);
+    settings.rows.extend(typed.rows);
+    // Whatever an unreadable file was meant to supply is not worth listing as missing.
+    if !sources.file_failed {
+        problems.extend(typed.problems);
+    }
+    Loaded {
+        settings,
+        app: typed.value,
+        problems,
+    }
+}

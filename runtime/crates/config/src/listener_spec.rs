@@ -1,0 +1,66 @@
+//! Named listeners, as a service's code declares them.
+
+use std::time::Duration;
+
+use super::problem::Problem;
+
+/// The name of the listener that `BOSUN_LISTEN` binds.
+pub(super) const HTTP: &str = "http";
+
+/// A port for a protocol of the service's own, which `App::listen` serves.
+///
+/// ```
+/// let service = bosun::service!().listener(bosun::ListenerSpec::new("redis", 6379));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a listener exists only once it is given to `Service::listener`"]
+pub struct ListenerSpec {
+    pub(super) name: String,
+    pub(super) port: u16,
+    pub(super) idle_timeout: Option<Duration>,
+}
+
+impl ListenerSpec {
+    /// A listener on `port`, at the IP address of `BOSUN_LISTEN`. `BOSUN_LISTEN_<NAME>` moves it.
+    pub fn new(name: impl Into<String>, port: u16) -> Self {
+        Self {
+            name: name.into(),
+            port,
+            idle_timeout: None,
+        }
+    }
+
+    /// Replaces `BOSUN_IDLE_TIMEOUT`, for a protocol whose clients stay silent for longer.
+    /// [`Duration::MAX`] is no timeout.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.idle_timeout = Some(timeout);
+        self
+    }
+
+    pub(super) fn variable(&self) -> String {
+        let name = self.name.to_uppercase().replace('-', "_");
+        format!("BOSUN_LISTEN_{name}")
+    }
+}
+
+/// Mistakes in the declarations themselves.
+pub(super) fn problems(listeners: &[ListenerSpec]) -> Vec<Problem> {
+    let fits_a_variable = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    let problem = |(index, listener): (usize, &ListenerSpec)| {
+        let variable = listener.variable();
+        let advice = if listener.name.is_empty() || !listener.name.chars().all(fits_a_variable) {
+            "its name becomes part of a variable's; use letters, digits, `-` and `_`"
+        } else if listener.name.eq_ignore_ascii_case(HTTP) {
+            "that is the name of the built-in listener; choose another"
+        } else if listeners[..index].iter().any(|l| l.variable() == variable) {
+            "is declared twice; give each listener its own name"
+        } else if (listeners.iter()).any(|other| other.variable() + "_TLS" == variable) {
+            "its variable is another listener's TLS switch; choose another name"
+        } else {
+            return None;
+        };
+        let subject = format!("the listener {:?}", listener.name);
+        Some(Problem::about(&subject, advice))
+    };
+    listeners.iter().enumerate().filter_map(problem).collect()
+}

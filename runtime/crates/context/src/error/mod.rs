@@ -1,0 +1,335 @@
+//! One error type for HTTP and gRPC.
+//!
+//! Invariant: a client sees an error's message and never its cause. The log gets the cause.
+
+#[cfg(feature = "postgres")]
+mod database;
+mod details;
+mod interop;
+mod job;
+pub mod problem;
+mod rejection;
+#[cfg(feature = "grpc")]
+mod status;
+mod upstream;
+
+use std::borrow::Cow;
+use std::error::Error as StdError;
+use std::time::Duration;
+use std::{fmt, iter};
+
+use axum::BoxError;
+use axum::response::{IntoResponse, Response};
+use bosun_engine::stats::Code;
+use http::{HeaderValue, StatusCode};
+
+#[cfg(feature = "postgres")]
+pub use self::database::{database_for_log, read_only_errors, without_names};
+use self::details::Details;
+use self::interop::Boxed;
+pub use self::job::JobError;
+#[cfg(feature = "grpc")]
+pub use self::status::Refused;
+pub use self::upstream::Calling;
+#[cfg(feature = "client")]
+pub use self::upstream::is_lost_connection;
+
+/// A result whose error is Bosun's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// An error that a handler can return over either protocol.
+///
+/// Over HTTP it is an RFC 9457 problem document, and over gRPC a status. `?` makes one from any
+/// other error: the client is told only that the request failed, and the cause goes to the log
+/// with the request's id. axum's own rejections keep their status. `?` also takes it into
+/// `anyhow::Error` and `Box<dyn Error>`.
+///
+/// ```
+/// fn price(sku: &str) -> bosun::Result<u32> {
+///     if sku.is_empty() {
+///         return Err(bosun::Error::invalid("the sku is empty")); // 400, INVALID_ARGUMENT
+///     }
+///     Ok(std::fs::read_to_string(sku)?.parse()?) // 500, INTERNAL
+/// }
+/// ```
+pub struct Error(Box<Inner>);
+
+struct Inner {
+    code: Code,
+    message: Cow<'static, str>,
+    cause: Option<BoxError>,
+    details: Option<Box<Details>>,
+}
+
+impl Error {
+    #[doc(hidden)]
+    pub fn with_code(code: Code, message: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(Inner {
+            code,
+            message: message.into(),
+            cause: None,
+            details: None,
+        }))
+    }
+
+    /// 400, or `INVALID_ARGUMENT`.
+    pub fn invalid(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::with_code(Code::InvalidArgument, message)
+    }
+
+    /// 401, or `UNAUTHENTICATED`.
+    pub fn unauthenticated(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::with_code(Code::Unauthenticated, message)
+    }
+
+    /// 403, or `PERMISSION_DENIED`.
+    pub fn forbidden(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::with_code(Code::PermissionDenied, message)
+    }
+
+    /// 404, or `NOT_FOUND`.
+    pub fn not_found(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::with_code(Code::NotFound, message)
+    }
+
+    /// 409, or `ALREADY_EXISTS`.
+    pub fn conflict(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::with_code(Code::AlreadyExists, message)
+    }
+
+    /// 503 with `Retry-After`, or `UNAVAILABLE`.
+    pub fn unavailable(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::with_code(Code::Unavailable, message)
+    }
+
+    /// 500, or `INTERNAL`. The cause is logged and not sent.
+    pub fn internal(cause: impl Into<BoxError>) -> Self {
+        Self::opaque().caused_by(cause)
+    }
+
+    /// Attaches a cause, which is logged and not sent.
+    #[must_use]
+    pub fn caused_by(mut self, cause: impl Into<BoxError>) -> Self {
+        self.0.cause = Some(cause.into());
+        self
+    }
+
+    /// Says what is wrong with one field of the request. The first 20 are sent, as `errors` or as
+    /// `google.rpc.BadRequest`.
+    #[must_use]
+    pub fn with_violation(mut self, field: impl Into<String>, detail: impl Into<String>) -> Self {
+        self.details().add_violation(field.into(), detail.into());
+        self
+    }
+
+    /// The URI that names this kind of problem: its `type`, or a `google.rpc.Help` link.
+    #[must_use]
+    pub fn with_type(mut self, uri: impl Into<Cow<'static, str>>) -> Self {
+        self.details().problem_type = Some(uri.into());
+        self
+    }
+
+    /// A constant for programs, such as `OUT_OF_STOCK`: its `reason`, or `google.rpc.ErrorInfo`.
+    #[must_use]
+    pub fn with_reason(mut self, reason: impl Into<Cow<'static, str>>) -> Self {
+        self.details().reason = Some(reason.into());
+        self
+    }
+
+    /// When to try again: `Retry-After`, or `google.rpc.RetryInfo` and `grpc-retry-pushback-ms`.
+    #[must_use]
+    pub fn with_retry_after(mut self, delay: Duration) -> Self {
+        self.details().retry_after = Some(delay);
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn with_challenge(mut self, challenge: HeaderValue) -> Self {
+        self.details().challenge = Some(challenge);
+        self
+    }
+
+    /// A fault of the client's, with a status that no gRPC code may have.
+    #[doc(hidden)]
+    pub fn rejected(status: StatusCode, message: String) -> Self {
+        let mut error = Self::invalid(message);
+        error.details().status = Some(status);
+        error
+    }
+
+    fn details(&mut self) -> &mut Details {
+        self.0.details.get_or_insert_default()
+    }
+
+    /// The HTTP status.
+    pub fn status(&self) -> StatusCode {
+        if let Some(status) = self.0.details.as_ref().and_then(|details| details.status) {
+            return status;
+        }
+        match self.0.code {
+            Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => {
+                StatusCode::BAD_REQUEST
+            }
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
+            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
+            Code::Cancelled => client_left(),
+            Code::Unimplemented => StatusCode::NOT_IMPLEMENTED,
+            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Code::DeadlineExceeded => StatusCode::GATEWAY_TIMEOUT,
+            Code::Ok | Code::Unknown | Code::Internal | Code::DataLoss => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        }
+    }
+
+    /// An internal error whose cause is in the log already, as a panic's is.
+    #[doc(hidden)]
+    pub fn opaque() -> Self {
+        Self::with_code(Code::Internal, OPAQUE)
+    }
+
+    #[doc(hidden)]
+    pub fn timed_out() -> Self {
+        Self::with_code(Code::DeadlineExceeded, "the request ran out of time")
+    }
+
+    #[doc(hidden)]
+    pub fn kind(&self) -> Code {
+        self.0.code
+    }
+
+    #[doc(hidden)]
+    pub fn overloaded() -> Self {
+        Self::unavailable("the service is overloaded; try again shortly")
+    }
+
+    #[doc(hidden)]
+    pub fn shutting_down() -> Self {
+        Self::unavailable("the service is shutting down")
+    }
+
+    /// For a request's body that could not be read to its end.
+    #[doc(hidden)]
+    pub fn reading_body(error: axum::Error) -> Self {
+        match rejection::classify(&error) {
+            Some((status, text)) => Self::rejected(status, text),
+            None => Self::invalid("the request's body broke off"),
+        }
+    }
+
+    /// The problem document alone.
+    #[doc(hidden)]
+    pub fn into_json(self) -> String {
+        let (status, message, details) = self.into_problem();
+        problem::json(status, &message, &details)
+    }
+
+    fn into_problem(self) -> (StatusCode, Cow<'static, str>, Details) {
+        self.log();
+        let status = self.status();
+        let details = self
+            .0
+            .details
+            .map_or_else(Details::default, |details| *details);
+        #[cfg(feature = "grpc")]
+        let details = details.with_relayed();
+        (status, self.0.message, details)
+    }
+
+    fn log(&self) {
+        if self.0.cause.is_none() {
+        } else if self.status().is_server_error() {
+            tracing::error!(error = %self, "request failed");
+        } else {
+            tracing::info!(error = %self, "request refused");
+        }
+    }
+}
+
+const OPAQUE: &str = "internal error";
+
+/// The status that nginx made customary for a client that left before the response.
+pub fn client_left() -> StatusCode {
+    StatusCode::from_u16(499).expect("499 is in range")
+}
+
+impl<E: Into<BoxError>> From<E> for Error {
+    fn from(error: E) -> Self {
+        let cause = error.into();
+        if let Some(job) = cause.downcast_ref::<JobError>() {
+            return job.to_error();
+        }
+        if let Some((status, text)) = rejection::classify(&*cause) {
+            return Self::rejected(status, text);
+        }
+        #[cfg(feature = "grpc")]
+        if let Some(own) = cause.downcast_ref().filter(|own| status::is_refusal(own)) {
+            return Self::from_status(own);
+        }
+        let boxed = chain(&*cause).find_map(|cause| cause.downcast_ref::<Boxed>());
+        if let Some(mut error) = boxed.map(Boxed::for_the_client) {
+            error.0.cause = Some(cause);
+            return error;
+        }
+        let known = chain(&*cause)
+            .find_map(upstream::classify)
+            .map(|failure| match failure {
+                upstream::UpstreamFailure::TimedOut => Self::timed_out(),
+                upstream::UpstreamFailure::Unavailable(message) => Self::unavailable(message),
+            });
+        known
+            .unwrap_or_else(Self::opaque)
+            .caused_by(upstream::for_log(cause))
+    }
+}
+
+fn chain<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
+}
+
+/// The message and then each cause, for the log.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(cause) = &self.0.cause else {
+            return f.write_str(&self.0.message);
+        };
+        let mut text = match &*self.0.message {
+            OPAQUE => String::new(),
+            message => message.to_owned(),
+        };
+        for cause in chain(&**cause).map(ToString::to_string) {
+            // Many errors repeat their source in their own text.
+            if text.is_empty() {
+                text = cause;
+            } else if !text.ends_with(&cause) {
+                text = format!("{text}: {cause}");
+            }
+        }
+        #[cfg(feature = "client")]
+        for query in chain(&**cause).filter_map(upstream::query) {
+            text = text.replace(&format!("?{query}"), "");
+        }
+        f.write_str(&text)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.code)
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let (status, message, details) = self.into_problem();
+        problem::detailed(status, &message, &details)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,109 @@
+//! RFC 9457 problem documents.
+
+use std::mem;
+
+use axum::body::Body;
+use axum::response::Response;
+use futures_util::FutureExt;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, StatusCode};
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use serde::Serialize;
+
+use super::OPAQUE;
+use super::details::{Details, Violation};
+
+#[derive(Serialize)]
+struct ProblemDetails<'a> {
+    r#type: &'a str,
+    title: &'static str,
+    status: u16,
+    detail: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    errors: &'a [Violation],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request_id: Option<String>,
+}
+
+pub fn response(status: StatusCode, detail: &str) -> Response {
+    detailed(status, detail, &Details::default())
+}
+
+pub(super) fn detailed(status: StatusCode, detail: &str, details: &Details) -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = status;
+    set_body(&mut response, json(status, detail, details));
+    let seconds = match details.retry_after {
+        Some(delay) => Some(delay.as_secs_f64().ceil() as u64),
+        None => (status == StatusCode::SERVICE_UNAVAILABLE).then_some(1),
+    };
+    let headers = response.headers_mut();
+    headers.extend(seconds.map(|seconds| (RETRY_AFTER, seconds.into())));
+    headers.extend((details.challenge.clone()).map(|value| (WWW_AUTHENTICATE, value)));
+    response
+}
+
+pub(super) fn json(status: StatusCode, detail: &str, details: &Details) -> String {
+    let title = status.canonical_reason().unwrap_or("Error");
+    let problem = ProblemDetails {
+        r#type: details.problem_type.as_deref().unwrap_or("about:blank"),
+        title,
+        status: status.as_u16(),
+        detail: if detail.is_empty() { title } else { detail },
+        reason: details.reason.as_deref(),
+        errors: &details.violations,
+        request_id: crate::request_id(),
+    };
+    serde_json::to_string(&problem).expect("strings and numbers serialise")
+}
+
+fn set_body(response: &mut Response, json: String) {
+    let length = json.len().into();
+    *response.body_mut() = json.into();
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_LENGTH, length);
+    let media_type = HeaderValue::from_static("application/problem+json");
+    headers.insert(CONTENT_TYPE, media_type);
+}
+
+/// Rewrites one of axum's own error responses as a problem document, and leaves others alone.
+///
+/// axum does not mark them, so they are known by their shape: one of its statuses, with no body or
+/// with a string. A handler's response of the same shape is rewritten too.
+#[cold]
+pub fn adopt_rejection(response: &mut Response) {
+    const LONGEST: u64 = 64 * 1024;
+    let status = response.status();
+    let headers = response.headers();
+    let length = response.body().size_hint().exact();
+    let is_plain = match headers.get(CONTENT_TYPE) {
+        Some(kind) => kind == "text/plain; charset=utf-8" && length.is_some_and(|n| n <= LONGEST),
+        None => length == Some(0),
+    };
+    if !matches!(
+        status.as_u16(),
+        400 | 404 | 405 | 413 | 415 | 422 | 426 | 500
+    ) || !is_plain
+        || headers.contains_key(CONTENT_ENCODING)
+    {
+        return;
+    }
+    let body: Body = mem::take(response.body_mut());
+    let text = match body.collect().now_or_never() {
+        Some(Ok(text)) => text.to_bytes(),
+        _ => Default::default(),
+    };
+    let text = String::from_utf8_lossy(&text);
+    let detail = match status.is_server_error() {
+        // Such as a missing extension, whose text names the service's types.
+        true => {
+            tracing::error!(error = %text, "request failed");
+            OPAQUE
+        }
+        false => &text,
+    };
+    set_body(response, json(status, detail, &Details::default()));
+}

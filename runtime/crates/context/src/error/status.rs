@@ -1,0 +1,125 @@
+//! An error as a gRPC status with `google.rpc` details, and back.
+
+use std::borrow::Cow;
+use std::error::Error as _;
+
+use bosun_engine::stats::Code;
+use prost::Message;
+use tonic::Status;
+use tonic::metadata::MetadataMap;
+use tonic_types::{ErrorDetails, RpcStatusExt, StatusExt, pb};
+
+use super::Error;
+use super::details::Details;
+
+/// Describes the `google.rpc.Help` link that stands for a problem's `type`.
+const PROBLEM_TYPE: &str = "problem type";
+
+/// The source of a status that Bosun puts in a request's stream, so that `?` passes it on.
+#[derive(Debug, thiserror::Error)]
+#[error("the request was refused")]
+pub struct Refused;
+
+impl Error {
+    /// An error with any gRPC code. Over HTTP it has the status that `google.rpc.Code` gives it.
+    pub fn new(code: tonic::Code, message: impl Into<Cow<'static, str>>) -> Self {
+        Self::with_code(Code::of(code), message)
+    }
+
+    /// Passes another service's code, message and details on to the client.
+    ///
+    /// `?` does not: that the upstream found no row or refused this service's credentials says
+    /// nothing about the client's request.
+    pub fn relay(status: Status) -> Self {
+        // A status with a source was made by the client library, and its text is about transport.
+        match status.source() {
+            Some(_) => status.into(),
+            None => Self::from_status(&status),
+        }
+    }
+
+    /// The gRPC code.
+    pub fn code(&self) -> tonic::Code {
+        self.0.code.convert()
+    }
+
+    /// The same code, message and details.
+    #[doc(hidden)]
+    pub fn from_status(status: &Status) -> Self {
+        let mut error = Self::new(status.code(), status.message().to_owned());
+        if let Ok(decoded) = pb::Status::decode(status.details())
+            && !decoded.details.is_empty()
+        {
+            error.details().relayed = decoded.details;
+        }
+        error
+    }
+}
+
+pub(super) fn is_refusal(status: &Status) -> bool {
+    status.source().is_some_and(|source| source.is::<Refused>())
+}
+
+impl Details {
+    /// Fills in from the relayed details what has not been set.
+    pub(super) fn with_relayed(mut self) -> Self {
+        let status = pb::Status {
+            details: std::mem::take(&mut self.relayed),
+            ..Default::default()
+        };
+        let given = status.get_error_details();
+        if let Some(all) = given.bad_request().filter(|_| self.violations.is_empty()) {
+            for one in &all.field_violations {
+                self.add_violation(one.field.clone(), one.description.clone());
+            }
+        }
+        let mut links = given.help().into_iter().flat_map(|help| &help.links);
+        let link = links.find(|link| link.description == PROBLEM_TYPE);
+        self.problem_type = (self.problem_type.take()).or(link.map(|link| link.url.clone().into()));
+        let reason = given.error_info().map(|info| info.reason.clone().into());
+        self.reason = self.reason.take().or(reason);
+        let delay = given.retry_info().and_then(|info| info.retry_delay);
+        self.retry_after = self.retry_after.or(delay);
+        self
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        error.log();
+        let (code, message) = (error.code(), error.0.message);
+        let Some(details) = error.0.details else {
+            return Self::new(code, message);
+        };
+        let (mut own, mut metadata) = (ErrorDetails::new(), MetadataMap::new());
+        for violation in details.violations {
+            own.add_bad_request_violation(violation.field, violation.detail);
+        }
+        if let Some(reason) = details.reason {
+            own.set_error_info(reason, "", []);
+        }
+        if let Some(url) = details.problem_type {
+            own.add_help_link(PROBLEM_TYPE, url);
+        }
+        if let Some(delay) = details.retry_after {
+            own.set_retry_info(Some(delay));
+            let millis = i32::try_from(delay.as_millis()).unwrap_or(i32::MAX);
+            metadata.insert("grpc-retry-pushback-ms", millis.into());
+        }
+        if let Some(challenge) = details.challenge {
+            (metadata.as_mut()).insert(http::header::WWW_AUTHENTICATE, challenge);
+        }
+
+        let encoded = Self::with_error_details(code, &*message, own);
+        let mut all = pb::Status::decode(encoded.details()).unwrap_or_default();
+        let mut relayed = details.relayed;
+        relayed.retain(|old| all.details.iter().all(|new| new.type_url != old.type_url));
+        all.details.extend(relayed);
+        match all.details.is_empty() {
+            true => Self::with_metadata(code, message, metadata),
+            false => {
+                Self::with_details_and_metadata(code, message, all.encode_to_vec().into(), metadata)
+            }
+        }
+    }
+}

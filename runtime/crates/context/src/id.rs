@@ -1,0 +1,81 @@
+//! Request ids.
+
+use std::cell::RefCell;
+use std::fmt;
+
+use bytes::BytesMut;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::export::hex;
+
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+#[derive(Clone, Debug)]
+pub enum RequestId {
+    /// The caller's. It is visible ASCII.
+    Given(HeaderValue),
+    /// Shown as 32 hex digits.
+    Made(u128),
+}
+
+impl RequestId {
+    const MAX_LEN: usize = 128;
+
+    /// The caller's id if it is fit to log and to send on, and otherwise a new one.
+    pub fn of(headers: &HeaderMap) -> Self {
+        Self::of_value(headers.get(REQUEST_ID))
+    }
+
+    #[inline]
+    pub fn of_value(given: Option<&HeaderValue>) -> Self {
+        let fit = |id: &&HeaderValue| {
+            (1..=Self::MAX_LEN).contains(&id.len())
+                && id.as_bytes().iter().all(u8::is_ascii_graphic)
+        };
+        match given.filter(fit) {
+            Some(id) => Self::Given(id.clone()),
+            None => Self::random(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn random() -> Self {
+        Self::Made(fastrand::u128(1..))
+    }
+
+    #[inline]
+    pub fn to_header(&self) -> HeaderValue {
+        thread_local! {
+            /// Ids are cut from this, so that one allocation serves many.
+            static ARENA: RefCell<BytesMut> = RefCell::default();
+        }
+        match self {
+            Self::Given(id) => id.clone(),
+            Self::Made(id) => ARENA.with_borrow_mut(|arena| {
+                if arena.capacity() == 0 {
+                    arena.reserve(32 * 32);
+                }
+                arena.extend_from_slice(&hex::of_u128(*id));
+                HeaderValue::from_maybe_shared(arena.split().freeze())
+                    .expect("hex digits are a valid header value")
+            }),
+        }
+    }
+
+    #[inline]
+    pub fn with_text<T>(&self, read: impl FnOnce(&str) -> T) -> T {
+        match self {
+            Self::Given(id) => read(id.to_str().unwrap_or_default()),
+            Self::Made(id) => read(str::from_utf8(&hex::of_u128(*id)).unwrap_or_default()),
+        }
+    }
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.with_text(|text| f.write_str(text))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,141 @@
+//! What travels with a request: its id, its trace, its deadline and its route.
+//!
+//! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
+//! package re-exports is stable. This crate may depend on `bosun-config` and `bosun-engine`.
+
+#![cfg_attr(test, allow(clippy::disallowed_methods))]
+
+mod body;
+mod carry;
+mod current;
+pub mod error;
+pub mod export;
+mod forwarded;
+pub mod grpc_headers;
+mod id;
+mod pool;
+mod retry_after;
+mod route;
+mod timeout;
+pub mod trace;
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use bosun_engine::memory::Account;
+use bosun_engine::os::clock::{AtomicMoment, Moment, nanos};
+use bosun_engine::stats::Code;
+
+pub use self::body::BodyFailure;
+use self::body::BodyState;
+pub use self::carry::Context;
+pub use self::current::{RequestScope, current, scope, with_current};
+pub use self::forwarded::ForwardedHeaders;
+pub use self::id::{REQUEST_ID, RequestId};
+pub use self::pool::Pool;
+pub use self::retry_after::retry_after;
+pub use self::route::{Route, RouteSlot};
+pub use self::timeout::RequestTimeout;
+use self::trace::Trace;
+
+#[derive(Debug)]
+pub struct RequestContext {
+    pub id: RequestId,
+    pub trace: Trace,
+    pub forwarded: ForwardedHeaders,
+    pub started: Moment,
+    /// Set once the request is routed.
+    pub route: RouteSlot,
+    /// The status that a gRPC method gave, where layers stand between it and the connection.
+    pub grpc_code: OnceLock<Code>,
+    pub body: BodyState,
+    /// Its connection's, which pays for the bodies of its outbound calls too.
+    pub account: Option<Arc<Account>>,
+    deadline: AtomicMoment,
+    /// The nanoseconds that the deadline was set from.
+    timeout: AtomicU64,
+}
+
+impl RequestContext {
+    #[inline]
+    pub fn new(id: RequestId, trace: Trace, started: Moment, timeout: Option<Duration>) -> Self {
+        let timeout = timeout.unwrap_or(Duration::MAX);
+        Self {
+            id,
+            trace,
+            forwarded: ForwardedHeaders::default(),
+            started,
+            route: RouteSlot::default(),
+            grpc_code: OnceLock::new(),
+            body: BodyState::default(),
+            account: None,
+            deadline: AtomicMoment::new(started + timeout),
+            timeout: AtomicU64::new(nanos(timeout)),
+        }
+    }
+
+    /// For a connection to a named listener, which stands for all that is asked over it.
+    pub fn for_connection(listener: Arc<str>, accepted: Moment, account: Arc<Account>) -> Self {
+        Self {
+            account: Some(account),
+            route: RouteSlot::new(Some(Route::Listener(listener))),
+            ..Self::new(RequestId::random(), Trace::unsampled(), accepted, None)
+        }
+    }
+
+    /// The same request, for work that must outlast its deadline.
+    pub fn detached(&self) -> Self {
+        Self {
+            route: self.route.clone(),
+            forwarded: self.forwarded.clone(),
+            account: self.account.clone(),
+            ..Self::new(self.id.clone(), self.trace.clone(), self.started, None)
+        }
+    }
+
+    pub fn route(&self) -> Option<&str> {
+        self.route.get().map(Route::as_str)
+    }
+
+    pub fn is_grpc(&self) -> bool {
+        matches!(self.route.get(), Some(Route::Grpc(_)))
+    }
+
+    /// [`Moment::NEVER`] if there is none.
+    #[inline]
+    pub fn deadline(&self) -> Moment {
+        self.deadline.get()
+    }
+
+    #[inline]
+    pub fn set_timeout(&self, timeout: Option<Duration>) {
+        let timeout = timeout.unwrap_or(Duration::MAX);
+        self.timeout.store(nanos(timeout), Relaxed);
+        self.deadline.set(self.started + timeout);
+    }
+
+    /// Gives the request its whole timeout again, counted from `start`.
+    pub fn restart_timeout(&self, start: Moment) {
+        let timeout = Duration::from_nanos(self.timeout.load(Relaxed));
+        self.deadline.set(start + timeout);
+    }
+}
+
+/// The id of the request being served: the client's `x-request-id`, or one that Bosun made.
+///
+/// It is known in handlers, layers, response streams, pool jobs, `Tasks` and
+/// [WebSockets]. [`Context`] takes it into any other task.
+pub fn request_id() -> Option<String> {
+    with_current(|request| request.id.to_string())
+}
+
+/// When the request being served times out, if it does.
+///
+/// It is known where [`request_id`] is.
+pub fn deadline() -> Option<Instant> {
+    with_current(RequestContext::deadline)
+        .filter(|&deadline| deadline != Moment::NEVER)
+        .map(Moment::to_instant)
+}

@@ -1,0 +1,39 @@
+//! Questions about a message's type.
+
+use prost_reflect::{DynamicMessage, MessageDescriptor};
+
+/// The message, and every type that can occur in it.
+pub fn within(message: &MessageDescriptor) -> Vec<MessageDescriptor> {
+    let (mut found, mut next) = (vec![message.clone()], 0);
+    while let Some(message) = found.get(next).cloned() {
+        for field in message.fields() {
+            let inner = field.kind().as_message().cloned();
+            found.extend(inner.filter(|inner| !found.contains(inner)));
+        }
+        next += 1;
+    }
+    found
+}
+
+/// Whether the message itself has a `buf.validate` rule.
+pub fn has_rules(message: &MessageDescriptor) -> bool {
+    let fields = message.fields().map(|field| field.options());
+    let oneofs = message.oneofs().map(|oneof| oneof.options());
+    let mut options = fields.chain(oneofs).chain([message.options()]);
+    options.any(|own| (own.extensions()).any(|(name, _)| name.package_name() == "buf.validate"))
+}
+
+/// Whether the options of a message or a field have a rule that is written in CEL.
+pub(super) fn has_cel(options: &DynamicMessage) -> bool {
+    fn is_cel(rules: &DynamicMessage) -> bool {
+        // An extension of the rules is a predefined one of the contract's.
+        rules.extensions().next().is_some()
+            || (rules.fields()).any(|(field, value)| {
+                field.name().starts_with("cel") || value.as_message().is_some_and(is_cel)
+            })
+    }
+    let rules = (options.extensions()).filter(|(name, _)| name.package_name() == "buf.validate");
+    rules
+        .filter_map(|(_, value)| value.as_message())
+        .any(is_cel)
+}

@@ -1,0 +1,230 @@
+//! Weighs a protobuf message as its bytes arrive, and keeps none of them.
+//!
+//! Invariant: whatever prost would decode of a described message is counted, even if the message
+//! then turns out to be malformed. Finding it malformed is left to prost.
+
+use super::shapes::{Field, ShapeId, Shapes, Slot};
+use super::weight::{CEL_ELEMENT, Weight};
+
+/// Above prost's own limit.
+const MAX_DEPTH: usize = 128;
+
+// The wire types.
+const VARINT: u64 = 0;
+const FIXED_64: u64 = 1;
+const LENGTH: u64 = 2;
+const START_GROUP: u64 = 3;
+const END_GROUP: u64 = 4;
+const FIXED_32: u64 = 5;
+
+pub struct Scanner {
+    pub weight: Weight,
+    /// How many bytes have been seen.
+    at: usize,
+    step: Step,
+    /// The bits of a varint so far, and how many there are.
+    varint: (u64, u32),
+    /// The message that is being read, and those around it.
+    frame: Frame,
+    outer: Vec<Frame>,
+    /// The bytes of CEL rules' copies that may exist together with what is being read.
+    cel: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Frame {
+    shape: ShapeId,
+    end: usize,
+    /// All of it is copied for a CEL rule.
+    is_in_cel: bool,
+    /// For an item of a list, whose own rules' copies are gone before the next item's are made.
+    cel_before: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Key,
+    Varint,
+    Length(Field),
+    /// Until this offset. If the field is one of numbers, the bytes are a packed list.
+    Bytes(Field, usize),
+}
+
+const SKIPPED: Field = Field::plain(Slot::Unknown);
+
+impl Scanner {
+    pub fn new(shape: ShapeId, length: usize) -> Self {
+        Self {
+            weight: Weight::default(),
+            at: 0,
+            step: Step::Key,
+            varint: (0, 0),
+            frame: Frame {
+                shape,
+                end: length,
+                is_in_cel: false,
+                cel_before: None,
+            },
+            cel: 0,
+            outer: Vec::new(),
+        }
+    }
+
+    /// Takes the message's next bytes.
+    pub fn feed(&mut self, shapes: &Shapes, mut bytes: &[u8]) {
+        while let Some((&byte, rest)) = bytes.split_first() {
+            self.leave_ended_frames();
+            if let Step::Bytes(field, end) = self.step {
+                let run;
+                (run, bytes) = bytes.split_at(bytes.len().min(end.saturating_sub(self.at)));
+                self.pass(shapes, field, run);
+                if self.at >= end {
+                    self.step = Step::Key;
+                }
+                continue;
+            }
+            (bytes, self.at) = (rest, self.at + 1);
+            let (value, bits) = self.varint;
+            let value = value | u64::from(byte & 0x7f).unbounded_shl(bits);
+            if byte >= 0x80 {
+                self.varint = (value, bits.saturating_add(7));
+                continue;
+            }
+            self.varint = (0, 0);
+            self.step = match self.step {
+                Step::Key => self.after_key(shapes, value),
+                Step::Length(field) => self.after_length(shapes, field, value),
+                _ => Step::Key,
+            };
+        }
+    }
+
+    /// An undescribed message may really be text, whose bytes must not count or reach past it.
+    fn is_guess(&self) -> bool {
+        self.frame.shape == ShapeId::UNDESCRIBED
+    }
+
+    /// prost decodes a field that runs past its message's end before it notices.
+    #[inline]
+    fn leave_ended_frames(&mut self) {
+        while self.at >= self.frame.end
+            && (self.is_guess() || matches!((self.step, self.varint), (Step::Key, (_, 0))))
+            && self.leave()
+        {
+            (self.step, self.varint) = (Step::Key, (0, 0));
+        }
+    }
+
+    #[inline]
+    fn after_key(&mut self, shapes: &Shapes, key: u64) -> Step {
+        let mut field = shapes.field(self.frame.shape, (key >> 3) as u32);
+        field.has_cel |= self.frame.is_in_cel;
+        if !self.is_guess() && !matches!(key & 7, LENGTH | END_GROUP) {
+            self.count(shapes, field);
+        }
+        match key & 7 {
+            _ if key >> 3 == 0 => self.skip_frame(),
+            VARINT => Step::Varint,
+            FIXED_32 => self.skip(4),
+            FIXED_64 => self.skip(8),
+            LENGTH => Step::Length(field),
+            START_GROUP | END_GROUP if self.is_guess() => Step::Key,
+            START_GROUP => self.enter(shapes, field, self.frame.end),
+            END_GROUP => {
+                self.leave();
+                Step::Key
+            }
+            _ => self.skip_frame(),
+        }
+    }
+
+    #[inline]
+    fn after_length(&mut self, shapes: &Shapes, field: Field, length: u64) -> Step {
+        let end = (self.at).saturating_add(length.try_into().unwrap_or(usize::MAX));
+        if self.is_guess() && end > self.frame.end {
+            return self.skip_frame();
+        }
+        self.count(shapes, field);
+        match field.slot {
+            _ if length == 0 => Step::Key,
+            Slot::Message(_) => self.enter(shapes, field, end),
+            _ => Step::Bytes(field, end),
+        }
+    }
+
+    #[inline]
+    fn count(&mut self, shapes: &Shapes, field: Field) {
+        self.weight.fields += 1;
+        self.weight.unknown += usize::from(matches!(field.slot, Slot::Unknown));
+        self.weight.typed += shapes.cost(field.slot);
+        if field.has_cel {
+            self.count_cel(shapes.cel_cost(field.slot));
+        }
+    }
+
+    fn count_cel(&mut self, bytes: usize) {
+        self.cel += bytes;
+        self.weight.cel = self.weight.cel.max(self.cel);
+    }
+
+    fn enter(&mut self, shapes: &Shapes, field: Field, end: usize) -> Step {
+        if self.outer.len() == MAX_DEPTH {
+            return Step::Bytes(SKIPPED, end);
+        }
+        let shape = match field.slot {
+            Slot::Message(shape) => shape,
+            _ => ShapeId::UNKNOWN_GROUP,
+        };
+        self.weight.messages += usize::from(!shapes.is_map_entry(shape));
+        self.outer.push(self.frame);
+        self.frame = Frame {
+            shape,
+            end,
+            is_in_cel: field.has_cel,
+            cel_before: (field.is_repeated && !field.has_cel).then_some(self.cel),
+        };
+        Step::Key
+    }
+
+    /// Says whether there was a message around this one.
+    fn leave(&mut self) -> bool {
+        let Some(outer) = self.outer.pop() else {
+            return false;
+        };
+        self.cel = self.frame.cel_before.unwrap_or(self.cel);
+        self.frame = outer;
+        true
+    }
+
+    #[inline]
+    fn pass(&mut self, shapes: &Shapes, field: Field, run: &[u8]) {
+        let start = self.at;
+        self.at += run.len();
+        let elements = match field.slot {
+            Slot::Varint => run.iter().filter(|&&byte| byte < 0x80).count(),
+            Slot::Fixed(width) => self.at / width - start / width,
+            _ => return,
+        };
+        self.weight.elements += elements;
+        self.weight.typed += elements * shapes.cost(field.slot);
+        if field.has_cel {
+            self.count_cel(elements * CEL_ELEMENT);
+        }
+    }
+
+    fn skip(&self, bytes: usize) -> Step {
+        let end = if self.is_guess() {
+            self.frame.end
+        } else {
+            usize::MAX
+        };
+        Step::Bytes(SKIPPED, end.min(self.at + bytes))
+    }
+
+    fn skip_frame(&self) -> Step {
+        Step::Bytes(SKIPPED, self.frame.end)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,192 @@
+//! What a scanner needs to know of each type of message, read once from the descriptors.
+
+use foldhash::HashMap;
+use prost_reflect::{Kind, MessageDescriptor};
+
+use super::descriptors::has_cel;
+use super::weight::{CEL_ENTRY, CEL_FIELD};
+
+const WORD: usize = size_of::<u64>();
+const VECTOR: usize = size_of::<Vec<u8>>();
+const MAP: usize = size_of::<std::collections::HashMap<u8, u8>>();
+/// A hash table has spare slots, and holds its old ones while it grows.
+const SLOTS_PER_ENTRY: usize = 3;
+/// The least that malloc hands out.
+const ALLOCATION: usize = 32;
+/// prost-types keeps a `Struct`'s fields in a B-tree, whose first node has room for eleven.
+const STRUCT_NODE: usize = 640;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ShapeId(usize);
+
+impl ShapeId {
+    /// A message with no descriptor. Any field that has a length may be another such message.
+    pub const UNDESCRIBED: Self = Self(usize::MAX);
+    /// A group that the contract does not have.
+    pub(super) const UNKNOWN_GROUP: Self = Self(usize::MAX - 1);
+}
+
+/// What one occurrence of a field is.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Slot {
+    Varint,
+    /// With its width in bytes.
+    Fixed(usize),
+    Text,
+    Message(ShapeId),
+    /// prost skips it.
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Field {
+    pub(super) slot: Slot,
+    /// Its occurrences stay apart. Those of any other message field are merged.
+    pub(super) is_repeated: bool,
+    /// A CEL rule gets a copy of it, with all its occurrences.
+    pub(super) has_cel: bool,
+}
+
+impl Field {
+    pub(super) const fn plain(slot: Slot) -> Self {
+        Self {
+            slot,
+            is_repeated: false,
+            has_cel: false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Shapes {
+    all: Vec<Shape>,
+    by_name: HashMap<String, ShapeId>,
+}
+
+#[derive(Default)]
+struct Shape {
+    /// In the order of their numbers.
+    fields: Vec<(u32, Field)>,
+    /// About that of its Rust struct.
+    size: usize,
+    /// Its fields, and those of the messages that it would have if they were set.
+    cel_entries: usize,
+    is_map_entry: bool,
+    is_struct: bool,
+}
+
+impl Shapes {
+    /// Adds the message, and every type that can occur in it.
+    pub fn add(&mut self, message: &MessageDescriptor) -> ShapeId {
+        if let Some(&id) = self.by_name.get(message.full_name()) {
+            return id;
+        }
+        let id = ShapeId(self.all.len());
+        self.by_name.insert(message.full_name().to_owned(), id);
+        // A message that contains itself is boxed there.
+        self.all.push(Shape {
+            size: WORD,
+            ..Shape::default()
+        });
+
+        let (mut fields, mut size, mut oneofs) = (Vec::new(), 0, HashMap::default());
+        let (is_read_by_cel, mut cel_entries) = (has_cel(&message.options()), 0);
+        for field in message.fields() {
+            let slot = self.slot_for(&field.kind());
+            let is_repeated = field.is_list() || field.is_map();
+            let has_cel = is_read_by_cel || has_cel(&field.options());
+            fields.push((
+                field.number(),
+                Field {
+                    slot,
+                    is_repeated,
+                    has_cel,
+                },
+            ));
+            cel_entries += match field.kind() {
+                Kind::Message(inner) if !is_repeated => 1 + inner.fields().len(),
+                _ => 1,
+            };
+            let own = match slot {
+                _ if field.is_map() => MAP,
+                _ if field.is_list() => VECTOR,
+                Slot::Text => VECTOR,
+                Slot::Message(inner) => self.all[inner.0].size,
+                _ => WORD,
+            };
+            match field.containing_oneof() {
+                Some(oneof) => {
+                    let largest = oneofs.entry(oneof.name().to_owned()).or_insert(0);
+                    *largest = (own + WORD).max(*largest);
+                }
+                None => size += own,
+            }
+        }
+        for extension in message.extensions() {
+            fields.push((
+                extension.number(),
+                Field::plain(self.slot_for(&extension.kind())),
+            ));
+        }
+        fields.sort_by_key(|(number, _)| *number);
+        self.all[id.0] = Shape {
+            fields,
+            size: size + oneofs.values().sum::<usize>(),
+            cel_entries,
+            is_map_entry: message.is_map_entry(),
+            is_struct: message.full_name() == "google.protobuf.Struct",
+        };
+        id
+    }
+
+    fn slot_for(&mut self, kind: &Kind) -> Slot {
+        match kind {
+            Kind::Message(inner) => Slot::Message(self.add(inner)),
+            Kind::String | Kind::Bytes => Slot::Text,
+            Kind::Float | Kind::Fixed32 | Kind::Sfixed32 => Slot::Fixed(4),
+            Kind::Double | Kind::Fixed64 | Kind::Sfixed64 => Slot::Fixed(8),
+            _ => Slot::Varint,
+        }
+    }
+
+    #[inline]
+    pub(super) fn field(&self, shape: ShapeId, number: u32) -> Field {
+        let fields = self.all.get(shape.0).map_or(&[][..], |own| &own.fields);
+        match fields.binary_search_by_key(&number, |(number, _)| *number) {
+            Ok(index) => fields[index].1,
+            Err(_) if shape == ShapeId::UNDESCRIBED => Field::plain(Slot::Message(shape)),
+            Err(_) => Field::plain(Slot::Unknown),
+        }
+    }
+
+    pub(super) fn is_map_entry(&self, shape: ShapeId) -> bool {
+        self.all.get(shape.0).is_some_and(|own| own.is_map_entry)
+    }
+
+    /// The bytes that one occurrence takes in a CEL rule's copy.
+    pub(super) fn cel_cost(&self, slot: Slot) -> usize {
+        let shape = match slot {
+            Slot::Message(shape) => self.all.get(shape.0).filter(|own| !own.is_map_entry),
+            _ => None,
+        };
+        CEL_FIELD + shape.map_or(0, |own| own.cel_entries * CEL_ENTRY)
+    }
+
+    /// The bytes that one occurrence takes in prost's structs, were it in a list.
+    #[inline]
+    pub(super) fn cost(&self, slot: Slot) -> usize {
+        match slot {
+            Slot::Varint => WORD,
+            Slot::Fixed(width) => width,
+            Slot::Text => VECTOR + ALLOCATION,
+            Slot::Message(shape) => match self.all.get(shape.0) {
+                Some(entry) if entry.is_map_entry => SLOTS_PER_ENTRY * entry.size,
+                Some(message) if message.is_struct => message.size + STRUCT_NODE,
+                Some(message) => message.size,
+                // A struct of a few fields.
+                None => 4 * VECTOR + ALLOCATION,
+            },
+            Slot::Unknown => 0,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The debug port: a live picture of the threads, and CPU profiles.
+//!
+//! These pages show stacks and request ids, so they have a listener of their own, on loopback. The
+//! peer's address could not guard them: a mesh sidecar delivers remote traffic from loopback too.
+//!
+//! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
+//! package re-exports is stable. This crate may depend on `bosun-telemetry` and the crates below
+//! that.
+
+#![cfg_attr(test, allow(clippy::disallowed_methods))]
+
+#[cfg(feature = "profiler")]
+mod flame;
+mod measurements;
+#[cfg(feature = "profiler")]
+mod profile;
+mod report;
+mod snapshot;
+#[cfg(feature = "profiler")]
+mod tree;
+mod verdict;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use bosun_config::Settings;
+use bosun_telemetry::Observed;
+use http::StatusCode;
+use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST};
+use http::uri::Authority;
+
+use self::report::{Observer, Report};
+
+/// The pages load nothing but their own data.
+const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
+                      connect-src 'self'; img-src data:";
+
+#[cfg(not(feature = "profiler"))]
+mod profile {
+    pub(crate) async fn serve(_: &str, _: http::Uri) -> (http::StatusCode, &'static str) {
+        let remedy =
+            "this build has no profiler; turn on the `profiler` feature of bosun-runtime\n";
+        (http::StatusCode::NOT_IMPLEMENTED, remedy)
+    }
+
+    pub(crate) fn seconds_left() -> Option<u64> {
+        None
+    }
+}
+
+pub fn routes(service: Arc<Observed>, settings: &Settings) -> Router {
+    let home = || get(async || Redirect::temporary("/debug/threads"));
+    let name = service.name;
+    let page = concat!(
+        include_str!("threads.html"),
+        "<script>\n",
+        include_str!("threads.js"),
+        "</script>\n"
+    );
+    Router::new()
+        .route("/", home())
+        .route("/debug", home())
+        .route("/debug/threads", get(Html(page)))
+        .route("/debug/threads.json", get(threads))
+        .route(
+            "/debug/profile",
+            get(move |query| profile::serve(name, query)),
+        )
+        .layer(middleware::from_fn(local_only))
+        .with_state(Arc::new(Observer::new(service, settings)))
+}
+
+async fn threads(State(observer): State<Arc<Observer>>) -> Json<Report> {
+    Json(observer.report().await)
+}
+
+/// A web page can reach loopback through the operator's browser, by a name of its own that it
+/// points there. That name would be in `Host`.
+async fn local_only(request: Request, next: Next) -> Response {
+    let host = request.headers().get(HOST).and_then(|h| h.to_str().ok());
+    if !host.is_some_and(is_local) {
+        let remedy = "debug pages answer only to `Host: localhost`; use `kubectl port-forward`\n";
+        return (StatusCode::FORBIDDEN, remedy).into_response();
+    }
+    let headers = [
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    (headers, next.run(request).await).into_response()
+}
+
+fn is_local(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|a: IpAddr| a.is_loopback())
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,167 @@
+//! A service's phase and health. Any thread may read or await them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+/// Where a service is in its life. It only moves forward.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// The set-up is running. Clients wait in the listen queue.
+    #[default]
+    Starting,
+    Serving,
+    /// Told to stop, and serving on while load balancers hear of it.
+    Unready,
+    /// Not accepting, and finishing the work in flight.
+    Draining,
+    /// The work is finished or cut. Shutdown hooks run.
+    Stopping,
+}
+
+#[derive(Debug, Default)]
+struct Health {
+    phase: Phase,
+    /// The name of each readiness check, and of those that fail.
+    checks: BTreeSet<String>,
+    failing: BTreeSet<String>,
+    /// Faults that call for a restart, each as a sentence.
+    fatal: BTreeSet<String>,
+}
+
+impl Health {
+    fn is_ready(&self) -> bool {
+        self.phase == Phase::Serving && self.failing.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Lifecycle(Arc<watch::Sender<Health>>);
+
+impl Lifecycle {
+    pub fn drain(&self) -> Drain {
+        Drain(self.clone())
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.0.borrow().phase
+    }
+
+    pub fn advance(&self, phase: Phase) {
+        self.0
+            .send_modify(|health| health.phase = health.phase.max(phase));
+    }
+
+    pub fn reached(&self, phase: Phase) -> impl Future<Output = ()> + Send + use<> {
+        self.until(move |health| health.phase >= phase)
+    }
+
+    /// Resolves once readiness is no longer `ready`.
+    pub fn readiness_leaves(&self, ready: bool) -> impl Future<Output = ()> + Send + use<> {
+        self.until(move |health| health.is_ready() != ready)
+    }
+
+    fn until<F>(&self, condition: F) -> impl Future<Output = ()> + Send + use<F>
+    where
+        F: Fn(&Health) -> bool + Send,
+    {
+        let sender = Arc::clone(&self.0);
+        // The future holds the sender, so the channel cannot close.
+        async move { drop(sender.subscribe().wait_for(condition).await) }
+    }
+
+    /// Why the service should get no traffic, if so.
+    pub fn readiness(&self) -> Result<(), String> {
+        let health = self.0.borrow();
+        match health.phase {
+            _ if health.is_ready() => Ok(()),
+            Phase::Starting => Err("starting".into()),
+            Phase::Serving => Err(format!("failing checks: {}", list(&health.failing))),
+            _ => Err("shutting down".into()),
+        }
+    }
+
+    /// Why the service should be restarted, if so.
+    pub fn liveness(&self) -> Result<(), String> {
+        let fatal = &self.0.borrow().fatal;
+        if fatal.is_empty() {
+            Ok(())
+        } else {
+            Err(list(fatal))
+        }
+    }
+
+    /// Adds a readiness check that passes. A name that is taken gets a number, as in `postgres #2`.
+    pub fn add_check(&self, wanted: &str) -> ReadinessCheck {
+        let mut name = wanted.to_owned();
+        self.0.send_modify(|health| {
+            let mut number = 1;
+            while !health.checks.insert(name.clone()) {
+                number += 1;
+                name = format!("{wanted} #{number}");
+            }
+        });
+        let lifecycle = self.clone();
+        ReadinessCheck { name, lifecycle }
+    }
+
+    /// Raises or withdraws a fault that fails liveness, and says whether that is news.
+    pub(crate) fn set_fatal(&self, fault: &str, present: bool) -> bool {
+        self.0
+            .send_if_modified(|health| toggle(&mut health.fatal, fault, present))
+    }
+}
+
+/// One condition of readiness, which no other can clear.
+pub struct ReadinessCheck {
+    pub name: String,
+    lifecycle: Lifecycle,
+}
+
+impl ReadinessCheck {
+    /// Records a result, and says whether that is news.
+    pub fn set_failing(&self, failing: bool) -> bool {
+        (self.lifecycle.0)
+            .send_if_modified(|health| toggle(&mut health.failing, &self.name, failing))
+    }
+}
+
+fn toggle(set: &mut BTreeSet<String>, item: &str, present: bool) -> bool {
+    if present {
+        set.insert(item.to_owned())
+    } else {
+        set.remove(item)
+    }
+}
+
+fn list(items: &BTreeSet<String>) -> String {
+    Vec::from_iter(items.iter().map(String::as_str)).join(", ")
+}
+
+/// Tells streams and background tasks that the service is shutting down.
+///
+/// Work that would otherwise never end should end when the drain starts. What is still running
+/// after `BOSUN_DRAIN_TIMEOUT` is cut.
+///
+/// ```
+/// use futures_util::{Stream, StreamExt};
+///
+/// fn until_shutdown(events: impl Stream, drain: &bosun::Drain) -> impl Stream {
+///     events.take_until(drain.started())
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Drain(Lifecycle);
+
+impl Drain {
+    /// Resolves when the service has stopped accepting connections.
+    pub fn started(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.0.reached(Phase::Draining)
+    }
+
+    /// Whether the drain has started.
+    pub fn is_started(&self) -> bool {
+        self.0.phase() >= Phase::Draining
+    }
+}

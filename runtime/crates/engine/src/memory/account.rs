@@ -1,0 +1,157 @@
+//! One connection's part of the budget, and the guard that holds some of it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::budget::{Budget, OutOfMemory, Shortage};
+use super::usage::{Kind, SMALL_MESSAGE, UNCHARGED};
+
+/// A connection that holds no more than a small request, its answer and their buffers is refused last.
+const LIGHT_CONNECTION: usize = 3 * SMALL_MESSAGE;
+
+pub struct Account {
+    budget: Arc<Budget>,
+    worker: usize,
+    held: AtomicUsize,
+    /// The cost of its large messages that have been admitted, and the number of those that wait.
+    pub(super) reserved: AtomicUsize,
+    pub(super) waiters: AtomicUsize,
+}
+
+impl Account {
+    pub(crate) fn new(budget: &Arc<Budget>, worker: usize) -> Arc<Self> {
+        Arc::new(Self {
+            budget: Arc::clone(budget),
+            worker,
+            held: 0.into(),
+            reserved: 0.into(),
+            waiters: 0.into(),
+        })
+    }
+
+    #[inline]
+    pub fn budget(&self) -> &Arc<Budget> {
+        &self.budget
+    }
+
+    #[inline]
+    pub(crate) fn held(&self) -> usize {
+        self.held.load(Relaxed)
+    }
+
+    /// Whether one of its large messages has been admitted, and must get its full speed.
+    #[inline]
+    pub fn has_transfer(&self) -> bool {
+        self.reserved() > 0
+    }
+
+    #[inline]
+    pub fn reserved(&self) -> usize {
+        self.reserved.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn waiters(&self) -> usize {
+        self.waiters.load(Relaxed)
+    }
+
+    /// Whether this connection may start another request, which `may_wait` for its peer.
+    #[inline]
+    pub fn admits_request(&self, may_wait: bool) -> bool {
+        let usage = self.budget.usage();
+        (usage.fits_margin(0) && (!may_wait || usage.has_room_for_streams()))
+            || (self.held() <= LIGHT_CONNECTION && !usage.is_full())
+    }
+
+    /// Fails above the ceiling. The caller must then drop what it holds, since the alternative is to
+    /// be killed.
+    #[inline]
+    pub(crate) fn check_ceiling(&self) -> Result<(), OutOfMemory> {
+        if self
+            .budget
+            .fits_once_trimmed(|usage| usage.is_below_ceiling())
+        {
+            return Ok(());
+        }
+        self.budget.note(Shortage::Cancelled);
+        Err(OutOfMemory)
+    }
+
+    /// Whether this connection may start a health check, which comes before all other work.
+    pub fn admits_check(&self) -> bool {
+        self.budget.usage().is_below_ceiling() || self.held() <= UNCHARGED
+    }
+
+    #[inline]
+    pub fn charge(self: &Arc<Self>, kind: Kind, bytes: usize) -> Charge {
+        let mut charge = Charge {
+            account: Arc::clone(self),
+            kind,
+            bytes: 0,
+        };
+        charge.set(bytes);
+        charge
+    }
+}
+
+impl fmt::Debug for Account {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Account").field(&self.held()).finish()
+    }
+}
+
+/// Counts bytes against the budget until it is dropped.
+#[must_use = "dropping the charge stops counting the bytes"]
+pub struct Charge {
+    account: Arc<Account>,
+    kind: Kind,
+    bytes: usize,
+}
+
+impl Charge {
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline]
+    pub fn set(&mut self, bytes: usize) {
+        let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
+        if change != 0 {
+            let account = &self.account;
+            account.held.fetch_add(change, Relaxed);
+            account
+                .budget
+                .add(account.worker, self.kind, change as isize);
+        }
+    }
+
+    #[inline]
+    pub fn grow_to(&mut self, bytes: usize) {
+        self.set(self.bytes.max(bytes));
+    }
+
+    /// Grows for data that nobody could hold back, such as a response. It fails as
+    /// [`Account::check_ceiling`] does.
+    #[inline]
+    pub fn try_grow_to(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+        if bytes > self.bytes.max(UNCHARGED) {
+            self.account.check_ceiling()?;
+        }
+        self.grow_to(bytes);
+        Ok(())
+    }
+
+    pub(super) fn account(&self) -> &Arc<Account> {
+        &self.account
+    }
+}
+
+impl Drop for Charge {
+    #[inline]
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}

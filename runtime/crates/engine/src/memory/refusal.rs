@@ -1,0 +1,75 @@
+//! Spaces out the refusals of uploads.
+//!
+//! A refused upload has to be read and thrown away, which costs half as much as serving it. Clients
+//! that retry at once would leave no time for those that have been admitted. So a refusal waits for
+//! those before it, which is a few milliseconds unless there are hundreds a second. If even that pace is
+//! too much for the CPU, the reactor comes to the refusal late, and it then waits longer.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use super::account::{Account, Charge};
+use super::usage::{Kind, UNCHARGED};
+use crate::os::clock::Moment;
+use crate::os::timer::Timer;
+
+/// The wait when the refusals that are waiting hold a quarter of the budget. Further ones do not wait.
+const LONGEST_DELAY: Duration = Duration::from_secs(4);
+/// A refusal that the reactor comes to late waits this many times as long again, up to the most.
+const BACKOFF: u32 = 50;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(12);
+
+/// Ready when the client may be told.
+pub struct Refusal {
+    due: Moment,
+    may_back_off: bool,
+    timer: Timer,
+    socket: Charge,
+}
+
+impl Refusal {
+    /// For a client whose socket holds `in_socket` bytes meanwhile. `None` if too many are waiting.
+    pub(crate) fn book(account: &Arc<Account>, in_socket: usize) -> Option<Self> {
+        let (budget, now) = (account.budget(), Moment::now());
+        let (bytes, room) = (UNCHARGED + in_socket, budget.usage().capacity / 4);
+        let due = {
+            let (next, held) = &mut *budget.refusals.lock();
+            *held = Some(*held + bytes).filter(|&sum| sum <= room || *held == 0)?;
+            let interval = LONGEST_DELAY.mul_f64((bytes as f64 / room as f64).min(1.0));
+            *next = ((*next).max(now) + interval).min(now + LONGEST_DELAY);
+            *next
+        };
+        let (timer, socket) = (Timer::default(), account.charge(Kind::Socket, in_socket));
+        Some(Self {
+            due,
+            may_back_off: true,
+            timer,
+            socket,
+        })
+    }
+}
+
+impl Drop for Refusal {
+    fn drop(&mut self) {
+        self.socket.account().budget().refusals.lock().1 -= UNCHARGED + self.socket.bytes();
+    }
+}
+
+impl Future for Refusal {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        loop {
+            let (due, now) = (self.due, Moment::now());
+            if now < due {
+                ready!(self.timer.poll(cx, due));
+            }
+            if !std::mem::take(&mut self.may_back_off) {
+                return Poll::Ready(());
+            }
+            self.due = now + (now.since(due) * BACKOFF).min(LONGEST_BACKOFF);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The metered reader under every protocol: the wait for memory, and the wait for the peer.
+//!
+//! A protocol only tells it where its messages begin and end.
+
+use std::task::{Context, Poll, Waker, ready};
+
+use super::ConnectionState;
+use crate::memory::{Backlog, OutOfMemory, Progress, Reservation, SMALL_MESSAGE, Stall, UNCHARGED};
+use crate::os::clock::Moment;
+use crate::os::timer::PeerTimer;
+
+/// About what a stream or a connection takes beside its message, while that is being read.
+const STATE: usize = 3 * UNCHARGED;
+
+/// Why the wait for a peer has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Silence {
+    TimedOut,
+    /// Others need what it holds.
+    Cancelled,
+}
+
+/// The messages of one stream. Small ones cost it nothing.
+#[derive(Default)]
+pub struct Intake {
+    reservation: Option<Reservation>,
+    stall: Stall,
+    timer: PeerTimer,
+}
+
+impl Intake {
+    /// What has arrived of the current message, or the buffer that an earlier one has left.
+    #[inline]
+    pub fn held(&self) -> usize {
+        self.reservation.as_ref().map_or(0, Reservation::held)
+    }
+
+    /// Waits until the message may come as far as `message` says.
+    ///
+    /// `may_refuse` if nothing has been done for its request yet. `window` is what an HTTP/2 stream
+    /// has buffered; any other waits in its socket.
+    #[inline]
+    pub fn poll_admit(
+        &mut self,
+        cx: &mut Context<'_>,
+        connection: &ConnectionState,
+        message: Progress,
+        may_refuse: bool,
+        window: impl FnOnce(&Waker) -> Option<usize>,
+    ) -> Poll<Result<(), OutOfMemory>> {
+        if message.seen <= UNCHARGED && message.length <= SMALL_MESSAGE {
+            return Poll::Ready(Ok(()));
+        }
+        let new = || Reservation::new(&connection.account);
+        let reservation = self.reservation.get_or_insert_with(new);
+        let was_admitted = reservation.is_admitted();
+        let turn = reservation.poll_admit(cx, message, may_refuse, |waker| {
+            backlog(connection, window(waker))
+        });
+        if turn.is_pending() {
+            self.stall.clear();
+        } else if !was_admitted && reservation.is_admitted() {
+            // A borrower's buffer grows only as fast as its peer proves to be.
+            let remaining = if reservation.is_borrowed() {
+                0
+            } else {
+                message.length.saturating_sub(message.seen)
+            };
+            connection.expect_message(remaining);
+        }
+        turn
+    }
+
+    #[inline]
+    pub fn received(&mut self, bytes: usize) {
+        self.stall.moved(bytes);
+    }
+
+    /// Waits for a peer that owes more of a message, until `due` at the latest.
+    pub fn poll_peer(
+        &mut self,
+        cx: &mut Context<'_>,
+        connection: &ConnectionState,
+        due: Moment,
+        window: impl FnOnce(&Waker) -> Option<usize>,
+    ) -> Poll<Silence> {
+        if let Some(reservation) = &mut self.reservation {
+            reservation.watch_pace(cx, |waker| backlog(connection, window(waker)));
+        }
+        let (budget, held) = (connection.account.budget(), self.held() + STATE);
+        if self.stall.poll_cancelled(cx, budget, held).is_ready() {
+            return Poll::Ready(Silence::Cancelled);
+        }
+        ready!(self.timer.poll(cx, due));
+        Poll::Ready(Silence::TimedOut)
+    }
+
+    /// The peer owes nothing, or has something of its own to do first.
+    #[inline]
+    pub fn excuse_peer(&mut self) {
+        self.stall.clear();
+    }
+
+    /// The message has ended, perhaps sooner than it might have.
+    #[inline]
+    pub fn finish(&mut self) {
+        self.reservation.iter_mut().for_each(Reservation::finish);
+    }
+
+    /// The message has been handled, and has left a buffer of `kept` bytes behind.
+    #[inline]
+    pub fn handled(&mut self, kept: usize) {
+        if let Some(reservation) = &mut self.reservation {
+            reservation.handled(kept);
+        }
+    }
+
+    /// For a message that outlives its reader.
+    #[inline]
+    pub fn take_reservation(&mut self) -> Option<Reservation> {
+        self.finish();
+        self.reservation.take()
+    }
+}
+
+fn backlog(connection: &ConnectionState, window: Option<usize>) -> Backlog {
+    match window {
+        // With the frame in hand.
+        Some(buffered) => Backlog {
+            in_process: SMALL_MESSAGE / 4 + buffered.max(SMALL_MESSAGE),
+            in_socket: 0,
+        },
+        None => Backlog {
+            in_process: 2 * UNCHARGED,
+            in_socket: connection.receive_buffer(),
+        },
+    }
+}

@@ -1,0 +1,11 @@
+//! Linux, where services run in production.
+
+pub(super) mod files;
+pub mod memory;
+pub(super) mod pin;
+pub mod process;
+pub(super) mod socket;
+pub mod stack;
+pub(super) mod thread;
+
+pub const IS_LINUX: bool = true;

@@ -1,0 +1,44 @@
+//! Tells the service's source files from libraries', and shortens their paths.
+
+use std::path::Path;
+
+use crate::os::frame::SourceFile;
+
+/// What marks a path as a library's, and how many folders after the mark say nothing.
+const LIBRARIES: [(&str, usize); 5] = [
+    ("/rustc/", 1),
+    ("/rustlib/src/rust/", 0),
+    ("/rust/deps/", 0),
+    ("/registry/src/", 1),
+    ("/git/checkouts/", 0),
+];
+
+/// `path` is whole, and `root` is the folder that the compiler ran in.
+pub(super) fn file(path: &Path, root: &Path) -> SourceFile {
+    let text = path.to_string_lossy();
+    let library = |path: &str| SourceFile {
+        path: path.to_owned(),
+        is_own: false,
+    };
+    if let Ok(inside) =
+        path.strip_prefix(env!("CARGO_MANIFEST_DIR").trim_end_matches("/crates/engine"))
+    {
+        return library(&format!("bosun/{}", inside.display()));
+    }
+    for (mark, folders) in LIBRARIES {
+        if let Some((_, rest)) = text.split_once(mark) {
+            return library(rest.splitn(folders + 1, '/').last().unwrap_or(rest));
+        }
+    }
+    // A build script's output, such as tonic's servers.
+    if let Some((_, rest)) = text.rsplit_once("/build/")
+        && rest.split('/').nth(1) == Some("out")
+    {
+        return library(rest);
+    }
+    let path = path.strip_prefix(root).unwrap_or(path);
+    SourceFile {
+        is_own: path.extension() == Some("rs".as_ref()) && !path.starts_with("vendor"),
+        path: path.to_string_lossy().into_owned(),
+    }
+}

@@ -1,0 +1,26 @@
+//! What Bosun asks of the operating system beyond the standard library.
+//!
+//! `linux` and `portable` have the same interface. The second is for development on macOS, and
+//! leaves out what only Linux can do.
+
+pub mod clock;
+pub mod files;
+pub mod frame;
+#[cfg(not(portable))]
+mod linux;
+pub mod machine;
+#[cfg(portable)]
+mod portable;
+pub mod socket;
+pub mod stdout;
+pub mod thread;
+pub mod timer;
+mod types;
+
+#[cfg(not(portable))]
+use self::linux as sys;
+#[cfg(portable)]
+use self::portable as sys;
+pub use self::sys::{IS_LINUX, memory, process, stack};
+#[cfg(feature = "profiler")]
+pub use self::types::Stack;

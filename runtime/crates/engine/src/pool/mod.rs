@@ -1,0 +1,83 @@
+//! Bounded pools for blocking and CPU-heavy work.
+//!
+//! A pool is a queue. The engine supplies its threads, each of which calls `JobPool::work`.
+
+mod job;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+// The queue takes its locks from here, so that a test can give it others.
+use parking_lot as sync;
+
+pub use self::job::{Job, Running};
+use self::queue::Queue;
+use crate::activity::Activity;
+use crate::os::clock::Moment;
+use crate::stats::PoolStats;
+
+/// One pool's queue. Clones share the queue and its threads.
+#[derive(Clone)]
+pub struct JobPool {
+    queue: Arc<Queue>,
+    inline: bool,
+}
+
+impl JobPool {
+    /// A pool with no threads yet. An `inline` one runs each job on the thread that submits it.
+    pub(crate) fn new(stats: Arc<PoolStats>, inline: bool) -> Self {
+        Self {
+            queue: Arc::new(Queue::new(stats)),
+            inline,
+        }
+    }
+
+    /// Whether jobs should be given to [`run_inline`](Self::run_inline), since no thread would take them.
+    pub fn is_inline(&self) -> bool {
+        self.inline
+    }
+
+    /// Queues the job, or refuses it at once.
+    pub fn submit(&self, job: Box<dyn Job>) {
+        self.queue.push(job);
+    }
+
+    /// Counts `job` as one of the pool's, and runs it on this thread. `job` must not unwind.
+    pub fn run_inline<T>(&self, now: Moment, job: impl FnOnce(Running<'_>) -> T) -> T {
+        Activity::run_inline(|| job(Running::start(self.stats(), &self.queue.running, now, now)))
+    }
+
+    /// Runs jobs until the pool has one thread too many.
+    pub(crate) fn work(&self) {
+        while let Some((job, running)) = self.queue.pop() {
+            self.stats().wait.lock().record(running.waited());
+            job.run(running);
+        }
+    }
+
+    /// Returns how many threads the caller must start. Surplus ones leave after their current job.
+    pub(crate) fn resize(&self, threads: usize, capacity: usize) -> usize {
+        self.queue.resize(threads, capacity)
+    }
+
+    /// The threads and the queue's capacity in force.
+    pub fn size(&self) -> (usize, usize) {
+        self.queue.size()
+    }
+
+    /// Refuses the queued jobs and any later ones, and lets the threads go.
+    pub(crate) fn stop(&self) {
+        self.queue.stop();
+    }
+
+    /// Jobs that are running, or queued for a caller who still waits.
+    pub fn unfinished(&self) -> usize {
+        self.queue.unfinished()
+    }
+
+    pub fn stats(&self) -> &PoolStats {
+        &self.queue.stats
+    }
+}

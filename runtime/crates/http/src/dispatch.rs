@@ -1,0 +1,133 @@
+//! The start of a request: its context, whether it is admitted, and whether HTTP or gRPC gets it.
+
+use std::sync::Arc;
+
+use bosun_context::error::Error;
+use bosun_context::trace::Trace;
+use bosun_context::{ForwardedHeaders, RequestContext, RequestId, Route, RouteSlot, grpc_headers};
+use bosun_engine::load_shed::Decision;
+use bosun_engine::net::Executor;
+use bosun_engine::os::clock::Moment;
+use bosun_engine::stats::Shed;
+use http::{Method, Request, Version};
+use http_body::Body as _;
+
+use super::connection::HttpConnection;
+use super::failure::Failure;
+use super::handler::{Handler, Handlers};
+use super::known_headers::KnownHeaders;
+use super::request_body::Source;
+use super::request_guard::{RequestGuard, RequestKind};
+use super::request_log::RequestLog;
+use super::response_future::ResponseFuture;
+use super::{grpc, host};
+
+/// Takes the requests of one connection.
+pub(super) struct Dispatch(Handlers);
+
+impl Dispatch {
+    pub(super) fn new(connection: &Arc<HttpConnection>) -> Self {
+        Self(Handlers::new(connection))
+    }
+
+    /// With `must_wait`, the handler does not start before the connection has been read again.
+    #[inline(always)]
+    pub(super) fn call(&mut self, mut request: Request<Source>, must_wait: bool) -> ResponseFuture {
+        let (connection, server) = (&self.0.connection, self.0.connection.server());
+        let known = KnownHeaders::of(request.headers());
+        let is_http1 = request.version() < Version::HTTP_2;
+        let is_grpc = server.grpc.claims(&request, known.content_type);
+        // A preflight goes to the gRPC layers, but is no call.
+        let is_call = is_grpc && request.method() != Method::OPTIONS;
+        let (protocol, timeout) = match is_call {
+            true => (
+                RequestKind::Grpc,
+                known.grpc_timeout.and_then(grpc_headers::parse_timeout),
+            ),
+            false => (
+                RequestKind::Http(request.method().into()),
+                Some(server.settings.request_timeout),
+            ),
+        };
+        let malformed = is_http1.then(|| host::check_known(&known, request.version()).err());
+        let id = RequestId::of_value(known.request_id);
+        let trace = Trace::serve(request.headers(), known.has_trace_context);
+        let has_span = trace.span().is_some();
+        let log =
+            (has_span || server.settings.access_log).then(|| RequestLog::of(&request, has_span));
+        let route = match is_call {
+            true => request.uri().path_and_query().cloned().map(Route::Grpc),
+            false => self.0.routes.known(request.uri().path()),
+        };
+        let mut context = RequestContext::new(id, trace, Moment::now(), timeout);
+        context.route = RouteSlot::new(route);
+        context.account = Some(Arc::clone(&connection.net.account));
+        context.forwarded =
+            ForwardedHeaders::of(request.headers(), &server.settings.forward_headers);
+        let mut guard = RequestGuard::begin(connection, Arc::new(context), protocol, log);
+        guard.has_body = !request.body().is_end_stream();
+
+        let handler = if let Some(why) = malformed.flatten() {
+            Handler::failed(Failure::Malformed(why))
+        } else if is_http1 && is_call && !grpc::is_web(request.headers()) {
+            Handler::failed(Failure::GrpcOverHttp1)
+        } else if timeout.is_some_and(|left| left.is_zero()) {
+            Handler::failed(Failure::Error(Error::timed_out()))
+        } else if is_grpc && grpc::is_health(request.uri().path()) {
+            self.call_health(request, guard.context())
+        } else if let Some(health) = (server.health.as_ref()).filter(|one| one.matches(&request)) {
+            Handler::Http(health.call(request, guard.context()))
+        } else {
+            match self.admit(&request, &mut guard, must_wait) {
+                Ok(Decision::Start) => self.0.start(request, guard.context()),
+                Ok(Decision::Wait(ticket)) => Handler::Queued(Box::new((ticket, request))),
+                Ok(Decision::Refuse) => Handler::failed(Failure::Shed(Shed::Overloaded)),
+                // One that is refused for the number of streams must not stay as another.
+                Err(Shed::Memory)
+                    if !is_http1 && !connection.net.account.budget().usage().fits_margin(0) =>
+                {
+                    match request.body_mut().refuse(&connection.net) {
+                        Some(refusal) => Handler::Refused(Box::new((refusal, None))),
+                        None => Handler::failed(Failure::Shed(Shed::Memory)),
+                    }
+                }
+                Err(reason) => Handler::failed(Failure::Shed(reason)),
+            }
+        };
+        ResponseFuture::new(handler, guard, is_http1)
+    }
+
+    #[inline]
+    fn admit(
+        &self,
+        request: &Request<Source>,
+        guard: &mut RequestGuard,
+        must_wait: bool,
+    ) -> Result<Decision, Shed> {
+        let connection = &self.0.connection;
+        if !(connection.net.account).admits_request(request.body().may_wait_for_peer()) {
+            return Err(Shed::Memory);
+        }
+        if !guard.try_acquire() {
+            return Err(Shed::MaxRequests);
+        }
+        // Uploads are judged by the queue for memory alone while there is one, since it paces its refusals.
+        let joins_queue =
+            || connection.net.account.budget().waiting() > 0 && request.body().may_be_large();
+        Ok(match &connection.worker.executor {
+            Executor::Reactor(_) if joins_queue() => Decision::Start,
+            Executor::Reactor(queue) => queue.offer(guard.context().started, must_wait),
+            Executor::Thread | Executor::Runtime => Decision::Start,
+        })
+    }
+
+    /// A watch keeps its stream, so it takes its turn for memory like any other.
+    fn call_health(&self, request: Request<Source>, context: &Arc<RequestContext>) -> Handler {
+        let account = &self.0.connection.net.account;
+        let is_check = request.uri().path().ends_with("/Check");
+        match (is_check && account.admits_check()) || account.admits_request(true) {
+            true => self.0.call_grpc(request, context),
+            false => Handler::failed(Failure::Shed(Shed::Memory)),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! What a service's descriptors say of each method, put between the gRPC layers and that method.
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+use std::{mem, ptr};
+
+use bosun_context::error::{Error, Result};
+use bosun_decoding::Shapes;
+#[cfg(feature = "validate")]
+use bosun_validate::{Rules, ValidatedBody};
+use bytes::Bytes;
+use foldhash::HashMap;
+use futures_util::stream;
+use http::{Request, Uri};
+use http_body::Frame;
+use http_body_util::StreamBody;
+use prost_reflect::{DescriptorPool, MethodDescriptor};
+use tonic::Status;
+use tonic::body::Body;
+
+use super::meter::{Decoding, Meter, MeteredBody};
+use super::service::method_path;
+
+const VALIDATE: &str = "buf/validate/validate.proto";
+const ANNOTATIONS: &str = "google/api/annotations.proto";
+
+/// An extension of a call to a method that is not known. A server that bosun-build generated puts
+/// its descriptors there, and the URI that reached it, before it reads the body.
+type Announcement = Arc<OnceLock<(&'static [u8], Uri)>>;
+
+pub(super) struct Contract {
+    sets: Vec<&'static [u8]>,
+    /// By their paths.
+    methods: HashMap<String, Method>,
+    shapes: Arc<Shapes>,
+    /// What servers have announced since. The list has at most a link for each in the program.
+    next: OnceLock<Result<Box<Self>, String>>,
+}
+
+struct Method {
+    descriptor: MethodDescriptor,
+    decoding: Decoding,
+    /// Compiled in the set-up if the method is known then, and otherwise at its first call.
+    rules: OnceLock<Result<Option<Arc<Rules>>, String>>,
+}
+
+impl Contract {
+    pub(super) fn new(sets: &[&'static [u8]]) -> Result<Self, String> {
+        let mut described = BTreeMap::new();
+        for set in sets {
+            match DescriptorPool::decode(*set) {
+                Ok(pool) => {
+                    described.extend(pool.services().map(|one| (one.full_name().to_owned(), one)))
+                }
+                Err(error) if imports(set, VALIDATE) || imports(set, ANNOTATIONS) => {
+                    let remedy = "include their imports, as bosun-build does";
+                    return Err(format!(
+                        "cannot read the gRPC descriptors: {error}; {remedy}"
+                    ));
+                }
+                // Reflection can serve a set that lacks its imports.
+                Err(_) => {}
+            }
+        }
+        let (mut methods, mut shapes) = (HashMap::default(), Shapes::default());
+        for (name, service) in &described {
+            for descriptor in service.methods() {
+                let path = format!("/{name}/{}", descriptor.name());
+                methods.insert(path, Method::new(descriptor, &mut shapes));
+            }
+        }
+        Ok(Self {
+            sets: sets.to_vec(),
+            methods,
+            shapes: Arc::new(shapes),
+            next: OnceLock::new(),
+        })
+    }
+
+    /// The methods of one service, in the contract's order. Fails if a rule could not be checked.
+    pub(super) fn prepare(&self, service: &str) -> Result<Vec<MethodDescriptor>> {
+        let is_own = |one: &&Method| one.descriptor.parent_service().full_name() == service;
+        let mut methods = Vec::from_iter(self.methods.values().filter(is_own));
+        methods.sort_by_key(|method| method.descriptor.index());
+        let prepare = |method: &Method| method.rules().map(|_| method.descriptor.clone());
+        methods.into_iter().map(prepare).collect()
+    }
+
+    /// Has each of the call's messages weighed, and then validated.
+    pub(super) fn apply(self: &Arc<Self>, mut request: Request<Body>) -> Request<Body> {
+        let meter = request.extensions_mut().remove::<Meter>();
+        if let Some((contract, method)) = self.find(request.uri()) {
+            return request.map(|body| contract.wrap(Some(method), meter, body));
+        }
+        let announcement = Announcement::default();
+        request.extensions_mut().insert(Arc::clone(&announcement));
+        let pending = Some((Arc::clone(self), announcement, meter));
+        request.map(|body| Body::new(UnknownBody { body, pending }))
+    }
+
+    fn find(&self, uri: &Uri) -> Option<(&Self, &Method)> {
+        match self.methods.get(method_path(uri.path())) {
+            Some(method) => Some((self, method)),
+            None => self.next.get()?.as_ref().ok()?.find(uri),
+        }
+    }
+
+    fn learn(&self, set: &'static [u8]) -> Result<()> {
+        if self.sets.iter().any(|own| ptr::eq(*own, set)) {
+            return Ok(());
+        }
+        match self.next.get_or_init(|| Self::new(&[set]).map(Box::new)) {
+            Ok(next) => next.learn(set),
+            Err(why) => Err(Error::internal(why.clone())),
+        }
+    }
+
+    fn wrap(&self, method: Option<&Method>, meter: Option<Meter>, mut body: Body) -> Body {
+        let rules = match method.map_or(Ok(None), Method::rules) {
+            Ok(rules) => rules,
+            Err(error) => return failing(error),
+        };
+        if let Some(meter) = meter {
+            let decoding = Decoding {
+                is_validated: rules.is_some(),
+                ..method.map_or(Decoding::UNDESCRIBED, |method| method.decoding)
+            };
+            body = Body::new(MeteredBody::new(
+                body,
+                meter,
+                Arc::clone(&self.shapes),
+                decoding,
+            ));
+        }
+        #[cfg(feature = "validate")]
+        if let Some(rules) = rules {
+            return Body::new(ValidatedBody::new(body, Arc::clone(rules)));
+        }
+        body
+    }
+}
+
+impl Method {
+    fn new(descriptor: MethodDescriptor, shapes: &mut Shapes) -> Self {
+        Self {
+            decoding: Decoding {
+                shape: shapes.add(&descriptor.input()),
+                is_validated: false,
+                is_client_streaming: descriptor.is_client_streaming(),
+                is_server_streaming: descriptor.is_server_streaming(),
+            },
+            descriptor,
+            rules: OnceLock::new(),
+        }
+    }
+
+    fn rules(&self) -> Result<Option<&Arc<Rules>>> {
+        let compile = || Rules::of(&self.descriptor.input()).map(|rules| rules.map(Arc::new));
+        match self
+            .rules
+            .get_or_init(|| compile().map_err(|error| error.to_string()))
+        {
+            Ok(rules) => Ok(rules.as_ref()),
+            Err(why) => Err(Error::internal(why.clone())),
+        }
+    }
+}
+
+/// The body of a call to a method that is not known. It is wrapped when it is first read.
+struct UnknownBody {
+    body: Body,
+    pending: Option<(Arc<Contract>, Announcement, Option<Meter>)>,
+}
+
+impl http_body::Body for UnknownBody {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        if let Some((contract, announcement, meter)) = self.pending.take() {
+            let body = mem::take(&mut self.body);
+            let learned = announcement
+                .get()
+                .map(|(set, uri)| contract.learn(set).map(|()| uri));
+            self.body = match learned.transpose().map(|uri| contract.find(uri?)) {
+                Ok(Some((contract, method))) => contract.wrap(Some(method), meter, body),
+                Ok(None) => contract.wrap(None, meter, body),
+                Err(error) => failing(error),
+            };
+        }
+        Pin::new(&mut self.body).poll_frame(cx)
+    }
+}
+
+/// A method whose rules cannot be checked gets no message.
+fn failing(error: Error) -> Body {
+    let status = Status::from(error);
+    let failures = stream::repeat_with(move || Err::<Frame<Bytes>, _>(status.clone()));
+    Body::new(StreamBody::new(failures))
+}
+
+fn imports(set: &[u8], file: &str) -> bool {
+    set.windows(file.len()).any(|text| text == file.as_bytes())
+}
+
+#[cfg(not(feature = "validate"))]
+enum Rules {}
+
+#[cfg(not(feature = "validate"))]
+impl Rules {
+    fn of(message: &prost_reflect::MessageDescriptor) -> Result<Option<Self>> {
+        use bosun_decoding::{has_rules, within};
+
+        match within(message).into_iter().find(has_rules) {
+            Some(ruled) => Err(Error::internal(format!(
+                "{} has buf.validate rules, which nothing would check; turn on Bosun's feature \
+                 \"validate\"",
+                ruled.full_name()
+            ))),
+            None => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! An HTTP/1 connection.
+//!
+//! While requests come, hyper drives it. Once it has been quiet for a moment, hyper's state and
+//! buffers are dropped until the client speaks again. A busy client never has its next request race
+//! with a close: it is told with `Connection: close` instead.
+
+mod buffers;
+mod end;
+mod io;
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
+
+use bosun_engine::net::{Closer, Connection, QUIET};
+use bosun_engine::os::clock::Moment;
+use bosun_engine::os::timer::Timer;
+use bosun_engine::stats::Limit;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1::Builder;
+use hyper_util::rt::TokioIo;
+
+pub(crate) use self::io::Http1Io;
+use self::io::Input;
+use super::connection::HttpConnection;
+use super::dispatch::Dispatch;
+use super::request_body::Source;
+use super::response_body::ResponseBody;
+use super::response_future::ResponseFuture;
+
+/// The most that is read at once, and the unwritten bytes at which a response is held back.
+const BUFFER: usize = 128 * 1024;
+/// A connection that has been busy for long keeps its buffers for as long, up to this. Its timer
+/// then seldom fires.
+const KEEP_BUFFERS: Duration = Duration::from_secs(2);
+
+pub(super) async fn serve(
+    mut connection: Connection,
+    closer: &mut Closer,
+    http: Arc<HttpConnection>,
+) {
+    // Boxed, or an idle connection would keep the space for it.
+    while let Some((idle, has_input)) = Box::pin(serve_active(connection, closer, &http)).await {
+        connection = idle;
+        if !has_input && closer.peek(&mut connection).await.is_none() {
+            return;
+        }
+    }
+}
+
+enum SessionEnd {
+    Quiet,
+    Finished(hyper::Result<()>),
+    Closed,
+}
+
+/// Serves requests until the connection is quiet, and gives it back. Says whether part of a
+/// request is waiting in it. `None` if the protocol has ended.
+async fn serve_active(
+    connection: Connection,
+    closer: &mut Closer,
+    http: &Arc<HttpConnection>,
+) -> Option<(Connection, bool)> {
+    let (net, settings) = (&http.net, &http.server().settings);
+    let input = Arc::new(Input::default());
+    let service = HyperService {
+        dispatch: RefCell::new(Dispatch::new(http)),
+        http: Arc::clone(http),
+        input: Arc::clone(&input),
+    };
+    let io = Http1Io::new(connection, Arc::clone(http), Arc::clone(&input));
+    let mut hyper = Builder::new()
+        .header_read_timeout(None)
+        // Copying a response into one buffer costs less than `writev` and hyper's queue for it.
+        .writev(false)
+        .max_header_size(settings.max_headers)
+        .max_buf_size(BUFFER.max(2 * settings.max_headers))
+        .serve_connection(TokioIo::new(io), service)
+        .with_upgrades();
+
+    let (began, mut timer) = (Moment::now(), Timer::default());
+    let longest = KEEP_BUFFERS.min(settings.header_timeout / 2);
+    let end = poll_fn(|cx| {
+        if let Poll::Ready(result) = Pin::new(&mut hyper).poll(cx) {
+            return Poll::Ready(SessionEnd::Finished(result));
+        }
+        input.after_poll(cx, http);
+        if closer.poll(cx).is_ready() {
+            return Poll::Ready(SessionEnd::Closed);
+        }
+        // With a body unread, only hyper knows that what follows is not a request.
+        let is_in_request = input.is_in_head() || http.must_close.load(Relaxed);
+        if !net.handle.is_idle() || net.is_write_blocked() || is_in_request {
+            return Poll::Pending;
+        }
+        if input.have_buffers_grown() && !net.account.budget().usage().has_plenty() {
+            return Poll::Ready(SessionEnd::Quiet);
+        }
+        let last_active = net.handle.last_active.get();
+        let due = last_active + last_active.since(began).max(QUIET).min(longest);
+        match timer.is_armed_for(due) {
+            true => Poll::Pending,
+            false => timer.poll(cx, due).map(|()| SessionEnd::Quiet),
+        }
+    })
+    .await;
+
+    let Some(parts) = hyper.into_parts() else {
+        net.handle.upgrade();
+        closer.expect_input();
+        return None;
+    };
+    let (mut connection, unused) = (parts.io.into_inner().into_connection(), parts.read_buf);
+    match end {
+        // Part of a pipelined request's head shows only now, and gets its timeout from now.
+        SessionEnd::Quiet => {
+            let has_input = connection.unread(&unused);
+            return Some((connection, has_input));
+        }
+        SessionEnd::Finished(Err(error)) if !error.is_parse() && !http.must_close.load(Relaxed) => {
+            tracing::debug!(peer = %net.peer, ?error, "connection failed");
+        }
+        SessionEnd::Finished(result) => {
+            if result.as_ref().is_err_and(hyper::Error::is_parse_too_large) {
+                net.report(Limit::MaxHeaders);
+            }
+            if result.is_err() || !unused.is_empty() || http.must_close.load(Relaxed) {
+                closer.expect_input();
+            }
+        }
+        SessionEnd::Closed => {}
+    }
+    None
+}
+
+struct HyperService {
+    /// hyper calls a service by shared reference.
+    dispatch: RefCell<Dispatch>,
+    http: Arc<HttpConnection>,
+    input: Arc<Input>,
+}
+
+impl hyper::service::Service<Request<Incoming>> for HyperService {
+    type Response = Response<ResponseBody>;
+    type Error = Infallible;
+    type Future = ResponseFuture;
+
+    #[inline]
+    fn call(&self, request: Request<Incoming>) -> ResponseFuture {
+        self.input.head_ended(&self.http.net);
+        self.http.has_unstarted.store(true, Relaxed);
+        let request = Source::http1(request, &self.http);
+        self.dispatch.borrow_mut().call(request, false)
+    }
+}

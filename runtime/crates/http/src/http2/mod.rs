@@ -1,0 +1,375 @@
+//! An HTTP/2 connection, on the h2 crate.
+//!
+//! Each turn has four phases, which [`Session::poll`] runs in order:
+//!
+//! 1. Read as much as the [`gate`] allows, and accept every stream in it.
+//! 2. Start those whose callers are still there. A handler that answers at once does so within the
+//!    turn, with no task of its own.
+//! 3. Deliver request data to the handlers' inboxes, and renew the connection's window.
+//! 4. Write, so that the turn's responses share one system call, and do what the closer asks.
+
+mod flood;
+mod frames;
+mod gate;
+mod headers;
+mod io;
+mod stream;
+mod unsent;
+mod windows;
+
+use std::future::poll_fn;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
+
+use bosun_engine::memory::{Kind, Shortage, UNCHARGED};
+use bosun_engine::net::{Action, Closer, Connection, Executor, FIRST_RECEIVE_BUFFER};
+use bosun_engine::os::clock::Moment;
+use bosun_engine::stats::Limit;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use h2::server::{Builder, SendResponse};
+use h2::{Ping, PingPong, Reason, RecvStream};
+use http::Request;
+use parking_lot::Mutex;
+
+use self::flood::Flood;
+pub(super) use self::frames::is_preface;
+use self::io::{Control, Http2Io};
+use self::stream::StreamTask;
+use self::unsent::Chunk;
+use self::windows::Windows;
+use super::connection::HttpConnection;
+use super::dispatch::Dispatch;
+use super::inbox::{Inbox, Pump, Uploads};
+use super::request_body::Source;
+
+/// A stream's state and task, and for gRPC the used part of tonic's buffers.
+const STREAM: usize = 4 * 1024;
+const GRPC_STREAM: usize = 12 * 1024;
+/// The most data that a peer may send in one frame.
+const FRAME: usize = 16 * 1024;
+
+/// The h2 crate keeps a stream that it has reset for some seconds, to ignore its late frames. For
+/// any others it sends another reset.
+const REMEMBERED_RESETS: usize = 32;
+
+type H2 = h2::server::Connection<Http2Io, Chunk>;
+type Accepted = (Request<RecvStream>, SendResponse<Chunk>);
+/// A phase breaks with the way in which the connection has ended.
+type Phase<T = ()> = ControlFlow<Result<(), h2::Error>, T>;
+
+pub(super) async fn serve(connection: Connection, closer: &mut Closer, http: Arc<HttpConnection>) {
+    let (net, settings) = (&http.net, &http.server().settings);
+    net.local_addr().map(|address| http.local.set(address));
+    let ((io, control), windows) = (Http2Io::new(connection, &http), Windows::new(&net.account));
+    let handshake = Builder::new()
+        .max_concurrent_streams(settings.max_streams)
+        .max_header_list_size(settings.max_headers.try_into().unwrap_or(u32::MAX))
+        .initial_window_size(windows.initial())
+        .initial_connection_window_size(windows.initial())
+        .max_concurrent_reset_streams(REMEMBERED_RESETS)
+        // `Flood` takes the place of these three.
+        .max_pending_accept_reset_streams(usize::MAX)
+        .max_local_error_reset_streams(None)
+        .data_frame_budget(usize::MAX)
+        .handshake(io);
+    let mut h2 = tokio::select! {
+        biased;
+        opened = handshake => match opened {
+            Ok(h2) => h2,
+            Err(_) => return,
+        },
+        _ = poll_fn(|cx| closer.poll(cx)) => return,
+    };
+    closer.multiplexed(http.expires);
+    let mut session = Session {
+        pings: h2.ping_pong(),
+        h2,
+        dispatch: Dispatch::new(&http),
+        accepted: Vec::new(),
+        has_served: false,
+        pumps: FuturesUnordered::new(),
+        uploads: Arc::default(),
+        windows,
+        flood: Flood::new(net.accepted),
+        control,
+        http: Arc::clone(&http),
+    };
+    let ended = poll_fn(|cx| {
+        session
+            .poll(cx, closer)
+            .break_value()
+            .map_or(Poll::Pending, Poll::Ready)
+    });
+    if let Err(error) = ended.await {
+        if error.is_library() && net.head_since.get() != Moment::NEVER {
+            net.report(Limit::MaxHeaders);
+        } else if error.is_library() && error.reason() == Some(Reason::ENHANCE_YOUR_CALM) {
+            net.report(Limit::FrameFlood);
+        }
+        tracing::debug!(peer = %net.peer, ?error, "connection failed");
+    }
+}
+
+struct Session {
+    h2: H2,
+    pings: Option<PingPong>,
+    dispatch: Dispatch,
+    /// Empty between turns.
+    accepted: Vec<Accepted>,
+    has_served: bool,
+    pumps: FuturesUnordered<Pump>,
+    uploads: Arc<Uploads>,
+    windows: Windows,
+    flood: Flood,
+    control: Arc<Mutex<Control>>,
+    http: Arc<HttpConnection>,
+}
+
+impl Session {
+    fn poll(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+        self.begin_turn(cx, closer)?;
+        let has_more = self.read(cx, closer)?;
+        let has_started = self.start(cx, closer, has_more)?;
+        let has_renewed = self.deliver(cx);
+        self.write(cx, closer, has_started || has_renewed)
+    }
+
+    /// Settles what the last turn has left: whether its frames were a flood, and the windows.
+    #[inline]
+    fn begin_turn(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+        let (delivered, bytes) = (take(&self.uploads.frames), take(&self.uploads.bytes));
+        let frames = {
+            let mut control = self.control.lock();
+            control.gate.begin_turn(delivered);
+            std::mem::take(&mut control.frames)
+        };
+        let justified = take(&self.http.answered) + flood::for_delivered(delivered, bytes);
+        if self.flood.is_flooding(frames, justified, Moment::now) {
+            self.http.net.report(Limit::FrameFlood);
+            return self.disconnect(cx, closer, false);
+        }
+        (self.windows).resize(cx, &mut self.h2, &self.http.net.account, &self.uploads);
+        self.use_gap(cx, closer)
+    }
+
+    /// It also writes what other tasks have sent. Says whether the socket may hold more.
+    #[inline]
+    fn read(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase<bool> {
+        while let Poll::Ready(next) = self.h2.poll_accept(cx) {
+            match next {
+                Some(Ok(stream)) => self.accepted.push(stream),
+                Some(Err(error)) => return Break(Err(error)),
+                None => return Break(Ok(())),
+            }
+        }
+        let (has_more, bytes) = {
+            let mut control = self.control.lock();
+            (
+                control.gate.end_reading(),
+                std::mem::take(&mut control.bytes),
+            )
+        };
+        if bytes > UNCHARGED && !self.http.net.account.has_transfer() {
+            self.make_room(cx, closer)?;
+        }
+        if has_more {
+            cx.waker().wake_by_ref();
+        }
+        Continue(has_more)
+    }
+
+    /// Says whether there was any stream to start. With `has_more`, a reset for one of them may be
+    /// among what has not been read, so their handlers wait for the next turn.
+    #[inline]
+    fn start(&mut self, cx: &mut Context<'_>, closer: &mut Closer, has_more: bool) -> Phase<bool> {
+        let Some((first, _)) = self.accepted.first() else {
+            return Continue(false);
+        };
+        if !std::mem::replace(&mut self.has_served, true) && headers::is_from_tonic(first.headers())
+        {
+            closer.wait_for_gap();
+        }
+        self.start_accepted(cx, has_more);
+        self.use_gap(cx, closer)?;
+        Continue(true)
+    }
+
+    /// Says whether the peer is to be given more window.
+    #[inline]
+    fn deliver(&mut self, cx: &mut Context<'_>) -> bool {
+        if !self.pumps.is_empty() {
+            while let Poll::Ready(Some(())) = self.pumps.poll_next_unpin(cx) {}
+        }
+        self.windows.renew(&mut self.h2, &self.uploads)
+    }
+
+    #[inline]
+    fn write(&mut self, cx: &mut Context<'_>, closer: &mut Closer, mut has_output: bool) -> Phase {
+        loop {
+            if has_output && let Poll::Ready(result) = self.h2.poll_closed(cx) {
+                return Break(result);
+            }
+            has_output = self.obey(cx, closer)?;
+            if !has_output {
+                return Continue(());
+            }
+        }
+    }
+
+    /// Call this before each write, so that a GOAWAY that waits for a gap shares one with the last
+    /// response.
+    #[inline]
+    fn use_gap(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+        if closer.is_waiting_for_gap() {
+            self.obey(cx, closer)?;
+        }
+        Continue(())
+    }
+
+    /// Does what the closer asks next, and says whether that left something to write.
+    #[inline]
+    fn obey(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase<bool> {
+        match closer.poll(cx) {
+            Poll::Pending => return Continue(false),
+            Poll::Ready(Action::Ping) => self.ping(),
+            Poll::Ready(Action::GoAway) => self.control.lock().is_goaway_due = true,
+            Poll::Ready(Action::GracefulShutdown) => self.h2.graceful_shutdown(),
+            Poll::Ready(Action::Shutdown | Action::Close) => return Break(Ok(())),
+        }
+        Continue(true)
+    }
+
+    /// The h2 crate's buffers grow with use and never shrink, so only a connection's end frees them.
+    /// It leaves if the pod could not take in a socket's buffer from each client, and goes at once
+    /// if not even a frame.
+    fn make_room(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+        let net = &self.http.net;
+        let room = net.service.room_for_each();
+        if room < FIRST_RECEIVE_BUFFER {
+            net.turn_away();
+        }
+        if room < FRAME {
+            net.account.budget().note(Shortage::Cancelled);
+            return self.disconnect(cx, closer, true);
+        }
+        Continue(())
+    }
+
+    /// Tells the peer why, if the socket takes that at once, and reads no more from it.
+    #[cold]
+    fn disconnect(&mut self, cx: &mut Context<'_>, closer: &mut Closer, reset: bool) -> Phase {
+        self.h2.abrupt_shutdown(Reason::ENHANCE_YOUR_CALM);
+        let _ = self.h2.poll_closed(cx);
+        closer.close(reset);
+        Break(Ok(()))
+    }
+
+    fn ping(&mut self) {
+        // Anything that the peer sends shows it to be alive, so its answer is only cleared away.
+        if let Some(pings) = &mut self.pings {
+            let _ = pings.poll_pong(&mut Context::from_waker(Waker::noop()));
+            let _ = pings.send_ping(Ping::opaque());
+        }
+    }
+
+    fn start_accepted(&mut self, cx: &mut Context<'_>, must_wait: bool) {
+        let mut accepted = std::mem::take(&mut self.accepted);
+        for (request, mut respond) in accepted.drain(..) {
+            let noop = &mut Context::from_waker(Waker::noop());
+            if respond.poll_reset(noop).is_ready() {
+                continue;
+            }
+            let (mut head, body) = request.into_parts();
+            let header_bytes = headers::prepare_request(&mut head.headers);
+            let source = self.source(body, &head.headers);
+            let future = (self.dispatch).call(Request::from_parts(head, source), must_wait);
+            let overhead = header_bytes
+                + if future.is_grpc() {
+                    GRPC_STREAM
+                } else {
+                    STREAM
+                };
+            let executor = &self.http.worker.executor;
+            let is_inline = !matches!(executor, Executor::Runtime);
+            let mut stream = StreamTask::new(future, respond, is_inline);
+            if is_inline && Pin::new(&mut stream).poll(cx).is_ready() {
+                continue;
+            }
+            let net = Arc::clone(&self.http.net);
+            let mut charge = net.account.charge(
+                Kind::Overhead,
+                if stream.is_refused() {
+                    STREAM
+                } else {
+                    overhead
+                },
+            );
+            let task = async move {
+                poll_fn(|cx| {
+                    let progress = Pin::new(&mut stream).poll(cx);
+                    if stream.is_refused() {
+                        charge.set(STREAM);
+                    }
+                    progress
+                })
+                .await;
+                drop((stream, charge));
+                if net.handle.is_idle() {
+                    net.handle.wake();
+                }
+            };
+            match executor {
+                Executor::Thread => tokio::task::spawn_local(task),
+                Executor::Reactor(_) | Executor::Runtime => tokio::spawn(task),
+            };
+        }
+        // One burst does not leave its space behind.
+        if accepted.capacity() <= 32 {
+            self.accepted = accepted;
+        }
+    }
+
+    fn source(&mut self, mut body: RecvStream, headers: &http::HeaderMap) -> Source {
+        let noop = &mut Context::from_waker(Waker::noop());
+        // A small body comes as one frame, or as one and an empty one that ends the stream.
+        let mut first = [None, None];
+        for frame in &mut first {
+            if body.is_end_stream() {
+                break;
+            }
+            if let Poll::Ready(Some(Ok(data))) = body.poll_data(noop) {
+                *frame = Some(data).filter(|data| !data.is_empty());
+            }
+        }
+        let is_small = first[1].is_none() && first[0].as_ref().map_or(0, |d| d.len()) <= UNCHARGED;
+        if is_small && body.is_end_stream() {
+            let data = first[0].take().unwrap_or_default();
+            let _ = body.flow_control().release_capacity(data.len());
+            self.uploads.consumed.fetch_add(data.len(), Relaxed);
+            return Source::Whole(data);
+        }
+        let (first, length) = (
+            first.into_iter().flatten(),
+            headers::content_length(headers),
+        );
+        let (inbox, mut pump) = Inbox::new(body, first, length, &self.http, &self.uploads);
+        if Pin::new(&mut pump).poll(noop).is_pending() {
+            self.pumps.push(pump);
+        }
+        Source::Http2(inbox)
+    }
+}
+
+/// Clears a count that is often zero.
+#[inline]
+fn take(count: &AtomicUsize) -> usize {
+    match count.load(Relaxed) {
+        0 => 0,
+        _ => count.swap(0, Relaxed),
+    }
+}

@@ -1,0 +1,175 @@
+//! An HTTP request's body, which is one message for as long as its handler keeps all of it.
+
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, ready};
+
+use axum::BoxError;
+use bosun_context::RequestContext;
+use bosun_engine::memory::{OutOfMemory, Progress, UNCHARGED};
+use bosun_engine::net::Silence;
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+
+use super::gather::{Gatherer, SMALL_CHUNK, watched};
+use super::reader::{ReadError, ReadTimeout};
+use super::{BodyReader, Source};
+use crate::connection::HttpConnection;
+
+type Next = Poll<Option<Result<Frame<Bytes>, ReadError>>>;
+
+pub(crate) struct HttpBody {
+    reader: BodyReader,
+    /// Made at the first small chunk that is not the last.
+    gatherer: Option<Box<Gatherer<ReadError>>>,
+    /// Received, and waiting for room.
+    pending: Option<Bytes>,
+    /// What the handler is taken to hold.
+    held: usize,
+    /// `None` for a body that is announced within `BOSUN_MAX_BODY`, which any route may buffer.
+    /// Otherwise it is alive while the handler keeps the oldest chunk that counts as held.
+    oldest: Option<Weak<()>>,
+    /// A failure is repeated, so that it cannot be taken for the body's end.
+    failure: Option<BoxError>,
+}
+
+impl HttpBody {
+    #[inline]
+    pub(crate) fn new(
+        source: Source,
+        connection: &Arc<HttpConnection>,
+        context: &Arc<RequestContext>,
+    ) -> Self {
+        let max_body = connection.server().settings.max_body as u64;
+        let may_be_buffered = (source.size_hint().upper()).is_some_and(|size| size <= max_body);
+        Self {
+            reader: BodyReader::new(source, connection, context),
+            gatherer: None,
+            pending: None,
+            held: 0,
+            oldest: (!may_be_buffered).then(Weak::new),
+            failure: None,
+        }
+    }
+
+    #[inline]
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Next {
+        if self.gatherer.is_none() {
+            let next = ready!(self.reader.poll_frame(cx, ReadTimeout::Always));
+            let data = next
+                .as_ref()
+                .and_then(|frame| frame.as_ref().ok()?.data_ref());
+            match data
+                .filter(|data| data.len() < SMALL_CHUNK && !self.reader.source.is_end_stream())
+            {
+                Some(data) => self.gatherer = Some(Box::new(Gatherer::new(data))),
+                None => return Poll::Ready(next),
+            }
+        }
+        let gatherer = self.gatherer.as_mut().expect("it has just been made");
+        gatherer.poll_frame(cx, |cx| self.reader.poll_frame(cx, ReadTimeout::Always))
+    }
+
+    #[inline]
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Next {
+        let mut chunk = match self.pending.take() {
+            Some(chunk) => chunk,
+            None => match ready!(self.poll_chunk(cx)) {
+                Some(Ok(frame)) if frame.is_data() => frame.into_data().unwrap_or_default(),
+                end => {
+                    self.reader.intake.finish();
+                    return Poll::Ready(end);
+                }
+            },
+        };
+        let intake = &mut self.reader.intake;
+        if let Some(oldest) = self
+            .oldest
+            .as_mut()
+            .filter(|oldest| oldest.strong_count() == 0)
+        {
+            // The handler passes chunks on. It keeps the room for as many as it last had in hand.
+            intake.handled(intake.held().min(std::mem::take(&mut self.held)));
+            (chunk, *oldest) = watched(chunk);
+        } else if self.held + chunk.len() > intake.held() {
+            let message = self.progress(self.held + chunk.len());
+            let Poll::Ready(turn) = self.reader.poll_admit(cx, message, true) else {
+                self.pending = Some(chunk);
+                return Poll::Pending;
+            };
+            turn?;
+        }
+        self.held += chunk.len();
+        Poll::Ready(Some(Ok(Frame::data(chunk))))
+    }
+
+    #[inline]
+    fn progress(&self, seen: usize) -> Progress {
+        let connection = self.reader.connection();
+        let max_body = connection.server().settings.max_body;
+        let to_come = self
+            .size_hint()
+            .exact()
+            .and_then(|bytes| bytes.try_into().ok());
+        match to_come.and_then(|bytes| seen.checked_add(bytes)) {
+            // An announcement alone reserves nothing.
+            _ if seen <= UNCHARGED => Progress { seen, length: seen },
+            Some(length) if self.oldest.is_none() => Progress { seen, length },
+            // The route has raised its limit, unless that is more than could be buffered.
+            Some(length)
+                if seen > max_body && connection.net.account.budget().could_hold(length) =>
+            {
+                Progress { seen, length }
+            }
+            _ => Progress::open_ended(seen, max_body),
+        }
+    }
+}
+
+impl Body for HttpBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    #[inline]
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        if self.failure.is_none() {
+            let error = match ready!(self.poll_next(cx)).transpose() {
+                Ok(frame) => return Poll::Ready(frame.map(Ok)),
+                Err(error) => error,
+            };
+            self.failure = Some(match error {
+                ReadError::Broken(error) => error,
+                ReadError::Stalled(Silence::TimedOut) => {
+                    "the client sent nothing for BOSUN_IO_TIMEOUT".into()
+                }
+                ReadError::Stalled(Silence::Cancelled) => {
+                    "the client has stalled, and others need its memory".into()
+                }
+                ReadError::OutOfMemory => OutOfMemory.into(),
+            });
+        }
+        ready!(self.reader.poll_failure_due(cx));
+        Poll::Ready(
+            self.failure
+                .replace("the request's body has failed".into())
+                .map(Err),
+        )
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        let has_nothing =
+            self.pending.is_none() && self.gatherer.as_ref().is_none_or(|g| g.is_empty());
+        has_nothing && self.failure.is_none() && self.reader.source.is_end_stream()
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        let pending = self.pending.as_ref().map_or(0, Bytes::len);
+        let gathered = self.gatherer.as_ref().map_or(0, |gatherer| gatherer.len());
+        self.reader.source.size_hint() + SizeHint::with_exact((pending + gathered) as u64)
+    }
+}

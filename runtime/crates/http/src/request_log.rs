@@ -1,0 +1,147 @@
+//! Describes a finished request in its server span and in the access log.
+//!
+//! Only a request that has one of those keeps its [`RequestLog`]. Neither gets the query string, which
+//! often holds secrets.
+
+use std::time::Duration;
+
+use bosun_context::RequestContext;
+use bosun_context::export::{AttributeSink, Attributes};
+use bosun_context::trace::conventions;
+use bosun_engine::stats::Outcome;
+use bosun_telemetry::Access;
+use http::header::{HOST, USER_AGENT};
+use http::uri::Authority;
+use http::{HeaderValue, Method, Request, Uri, Version};
+
+use super::connection::HttpConnection;
+
+/// A client's text is cut to this in a span, so that it cannot crowd out other spans.
+const MAX_TEXT_BYTES: usize = 1024;
+
+/// What is wanted of a request once its handler has taken it.
+pub(super) struct RequestLog {
+    method: Method,
+    uri: Uri,
+    version: Version,
+    /// These two only for a span.
+    host: Option<HeaderValue>,
+    user_agent: Option<HeaderValue>,
+}
+
+/// How a request ended.
+pub(super) struct Ending<'a> {
+    pub(super) connection: &'a HttpConnection,
+    pub(super) context: &'a RequestContext,
+    /// Only if the service has it.
+    pub(super) route: Option<&'a str>,
+    pub(super) outcome: &'a Outcome,
+    pub(super) duration: Duration,
+}
+
+impl RequestLog {
+    #[inline(never)]
+    pub(super) fn of<B>(request: &Request<B>, has_span: bool) -> Box<Self> {
+        let header = |name| {
+            has_span
+                .then(|| request.headers().get(name).cloned())
+                .flatten()
+        };
+        Box::new(Self {
+            method: request.method().clone(),
+            uri: request.uri().clone(),
+            version: request.version(),
+            host: header(HOST),
+            user_agent: header(USER_AGENT),
+        })
+    }
+
+    #[inline(never)]
+    pub(super) fn end_span(&self, ending: &Ending<'_>) {
+        if let Some(span) = ending.context.trace.span() {
+            let failure = conventions::error_type(ending.outcome);
+            span.end_with(&span_name(ending), failure, |out| {
+                self.describe(ending, out)
+            });
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn log(&self, ending: &Ending<'_>) {
+        let access = Access {
+            method: self.method.as_str(),
+            path: self.uri.path(),
+            route: ending.route,
+            outcome: ending.outcome,
+            duration: ending.duration,
+            peer: &ending.connection.peer_text().address,
+        };
+        bosun_telemetry::log_access(ending.context, &access);
+    }
+
+    fn describe(&self, ending: &Ending<'_>, out: &mut Attributes<'_>) {
+        let connection = ending.connection;
+        conventions::label(out, ending.route, ending.outcome);
+        ending.context.id.with_text(|id| out.text("request_id", id));
+        out.text("client.address", &connection.peer_text().ip);
+        out.text("network.peer.address", &connection.peer_text().ip);
+        out.integer("network.peer.port", connection.net.peer.port().into());
+        if let Some(agent) = self.user_agent.as_ref().and_then(|a| a.to_str().ok()) {
+            out.text("user_agent.original", cut(agent));
+        }
+        match ending.outcome {
+            Outcome::Http(method, _) => {
+                let is_tls = connection.tls.is_some();
+                out.text("url.scheme", if is_tls { "https" } else { "http" });
+                out.text("url.path", cut(self.uri.path()));
+                let version = match self.version {
+                    Version::HTTP_10 => "1.0",
+                    Version::HTTP_11 => "1.1",
+                    _ => "2",
+                };
+                out.text("network.protocol.version", version);
+                if method.as_str() != self.method {
+                    out.text("http.request.method_original", cut(self.method.as_str()));
+                }
+            }
+            Outcome::Grpc(_) if ending.route.is_none() => {
+                let method = self.uri.path().trim_start_matches('/');
+                out.text("rpc.method_original", cut(method));
+            }
+            Outcome::Grpc(_) => {}
+        }
+        let from_host = || self.host.as_ref()?.to_str().ok();
+        let authority = self.uri.authority().map(Authority::as_str);
+        if let Some((host, port)) = authority.or_else(from_host).and_then(host_and_port) {
+            out.text("server.address", cut(host));
+            port.inspect(|&port| out.integer("server.port", port.into()));
+        }
+    }
+}
+
+fn cut(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
+}
+
+/// Leaves out any user and password.
+fn host_and_port(authority: &str) -> Option<(&str, Option<u16>)> {
+    let last = |byte: u8, text: &str| text.bytes().rposition(|one| one == byte);
+    let authority = &authority[last(b'@', authority).map_or(0, |at| at + 1)..];
+    let (host, port) = match last(b':', authority).filter(|_| !authority.ends_with(']')) {
+        Some(colon) => (&authority[..colon], authority[colon + 1..].parse().ok()),
+        None => (authority, None),
+    };
+    (!host.is_empty()).then_some((host, port))
+}
+
+/// In parts. Like a label, a name never holds a client's text.
+fn span_name<'a>(ending: &Ending<'a>) -> [&'a str; 3] {
+    match (ending.outcome, ending.route) {
+        (Outcome::Grpc(_), Some(path)) => [path.trim_start_matches('/'), "", ""],
+        (Outcome::Grpc(_), None) => ["grpc", "", ""],
+        (Outcome::Http(method, _), route) => {
+            let method = conventions::span_name_of_method(method.as_str());
+            route.map_or([method, "", ""], |route| [method, " ", route])
+        }
+    }
+}

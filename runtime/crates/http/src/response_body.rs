@@ -1,0 +1,274 @@
+//! A response's body, which keeps its request going until the last byte.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use axum::BoxError;
+use axum::body::Body;
+use bosun_context::error::{self, Error};
+use bosun_engine::memory::{Charge, Kind, OutOfMemory, SMALL_MESSAGE, Stall, UNCHARGED};
+use bosun_engine::net::CloseSignal;
+use bosun_engine::os::clock::Moment;
+use bosun_engine::os::timer::Timer;
+use bosun_engine::stats::Code;
+use bytes::Bytes;
+use http::header::CONTENT_LENGTH;
+use http::{HeaderMap, Response, StatusCode};
+use http_body::{Body as _, Frame, SizeHint};
+
+use super::connection::HttpConnection;
+use super::grpc;
+use super::request_guard::{Panicked, RequestGuard};
+
+/// hyper copies what it is given, so HTTP/1 gets a large frame in pieces.
+const HTTP1_PIECE: usize = 64 * 1024;
+/// The h2 crate takes no more than the largest window at once.
+const HTTP2_PIECE: usize = 1 << 30;
+
+type PolledFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
+
+pub(super) struct ResponseBody {
+    body: Body,
+    /// The rest of a frame that was too large for one piece.
+    rest: Bytes,
+    piece: usize,
+    /// What is left of the length that was announced, if one was.
+    remaining: Option<u64>,
+    charge: Option<Charge>,
+    stall: Stall,
+    timer: Timer,
+    guard: RequestGuard,
+}
+
+impl ResponseBody {
+    #[inline]
+    pub(super) fn wrap(
+        response: Response<Body>,
+        guard: RequestGuard,
+        is_http1: bool,
+    ) -> Response<Self> {
+        let remaining = match response.status().as_u16() {
+            ..200 | 204 | 304 => Some(0),
+            _ if guard.is_grpc() => None,
+            _ => (response.body().size_hint().exact()).or_else(|| announced(response.headers())),
+        };
+        response.map(|body| Self {
+            body,
+            rest: Bytes::new(),
+            piece: if is_http1 { HTTP1_PIECE } else { HTTP2_PIECE },
+            remaining,
+            charge: None,
+            stall: Stall::default(),
+            timer: Timer::default(),
+            guard,
+        })
+    }
+
+    #[inline]
+    pub(super) fn connection(&self) -> &HttpConnection {
+        &self.guard.connection
+    }
+
+    #[inline]
+    pub(super) fn is_grpc(&self) -> bool {
+        self.guard.is_grpc()
+    }
+
+    /// What it holds of the data that it has produced.
+    pub(super) fn held(&self) -> usize {
+        self.charge.as_ref().map_or(0, Charge::bytes)
+    }
+
+    /// A gRPC call's deadline, or [`Moment::NEVER`].
+    #[inline]
+    pub(super) fn deadline(&self) -> Moment {
+        self.guard.context().deadline()
+    }
+
+    /// Records that the client did not get the whole response.
+    pub(super) fn record_cut(&mut self) {
+        self.remaining = Some(0);
+        match self.guard.code() {
+            Some(Code::DeadlineExceeded) => {}
+            Some(_) => self.guard.set_code(Code::Cancelled),
+            None => self.guard.set_status(error::client_left()),
+        }
+    }
+
+    /// Records that the call's deadline passed before the client had all of its response.
+    pub(super) fn record_expired(&mut self) {
+        self.guard.set_code(Code::DeadlineExceeded);
+    }
+
+    #[inline]
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> Result<PolledFrame, Panicked> {
+        let mut bytes = std::mem::take(&mut self.rest);
+        if bytes.is_empty() {
+            // The last frame has gone, but tonic keeps its buffer at the size of the largest.
+            self.charge.take_if(|_| !self.guard.is_grpc());
+            let body = Pin::new(&mut self.body);
+            bytes = match self.guard.run(|| body.poll_frame(cx))? {
+                Poll::Ready(Some(Ok(frame))) => match frame.into_data() {
+                    Ok(bytes) => bytes,
+                    Err(trailers) => return Ok(self.end(Some(Ok(trailers)))),
+                },
+                Poll::Ready(end) => return Ok(self.end(end.map(|end| end.map_err(Into::into)))),
+                Poll::Pending => return Ok(Poll::Pending),
+            };
+            if bytes.len() > UNCHARGED
+                && let Err(error) = self.charge_for(&bytes)
+            {
+                return Ok(self.end(Some(Err(error.into()))));
+            }
+        }
+        if bytes.len() > self.piece {
+            self.rest = bytes.split_off(self.piece);
+        }
+        if let Some(remaining) = &mut self.remaining {
+            *remaining = remaining.saturating_sub(bytes.len() as u64);
+        }
+        Ok(Poll::Ready(Some(Ok(Frame::data(bytes)))))
+    }
+
+    #[inline]
+    fn end(&mut self, last: Option<Result<Frame<Bytes>, BoxError>>) -> PolledFrame {
+        self.remaining = Some(0);
+        Poll::Ready(last)
+    }
+
+    fn charge_for(&mut self, bytes: &Bytes) -> Result<(), OutOfMemory> {
+        self.stall.moved(bytes.len());
+        let account = &self.guard.connection.net.account;
+        let charge = (self.charge).get_or_insert_with(|| account.charge(Kind::Payload, 0));
+        match self.guard.is_grpc() || bytes.is_unique() {
+            true => charge.try_grow_to(bytes.len()),
+            // Static or cached bytes cost nothing more for being sent.
+            false => charge.try_grow_to(bytes.len().min(SMALL_MESSAGE)),
+        }
+    }
+
+    /// Ready if the stream has gone quiet with a large buffer, and others need the memory.
+    fn poll_cancelled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let (budget, held) = (self.guard.connection.net.account.budget(), self.held());
+        match held > SMALL_MESSAGE {
+            true => self.stall.poll_cancelled(cx, budget, held),
+            false => Poll::Pending,
+        }
+    }
+
+    #[inline]
+    fn poll_http(&mut self, cx: &mut Context<'_>) -> PolledFrame {
+        // The status has gone out. Failing the body is the only way left to tell the client.
+        let panicked = |Panicked| Poll::Ready(Some(Err("the response panicked".into())));
+        let polled = self.poll_body(cx).unwrap_or_else(panicked);
+        if let Poll::Ready(Some(Err(_))) = polled {
+            self.remaining = Some(0);
+            self.guard.set_status(StatusCode::INTERNAL_SERVER_ERROR);
+        }
+        polled
+    }
+
+    fn poll_grpc(&mut self, cx: &mut Context<'_>) -> PolledFrame {
+        let deadline = self.deadline();
+        // A stream that is always ready would never reach the timer. A message is not cut short.
+        if self.rest.is_empty() && deadline != Moment::NEVER && deadline <= Moment::now() {
+            return self.fail_grpc(Error::timed_out());
+        }
+        let mut frame = match self.poll_body(cx) {
+            Ok(Poll::Ready(Some(Err(error)))) if error.is::<OutOfMemory>() => {
+                return self.fail_grpc(out_of_memory());
+            }
+            Ok(Poll::Ready(frame)) => frame,
+            Err(Panicked) => return self.fail_grpc(Error::opaque()),
+            Ok(Poll::Pending) if self.poll_cancelled(cx).is_ready() => {
+                return self.fail_grpc(out_of_memory());
+            }
+            Ok(Poll::Pending) => {
+                ready!(self.timer.poll(cx, deadline));
+                return self.fail_grpc(Error::timed_out());
+            }
+        };
+        let code = match &mut frame {
+            Some(Ok(frame)) => frame.trailers_mut().and_then(|own| self.settle_status(own)),
+            Some(Err(_)) => Some(Code::Internal),
+            None => None,
+        };
+        if let Some(code) = code.or(self.guard.context().grpc_code.get().copied()) {
+            self.guard.set_code(code);
+        }
+        Poll::Ready(frame)
+    }
+
+    fn settle_status(&mut self, trailers: &mut HeaderMap) -> Option<Code> {
+        let code = grpc::code(trailers)?;
+        if code == Code::Ok || !grpc::is_upstreams(trailers) {
+            return Some(code);
+        }
+        let _ = self.guard.run(|| grpc::hide_in_trailers(trailers));
+        grpc::code(trailers)
+    }
+
+    /// Ends the stream with a status of Bosun's.
+    #[cold]
+    fn fail_grpc(&mut self, error: Error) -> PolledFrame {
+        let _ = self.guard.run(|| self.body = Body::empty());
+        self.charge = None;
+        self.guard.context().set_timeout(None);
+        let trailers = grpc::trailers(error);
+        let code = trailers.as_ref().ok().and_then(grpc::code);
+        self.guard.set_code(code.unwrap_or(Code::Internal));
+        self.end(Some(trailers.map(Frame::trailers)))
+    }
+}
+
+/// Not `UNAVAILABLE`, which would say that the call is safe to repeat.
+fn out_of_memory() -> Error {
+    Error::with_code(
+        Code::ResourceExhausted,
+        "the service has no memory for this response",
+    )
+}
+
+#[cold]
+fn announced(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+impl http_body::Body for ResponseBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    #[inline]
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
+        if self.guard.is_grpc() {
+            self.poll_grpc(cx)
+        } else {
+            self.poll_http(cx)
+        }
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        self.rest.is_empty() && self.body.is_end_stream()
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint() + SizeHint::with_exact(self.rest.len() as u64)
+    }
+}
+
+/// A client that leaves an endless stream, having had all of it so far, has not been cut off.
+impl Drop for ResponseBody {
+    #[inline]
+    fn drop(&mut self) {
+        if self.remaining == Some(0) || self.is_end_stream() || self.guard.is_head() {
+            return;
+        }
+        let net = &self.connection().net;
+        let is_behind = !self.rest.is_empty() || net.is_write_blocked();
+        if self.remaining.is_some() || is_behind || net.handle.signal() == CloseSignal::Abort {
+            self.record_cut();
+        }
+    }
+}

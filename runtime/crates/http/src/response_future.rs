@@ -1,0 +1,229 @@
+//! The one step around a handler: request id, deadline, panic guard and counters.
+//!
+//! As separate tower layers, each with its own boxes and clones, these would cost more than the
+//! rest of a small request. A handler that answers at once gets no timer.
+
+use std::convert::Infallible;
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use axum::body::Body;
+use bosun_context::error::{Error, problem};
+use bosun_context::{REQUEST_ID, grpc_headers};
+use bosun_engine::os::clock::Moment;
+use bosun_engine::os::timer::Timer;
+use bosun_engine::stats::{Limit, Shed};
+use http::header::CONNECTION;
+use http::{HeaderValue, Response, StatusCode};
+
+use super::failure::Failure;
+use super::grpc;
+use super::handler::{Handler, Handlers};
+use super::request_guard::{Panicked, RequestGuard};
+use super::response_body::ResponseBody;
+
+/// How often a request whose body has arrived tries again for a permit.
+const PERMIT_RETRY: Duration = Duration::from_millis(20);
+
+pub(super) struct ResponseFuture {
+    handler: Handler,
+    guard: Option<RequestGuard>,
+    timer: Timer,
+    is_http1: bool,
+    /// It gave up its permit while it waited for its own peer.
+    needs_permit: bool,
+}
+
+impl ResponseFuture {
+    #[inline]
+    pub(super) fn new(handler: Handler, guard: RequestGuard, is_http1: bool) -> Self {
+        Self {
+            handler,
+            guard: Some(guard),
+            timer: Timer::default(),
+            is_http1,
+            needs_permit: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_grpc(&self) -> bool {
+        self.guard.as_ref().is_some_and(RequestGuard::is_grpc)
+    }
+
+    /// Whether all that is left of it is a refusal that is not yet due.
+    #[inline]
+    pub(super) fn is_refused(&self) -> bool {
+        matches!(self.handler, Handler::Refused(_))
+    }
+
+    #[inline]
+    fn poll_result(&mut self, cx: &mut Context<'_>) -> Poll<Result<Response<Body>, Failure>> {
+        let guard = self.guard.as_mut().expect("polled after completion");
+        if let Handler::Queued(_) = self.handler {
+            dequeue(&mut self.handler, guard, cx);
+        }
+        let mut wake_at = Moment::NEVER;
+        if let Handler::Refused(_) = self.handler {
+            return self.handler.poll(cx);
+        }
+        if self.needs_permit && !guard.try_acquire() {
+            wake_at = Moment::now() + PERMIT_RETRY;
+        } else if !matches!(self.handler, Handler::Queued(_)) {
+            guard.connection.has_unstarted.store(false, Relaxed);
+            match guard.run(|| self.handler.poll(cx)) {
+                Ok(Poll::Ready(Ok(response))) if guard.context().body.failure.get().is_some() => {
+                    let Some(refusal) = guard.context().body.refusal.lock().take() else {
+                        return Poll::Ready(Ok(response));
+                    };
+                    let _ = guard.run(|| {
+                        self.handler = Handler::Refused(Box::new((refusal, Some(response))))
+                    });
+                    guard.release();
+                    guard.context().body.release();
+                    return self.poll_result(cx);
+                }
+                Ok(Poll::Ready(result)) => return Poll::Ready(result),
+                Err(Panicked) => return Poll::Ready(Err(Failure::Error(Error::opaque()))),
+                Ok(Poll::Pending) => {}
+            }
+            // Requests that wait for their own peers must not crowd out the rest.
+            self.needs_permit = guard.context().body.is_waiting.load(Relaxed) && guard.release();
+        }
+        let deadline = guard.context().deadline();
+        ready!(self.timer.poll(cx, deadline.min(wake_at)));
+        if wake_at < deadline {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        Poll::Ready(Err(Failure::Error(Error::timed_out())))
+    }
+}
+
+/// Starts or refuses a queued request, if its turn has come.
+#[cold]
+fn dequeue(handler: &mut Handler, guard: &RequestGuard, cx: &mut Context<'_>) {
+    let Handler::Queued(queued) = handler else {
+        return;
+    };
+    // Its own timer fails it.
+    if guard.context().deadline() <= Moment::now() {
+        return;
+    }
+    let Poll::Ready(may_start) = queued.0.poll(cx) else {
+        return;
+    };
+    let refused = Handler::failed(Failure::Shed(Shed::Overloaded));
+    if let (Handler::Queued(queued), true) = (mem::replace(handler, refused), may_start) {
+        *handler = Handlers::new(&guard.connection).start(queued.1, guard.context());
+    }
+}
+
+impl Future for ResponseFuture {
+    type Output = Result<Response<ResponseBody>, Infallible>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = &mut *self;
+        let result = ready!(this.poll_result(cx));
+        let mut guard = this.guard.take().expect("checked by `poll_result`");
+        let (mut response, limit) = match result {
+            Ok(response) if guard.context().body.failure.get().is_none() => (response, None),
+            result => {
+                // Dropped now, so that an unread body is known before the headers are chosen.
+                let _ = guard.run(|| this.handler = Handler::Failed(None));
+                fail(&mut guard, result)
+            }
+        };
+        finish(&mut guard, &mut response, this.is_http1);
+        if this.is_http1 {
+            finish_http1(&guard, &mut response, limit);
+        }
+        Poll::Ready(Ok(ResponseBody::wrap(response, guard, this.is_http1)))
+    }
+}
+
+/// The response when the handler gave none, or gave one without its request's body.
+#[cold]
+fn fail(
+    guard: &mut RequestGuard,
+    result: Result<Response<Body>, Failure>,
+) -> (Response<Body>, Option<Limit>) {
+    let failure = match (result, guard.context().body.failure.get().copied()) {
+        (Err(failure), _) => failure,
+        // An extractor calls any failure to read a body 400.
+        (Ok(response), Some(failure)) if response.status().as_u16() >= 400 => {
+            Failure::Body(failure)
+        }
+        (Ok(response), _) => return (response, None),
+    };
+    let (limit, is_grpc) = (failure.limit(), guard.is_grpc());
+    let connection = Arc::clone(&guard.connection);
+    let response = guard.run(|| failure.respond(&connection, is_grpc));
+    let opaque = |Panicked| problem::response(StatusCode::INTERNAL_SERVER_ERROR, "");
+    (response.unwrap_or_else(opaque), limit)
+}
+
+#[inline]
+fn finish(guard: &mut RequestGuard, response: &mut Response<Body>, is_http1: bool) {
+    let status = response.status();
+    guard.release();
+    if guard.has_body {
+        guard.context().body.consumed();
+    }
+    if !guard.is_grpc() {
+        guard.set_status(status);
+        if status.as_u16() >= 400 {
+            if !guard.connection.server().api.keeps_error_bodies {
+                let _ = guard.run(|| problem::adopt_rejection(response));
+            }
+            // axum strips the bodies of its own responses to HEAD, and these are Bosun's.
+            if guard.is_head() {
+                *response.body_mut() = Body::empty();
+            }
+        }
+        // The timeout is for the headers. A stream may take as long as it likes.
+        guard.context().set_timeout(None);
+    } else if let Some(mut code) = grpc::code(response.headers()) {
+        if grpc::is_upstreams(response.headers()) {
+            let _ = guard.run(|| grpc::hide_in_response(response));
+            code = grpc::code(response.headers()).unwrap_or(code);
+        }
+        guard.set_code(code);
+        grpc_headers::advertise_encodings(response.headers_mut());
+    }
+    guard.context().body.is_answered.store(true, Relaxed);
+
+    let id = response.headers_mut().entry(REQUEST_ID);
+    let id = id.or_insert_with(|| guard.context().id.to_header());
+    if !is_http1 {
+        grpc_headers::mark_unique(id);
+    }
+}
+
+/// Tells an HTTP/1 client if the connection will not take another request. `limit` is the one that
+/// the request met, if any.
+#[inline]
+fn finish_http1(guard: &RequestGuard, response: &mut Response<Body>, limit: Option<Limit>) {
+    let (connection, started) = (&guard.connection, guard.context().started);
+    let must_close = connection.must_close.load(Relaxed);
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        connection.net.handle.upgrade();
+    } else if must_close
+        || connection.is_retiring(started)
+        || (guard.has_body && connection.net.is_costly_to_keep())
+    {
+        let close = HeaderValue::from_static("close");
+        response.headers_mut().insert(CONNECTION, close);
+        let limit = match response.status() {
+            _ if !must_close => (started >= connection.expires).then_some(Limit::MaxConnectionAge),
+            StatusCode::PAYLOAD_TOO_LARGE => Some(Limit::MaxBody),
+            _ => limit,
+        };
+        limit.inspect(|&limit| connection.net.report(limit));
+    }
+}

@@ -1,0 +1,103 @@
+use axum::body::{Body, to_bytes};
+use http::Request;
+use serde_json::{Value, json};
+use tower::ServiceExt;
+use utoipa_axum::routes;
+
+use super::*;
+
+#[utoipa::path(get, path = "/order", responses(
+    (status = NO_CONTENT),
+    (status = NOT_FOUND),
+    (status = CONFLICT, body = String),
+))]
+async fn order() -> bosun_context::error::Error {
+    bosun_context::error::Error::not_found("no such order")
+}
+
+async fn get(path: &str) -> (StatusCode, String) {
+    let router = publish(OpenApiRouter::new().routes(routes!(order)));
+    let request = Request::get(path).body(Body::empty()).unwrap();
+    let (head, body) = router.oneshot(request).await.unwrap().into_parts();
+    let body = to_bytes(body, usize::MAX).await.unwrap();
+    (head.status, String::from_utf8_lossy(&body).into_owned())
+}
+
+async fn get_json(path: &str) -> Value {
+    serde_json::from_str(&get(path).await.1).unwrap()
+}
+
+#[tokio::test]
+async fn errors_without_a_body_are_described_as_problems() {
+    let document = get_json("/openapi.json").await;
+    let responses = &document["paths"]["/order"]["get"]["responses"];
+    let schema = json!({ "$ref": "#/components/schemas/bosun.Problem" });
+    let problem = json!({ "application/problem+json": { "schema": schema } });
+    assert_eq!(responses["default"]["content"], problem);
+    assert_eq!(responses["404"]["content"], problem);
+    assert_eq!(responses["204"]["content"], Value::Null);
+    assert_eq!(responses["204"]["description"], "No Content");
+    assert_ne!(responses["409"]["content"], problem);
+}
+
+#[tokio::test]
+async fn the_schema_requires_the_fields_that_an_error_has() {
+    let document = get_json("/openapi.json").await;
+    let required = &document["components"]["schemas"]["bosun.Problem"]["required"];
+    let mut required: Vec<String> = serde_json::from_value(required.clone()).unwrap();
+    required.sort();
+    let sent = get_json("/order").await;
+    let mut sent: Vec<_> = sent.as_object().unwrap().keys().cloned().collect();
+    sent.sort();
+    assert_eq!(required, sent);
+}
+
+#[tokio::test]
+async fn the_page_needs_no_other_host() {
+    let (_, page) = get("/docs/").await;
+    let links: Vec<_> = ["src=\"", "href=\""]
+        .iter()
+        .flat_map(|attribute| page.split(attribute).skip(1))
+        .filter_map(|rest| rest.split('"').next())
+        .collect();
+    assert!(links.contains(&"./swagger-ui-bundle.js"), "{page}");
+    for link in links {
+        let path = format!("/docs/{}", link.trim_start_matches("./"));
+        assert_eq!(get(&path).await.0, StatusCode::OK, "{link}");
+    }
+    let (_, script) = get("/docs/swagger-initializer.js").await;
+    assert!(script.contains(r#""validatorUrl": "none""#), "{script}");
+    assert!(!script.contains("https://"), "{script}");
+}
+
+#[tokio::test]
+async fn a_handlers_operation_says_which_token_it_needs() {
+    let security = async |rule: fn(&mut bosun_auth::Access) -> &mut bosun_auth::Access| {
+        let (mut access, mut supplement) = (Default::default(), Supplement::default());
+        rule(&mut access);
+        supplement.rules = Some(Arc::new(
+            access
+                .resolve(|target, _| match target {
+                    bosun_auth::Target::Grpc(_) => Err("is no method".into()),
+                    _ => Ok(target),
+                })
+                .unwrap(),
+        ));
+        let mut document = get_json("/openapi.json").await;
+        supplement.apply(&mut document);
+        assert_eq!(
+            document["components"]["securitySchemes"]["bearer"]["scheme"],
+            "bearer"
+        );
+        document["paths"]["/order"]["get"]["security"].take()
+    };
+    assert_eq!(security(|access| access).await, json!([{"bearer": []}]));
+    assert_eq!(
+        security(|access| access.public("GET /order")).await,
+        Value::Null
+    );
+    assert_eq!(
+        security(|access| access.scopes("/order", ["a"])).await,
+        json!([{"bearer": ["a"]}])
+    );
+}

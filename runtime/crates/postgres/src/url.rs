@@ -1,0 +1,161 @@
+//! The database URL and the `PG*` variables, read by libpq's rules where sqlx's are laxer.
+//!
+//! Invariant: no part of the URL is logged or quoted.
+
+use std::fs;
+use std::net::IpAddr;
+use std::path::Path;
+
+use bosun_config::Secret;
+use bosun_context::error::Result;
+use sqlx::ConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use url::Url;
+
+use super::parameters::{FORM, ONE_HOST, Parameters, refuse};
+
+/// libpq's default `sslrootcert`, below the user's home.
+const DEFAULT_ROOT_CERT: &str = ".postgresql/root.crt";
+
+#[derive(Clone)]
+pub(super) struct DatabaseUrl {
+    /// Has no certificates. A Unix socket's folder is its host.
+    options: PgConnectOptions,
+    pub(super) hostaddr: Option<IpAddr>,
+    pub(super) root_cert: Option<PemSource>,
+    /// The certificate and its key.
+    pub(super) identity: Option<[PemSource; 2]>,
+}
+
+/// A file's name or, as sqlx allows, the PEM text itself.
+#[derive(Clone)]
+pub(super) struct PemSource(String);
+
+impl PemSource {
+    fn is_inline(&self) -> bool {
+        self.0.trim_start().starts_with("-----BEGIN")
+    }
+
+    /// Blocks.
+    pub(super) fn read(&self) -> std::io::Result<Vec<u8>> {
+        match self.is_inline() {
+            true => Ok(self.0.clone().into()),
+            false => fs::read(&self.0),
+        }
+    }
+}
+
+impl DatabaseUrl {
+    pub(super) fn parse(secret: &Secret) -> Result<Self> {
+        Self::parse_with(secret, |name| std::env::var(name).ok())
+    }
+
+    fn parse_with(secret: &Secret, env: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let text = secret.expose().trim();
+        // sqlx would read `db:5432/orders` as a URL with no host, and try localhost.
+        let after_scheme = (text.strip_prefix("postgres://"))
+            .or(text.strip_prefix("postgresql://"))
+            .ok_or_else(|| refuse(FORM))?;
+        let authority = after_scheme.split(['/', '?']).next().unwrap_or_default();
+        if (authority.rsplit('@').next()).is_some_and(|hosts| hosts.contains(',')) {
+            return Err(refuse(ONE_HOST));
+        }
+        // With a bare / or # in the password, its start would be taken for the port.
+        let url = Url::parse(text).ok();
+        let url = url.filter(|url| url.fragment().is_none());
+        let url = url.filter(|url| !url.path().contains('@'));
+        let mut url = url.ok_or_else(|| refuse(FORM))?;
+
+        let given = Parameters::extract(&mut url, &env)?;
+        let mut options = PgConnectOptions::from_url(&url).map_err(|_| refuse(FORM))?;
+        if let Some(folder) = &given.socket {
+            options = options.host(folder);
+        }
+        let mut root_cert = given.root_cert.or_else(|| {
+            let file = Path::new(&env("HOME")?).join(DEFAULT_ROOT_CERT);
+            file.exists().then(|| file.display().to_string())
+        });
+        let is_system = root_cert.take_if(|root| root == "system").is_some();
+        let mode = match options.get_ssl_mode() {
+            PgSslMode::VerifyFull => PgSslMode::VerifyFull,
+            _ if is_system && given.has_ssl_mode => {
+                return Err(refuse(
+                    "has sslrootcert=system, which needs sslmode=verify-full",
+                ));
+            }
+            _ if is_system => PgSslMode::VerifyFull,
+            // libpq verifies the chain here, and sqlx would not.
+            PgSslMode::Require if root_cert.is_some() => PgSslMode::VerifyCa,
+            // libpq turns to TLS if the server insists, and sqlx never would.
+            PgSslMode::Allow => PgSslMode::Prefer,
+            PgSslMode::VerifyCa if root_cert.is_none() => {
+                return Err(refuse(
+                    "asks for sslmode=verify-ca with no sslrootcert, so anybody's public \
+                     certificate would pass; set sslrootcert to a file with the server's \
+                     authority, or use sslmode=verify-full",
+                ));
+            }
+            mode => mode,
+        };
+        let identity = match (given.cert, given.key) {
+            (Some(cert), Some(key)) => Some([cert, key].map(PemSource)),
+            (None, None) => None,
+            _ => return Err(refuse("needs both sslcert and sslkey, or neither")),
+        };
+        if let Some([_, key]) = &identity
+            && String::from_utf8_lossy(&key.read().unwrap_or_default()).contains("ENCRYPTED")
+        {
+            return Err(refuse(
+                "names an encrypted sslkey, and sqlx cannot honour sslpassword; give it an \
+                 unencrypted key",
+            ));
+        }
+        Ok(Self {
+            // PgBouncer refuses this parameter, and PostgreSQL has not needed it since 12.
+            options: options.ssl_mode(mode).extra_float_digits(None),
+            hostaddr: given.hostaddr,
+            root_cert: root_cert.map(PemSource),
+            identity,
+        })
+    }
+
+    /// Options that connect straight to the server, and read the certificates afresh.
+    pub(super) fn options(&self) -> PgConnectOptions {
+        let mut options = self.options.clone();
+        options = match &self.root_cert {
+            Some(pem) if pem.is_inline() => options.ssl_root_cert_from_pem(pem.0.clone().into()),
+            Some(file) => options.ssl_root_cert(&file.0),
+            // sqlx would take the variable's `system` for a file's name.
+            None if std::env::var_os("PGSSLROOTCERT").is_some() => {
+                options.ssl_root_cert_from_pem(Vec::new())
+            }
+            None => options,
+        };
+        if let Some([cert, key]) = &self.identity {
+            options = match cert.is_inline() {
+                true => options.ssl_client_cert_from_pem(&cert.0),
+                false => options.ssl_client_cert(&cert.0),
+            };
+            options = match key.is_inline() {
+                true => options.ssl_client_key_from_pem(&key.0),
+                false => options.ssl_client_key(&key.0),
+            };
+        }
+        options
+    }
+
+    /// sqlx trusts the system's authorities as well as `sslrootcert`. With no check of the host's
+    /// name, it would take anybody's public certificate for the server's.
+    pub(super) fn needs_own_tls(&self) -> bool {
+        matches!(self.options.get_ssl_mode(), PgSslMode::VerifyCa)
+    }
+
+    /// What its certificate files hold now. Blocks.
+    pub(super) fn certificates(&self) -> Vec<Option<Vec<u8>>> {
+        let sources = self.root_cert.iter().chain(self.identity.iter().flatten());
+        sources.map(|source| source.read().ok()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests;

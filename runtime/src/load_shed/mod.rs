@@ -1,8 +1,0 @@
-//! Load shedding: telling overload from a burst, and the queue in which a busy reactor does so.
-
-mod overload;
-mod run_queue;
-mod time_slice;
-
-pub(crate) use self::overload::Overload;
-pub(crate) use self::run_queue::{Decision, RunQueue, Ticket};

@@ -1,0 +1,3 @@
+//! Publishes the OpenAPI document that [utoipa] derives from a service's handlers.
+
+pub use bosun_openapi::publish;
