@@ -13,7 +13,9 @@ fn lift(folder) {
     file::delete(folder);
 }
 
-fn delete_tests(folder) {
+// Deletes the tests that are directly in `folder`, and returns the folders that remain there.
+fn delete_tests_in(folder) {
+    let remaining = [];
     for name in names_in(folder) {
         let path = folder + "/" + name;
         if name == "tests" || name == "tests.rs" {
@@ -21,8 +23,18 @@ fn delete_tests(folder) {
             continue;
         }
         if !name.contains(".") {
-            delete_tests(path);
+            remaining += path;
         }
+    }
+    remaining
+}
+
+// This does not recurse, because Rhai limits the depth of calls.
+fn delete_tests(top) {
+    let folders = [top];
+    while !folders.is_empty() {
+        let folder = folders.pop();
+        folders += delete_tests_in(folder);
     }
 }
 
