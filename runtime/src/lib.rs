@@ -52,7 +52,7 @@ pub use bosun_context::{Context, Pool, RequestTimeout, deadline, request_id};
 pub use bosun_engine::lifecycle::Drain;
 pub use bosun_engine::net::PeerCertificates;
 #[cfg(feature = "grpc")]
-pub use bosun_http::GrpcService;
+pub use bosun_grpc::GrpcService;
 pub use bosun_http::ws;
 
 pub use self::app::{App, CommandContext, Service, Tasks};

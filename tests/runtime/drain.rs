@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 use tonic_health::pb::health_check_response::ServingStatus;
+use tower::ServiceExt;
 
 use crate::support::{
     Counter, Frame, Frames, Lab, Signal, Tls, Watch, WebSocket, channel, eventually,
@@ -96,6 +97,35 @@ fn the_first_goaway_comes_without_a_ping() {
         drop(client);
         lab.stopped().await;
     });
+}
+
+/// The server recognizes tonic's `User-Agent`, and delays GOAWAY until that client has no call in
+/// flight. This test shows why, against a plain h2 server. When it fails, tonic has been fixed:
+/// remove `is_from_tonic` and `Closer::wait_for_gap`.
+#[tokio::test]
+async fn tonics_channel_still_loses_the_call_after_a_goaway() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let answer_after_goaway = async |socket| {
+        let mut connection = h2::server::handshake(socket).await.unwrap();
+        let mut in_flight = Vec::new();
+        while let Some(Ok((_, mut respond))) = connection.accept().await {
+            connection.graceful_shutdown();
+            in_flight.push(respond.send_response(http::Response::new(()), false));
+        }
+    };
+    tokio::spawn(async move {
+        loop {
+            tokio::spawn(answer_after_goaway(listener.accept().await.unwrap().0));
+        }
+    });
+    let channel = channel(address).await;
+    let call = || soon(channel.clone().oneshot(http::Request::default()));
+
+    // These headers follow the GOAWAY, so the client has read both.
+    let _in_flight = call().await.unwrap();
+    assert!(call().await.is_err(), "tonic now follows GOAWAY");
+    call().await.expect("the next call opens a new connection");
 }
 
 #[test]

@@ -267,3 +267,24 @@ async fn the_body_limit_bounds_each_message_and_not_a_stream() {
     let oversized = client.echo(message(&"x".repeat(20_000), 0)).await;
     assert_eq!(oversized.unwrap_err().code(), Code::OutOfRange);
 }
+
+/// tonic's own default is 4 MiB, and this server is given no limit.
+#[tokio::test]
+async fn the_body_limit_applies_to_a_server_that_was_not_told_of_it() {
+    for (setting, limit) in [("16KiB", 16 << 10), ("6MiB", 6 << 20)] {
+        let service = Witness::default()
+            .start(&[("BOSUN_MAX_BODY", setting)])
+            .await;
+        let mut client = LabClient::new(service.grpc());
+        let of_length = |length: usize| {
+            let overhead = 1 + prost::length_delimiter_len(length - 4);
+            let message = message(&"x".repeat(length - overhead), 0);
+            assert_eq!(prost::Message::encoded_len(&message), length);
+            message
+        };
+        soon(client.echo(of_length(limit))).await.unwrap();
+        let refusal = soon(client.echo(of_length(limit + 1))).await.unwrap_err();
+        assert_eq!(refusal.code(), Code::OutOfRange, "{setting}");
+        assert!(refusal.message().contains("BOSUN_MAX_BODY"), "{refusal}");
+    }
+}

@@ -59,7 +59,7 @@ pub async fn setup(app: &mut App, (): ()) -> bosun::Result<()> {
         drain: app.drain(),
     };
     app.http(http::routes(lab.clone()));
-    app.grpc(LabServer::new(lab).max_decoding_message_size(app.max_body()));
+    app.grpc(LabServer::new(lab));
     app.grpc(FaultsServer::new(grpc::Faults));
     app.rest(proto::DESCRIPTORS);
     Ok(())

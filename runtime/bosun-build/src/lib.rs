@@ -25,7 +25,7 @@ use std::{env, fs};
 pub use tonic_prost_build::{Builder, configure};
 
 use self::services::Generator;
-use self::sources::Sources;
+use self::sources::ProtoFolder;
 
 /// What a `build.rs` returns.
 pub type Result<T = ()> = std::result::Result<T, Error>;
@@ -52,7 +52,7 @@ pub fn compile(folder: impl AsRef<Path>) -> Result {
 
 /// As [`compile`], with tonic's options, such as attributes for the generated types.
 pub fn compile_with(folder: impl AsRef<Path>, builder: Builder) -> Result {
-    let sources = Sources(folder.as_ref().to_owned());
+    let sources = ProtoFolder(folder.as_ref().to_owned());
     println!("cargo::rerun-if-changed={}", sources.0.display());
     let names = sources.names()?;
     let mut compiler = protox::Compiler::with_file_resolver(sources);

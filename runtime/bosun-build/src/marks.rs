@@ -12,6 +12,13 @@ const ANNOUNCE: &str = r#"
                 let _ = asked.set((include_bytes!("descriptors.bin"), req.uri().clone()));
             }"#;
 
+/// A server that was given no `max_decoding_message_size` takes the runtime's, `BOSUN_MAX_BODY`.
+const TAKE_LIMIT: &str = r#"
+            type MaxMessage = (std::marker::PhantomData<fn() -> tonic::codec::Streaming<()>>, usize);
+            if let Some((_, limit)) = req.extensions().get::<MaxMessage>() {
+                self.max_decoding_message_size.get_or_insert(*limit);
+            }"#;
+
 /// A client marks each call that is not unary, whose response may take any time to begin.
 const STREAMING_CALLS: [&str; 3] = [
     "self.inner.client_streaming(req,",
@@ -27,7 +34,7 @@ pub(crate) fn add(code: &str) -> String {
         code.contains(SERVER_CALL) || !code.contains("NamedService"),
         "this version of tonic-build writes servers whose rules Bosun could not check; upgrade Bosun"
     );
-    let code = code.replace(SERVER_CALL, &[SERVER_CALL, ANNOUNCE].concat());
+    let code = code.replace(SERVER_CALL, &[SERVER_CALL, ANNOUNCE, TAKE_LIMIT].concat());
     (STREAMING_CALLS.iter()).fold(code, |code, call| {
         code.replace(call, &[MARK_STREAM, call].concat())
     })

@@ -10,9 +10,9 @@ use walkdir::{DirEntry, WalkDir};
 use crate::imports;
 
 /// A folder of the user's, and then the files that any contract can import.
-pub(crate) struct Sources(pub(crate) PathBuf);
+pub(crate) struct ProtoFolder(pub(crate) PathBuf);
 
-impl Sources {
+impl ProtoFolder {
     /// The folder's files as imports name them, less hidden ones such as editors leave.
     pub(crate) fn names(&self) -> io::Result<Vec<PathBuf>> {
         let is_visible = |entry: &DirEntry| {
@@ -30,7 +30,7 @@ impl Sources {
     }
 }
 
-impl FileResolver for Sources {
+impl FileResolver for ProtoFolder {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
         match fs::read_to_string(self.0.join(name)) {
             // protoc allows a BOM, and protox does not.

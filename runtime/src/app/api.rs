@@ -11,7 +11,7 @@ impl App {
     /// that are wrong, or that clash, fail the set-up.
     #[cfg(feature = "rest")]
     pub fn rest(&mut self, descriptors: &'static [u8]) -> &mut Self {
-        self.registered.api.rest = Some(self.identity);
+        self.registered.parts.rest = Some(self.identity);
         self.grpc_reflection(descriptors)
     }
 
@@ -20,7 +20,7 @@ impl App {
     /// Without this, one that is empty or plain text becomes a problem document. An
     /// [`Error`](crate::Error) always is one.
     pub fn keep_error_bodies(&mut self) -> &mut Self {
-        self.registered.api.keeps_error_bodies = true;
+        self.registered.parts.keeps_error_bodies = true;
         self
     }
 
@@ -35,7 +35,7 @@ impl App {
 
         use bosun_auth::{Access, Issuer};
 
-        let auth = match self.registered.api.auth.take() {
+        let auth = match self.registered.parts.auth.take() {
             Some(earlier) => earlier,
             None => {
                 let issuer = Issuer::start(&self.auth)?;
@@ -44,6 +44,6 @@ impl App {
                 (issuer, Access::default())
             }
         };
-        Ok(&mut self.registered.api.auth.insert(auth).1)
+        Ok(&mut self.registered.parts.auth.insert(auth).1)
     }
 }

@@ -1,4 +1,4 @@
-//! What a set-up registered, made into the engine's endpoints. Runs on the `app` thread, since
+//! Turns what a set-up registered into the engine's endpoints. Runs on the `app` thread, since
 //! building a router runs the user's layers.
 
 use std::sync::Arc;
@@ -12,8 +12,10 @@ use bosun_engine::net::{
     Admission, AdmissionRules, Certificates, Hook, NetContext, Protocol, TlsServer,
 };
 use bosun_engine::plan::Plan;
-use bosun_http::{ApiOptions, GrpcRoutes, Server};
+use bosun_http::Server;
 use bosun_tcp::{ConnectionHandler, TcpProtocol};
+
+use super::parts::{Parts, TlsSocket};
 
 /// What a set-up registers for its listeners.
 #[derive(Default)]
@@ -21,8 +23,9 @@ pub(super) struct Registered {
     /// Whether there is any HTTP router or gRPC service.
     pub(super) has_routes: bool,
     pub(super) http: Router,
-    pub(super) grpc: GrpcRoutes,
-    pub(super) api: ApiOptions,
+    pub(super) parts: Parts,
+    /// What was wrong with the calls that have no `Result` to say so.
+    pub(super) mistakes: Vec<Error>,
     pub(super) handlers: Vec<(String, ConnectionHandler)>,
     pub(super) admission: Vec<Hook>,
 }
@@ -34,7 +37,7 @@ pub(super) struct Endpoints {
     pub(super) named: Vec<Endpoint>,
 }
 
-/// The rest of what endpoints are made from.
+/// What endpoints are made from, besides what the set-up registered.
 pub(super) struct EndpointBuilder {
     pub(super) settings: Settings,
     pub(super) plan: Plan,
@@ -46,12 +49,8 @@ pub(super) struct EndpointBuilder {
 impl EndpointBuilder {
     pub(super) fn build(self, mut registered: Registered) -> Result<Endpoints> {
         let settings = &self.settings;
-        if settings.auth.issuer.is_some() && !registered.api.asks_for_tokens() {
-            let advice = "call `app.bearer_tokens()` in the set-up, or unset the variable";
-            tracing::warn!(
-                advice,
-                "BOSUN_AUTH_ISSUER is set, but this service asks for no token"
-            );
+        if let Some(mistake) = registered.mistakes.into_iter().next() {
+            return Err(mistake);
         }
         let rules = AdmissionRules::new(settings, registered.admission);
         let endpoint = |index: usize, alpn, protocol: Arc<dyn Protocol>| {
@@ -60,18 +59,17 @@ impl EndpointBuilder {
             Endpoint {
                 admission: Arc::new(Admission {
                     rules: Arc::clone(&rules),
-                    tls: certificates.map(|certificates| {
-                        TlsServer::new::<bosun_http::TlsSocket>(certificates, alpn)
-                    }),
+                    tls: certificates
+                        .map(|certificates| TlsServer::new::<TlsSocket>(certificates, alpn)),
                     net: self.net.for_listener(index, listener.idle_timeout),
                 }),
                 protocol,
             }
         };
 
-        let (http, grpc, lifecycle) = (registered.http, registered.grpc, self.lifecycle.clone());
-        let api = registered.api;
-        let server = Server::new(http, grpc, api, settings.clone(), &self.plan, lifecycle)?;
+        let (plan, lifecycle) = (&self.plan, &self.lifecycle);
+        let api = (registered.parts).assemble(registered.http, settings, plan, lifecycle)?;
+        let server = Server::new(api, settings.clone(), plan, lifecycle.clone());
         let is_wanted = registered.has_routes || settings.health_path.is_some();
         let http = is_wanted.then(|| endpoint(0, bosun_http::ALPN, Arc::new(server)));
         let mut named = Vec::new();

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use axum::BoxError;
 use axum::response::IntoResponse;
-use bosun_http::GrpcService;
+use bosun_grpc::GrpcService;
 use http::Request;
 use tonic::body::Body;
 use tonic::server::NamedService;
@@ -16,17 +16,16 @@ use super::App;
 impl App {
     /// Serves a tonic service, on the same port as HTTP.
     ///
-    /// # Panics
-    ///
-    /// If a service of the same name was added before.
-    #[track_caller]
+    /// `BOSUN_MAX_BODY` limits each message that the service receives. Adding two services of the
+    /// same name fails the set-up.
     pub fn grpc<S>(&mut self, service: S) -> &mut Self
     where
         S: Service<Request<Body>, Error = Infallible, Response: IntoResponse, Future: Send>,
         S: NamedService + Clone + Send + Sync + 'static,
     {
         self.registered.has_routes = true;
-        self.registered.grpc.add(service);
+        let added = self.registered.parts.grpc.add(service);
+        self.registered.mistakes.extend(added.err());
         self
     }
 
@@ -39,7 +38,7 @@ impl App {
         L::Service: Clone + Send + Sync + 'static,
         <L::Service as Service<Request<Body>>>::Future: Send,
     {
-        self.registered.grpc.layer(layer);
+        self.registered.parts.grpc.layer(layer);
         self
     }
 
@@ -50,7 +49,7 @@ impl App {
     /// compile or the feature `validate` is off. A server that bosun-build generated has its rules
     /// checked without this call too, and compiled at its first request.
     pub fn grpc_reflection(&mut self, descriptors: &'static [u8]) -> &mut Self {
-        self.registered.grpc.describe(descriptors);
+        self.registered.parts.grpc.describe(descriptors);
         self
     }
 }

@@ -12,6 +12,7 @@ mod grpc;
 mod identity;
 mod launch;
 mod own_command;
+mod parts;
 mod pools;
 mod readiness;
 mod reload;

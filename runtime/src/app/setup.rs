@@ -81,7 +81,8 @@ impl App {
         Ok(self)
     }
 
-    /// `BOSUN_MAX_BODY` in bytes, to give to a tonic service's `max_decoding_message_size`.
+    /// `BOSUN_MAX_BODY` in bytes, for a codec of the service's own. Bosun applies the limit to HTTP,
+    /// WebSockets and gRPC by itself.
     pub fn max_body(&self) -> usize {
         self.max_body
     }

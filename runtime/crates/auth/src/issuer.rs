@@ -29,6 +29,7 @@ const KEY_WAIT: Duration = Duration::from_secs(2);
 const MAX_DOCUMENT: usize = 1 << 20;
 const NO_USABLE_KEY: &str = "the issuer publishes no usable key";
 
+/// An OpenID Connect issuer, and its current keys.
 pub struct Issuer {
     pub(super) audiences: Vec<String>,
     keys: Mutex<Option<Arc<KeySet>>>,
@@ -50,7 +51,7 @@ impl Issuer {
         }
         bosun_engine::crypto::provider();
         let issuer = Arc::new(Self::new(settings.audiences.clone()));
-        let source = Source {
+        let source = KeyEndpoint {
             name,
             given: settings.jwks_url.clone(),
             found: None,
@@ -98,7 +99,7 @@ impl Issuer {
     }
 
     /// Waits for a new fetch, unless the last one is too recent.
-    pub async fn refresh(&self) {
+    pub(crate) async fn refresh(&self) {
         let fetched = self.fetched.notified();
         if Moment::now() >= self.rests_until.get() {
             self.wanted.notify_waiters();
@@ -106,7 +107,7 @@ impl Issuer {
         }
     }
 
-    async fn follow(self: Arc<Self>, mut source: Source) {
+    async fn follow(self: Arc<Self>, mut source: KeyEndpoint) {
         let (mut last, warning) = (Value::Null, Throttle::default());
         loop {
             let update = async {
@@ -141,16 +142,16 @@ impl Issuer {
     }
 }
 
-/// Where the keys are.
-struct Source {
+/// Where the issuer publishes its keys.
+struct KeyEndpoint {
     name: String,
     /// `BOSUN_AUTH_JWKS_URL`.
     given: Option<String>,
-    /// What worked last time.
+    /// The client and the URL of the last fetch, if that fetch succeeded.
     found: Option<(Client, Url)>,
 }
 
-impl Source {
+impl KeyEndpoint {
     async fn fetch(&mut self) -> Result<Value> {
         let (client, url) = match (self.found.take(), self.given.clone()) {
             (Some(found), _) => found,

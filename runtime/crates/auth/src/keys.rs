@@ -7,7 +7,7 @@ use serde_json::Value;
 const MAX_KEYS: usize = 100;
 
 pub(super) struct KeySet {
-    /// As the issuer writes it in its tokens.
+    /// The issuer's name, as its tokens spell it.
     pub(super) issuer: String,
     pub(super) keys: Vec<Key>,
     /// Why each of the other keys cannot verify a token.
@@ -16,7 +16,8 @@ pub(super) struct KeySet {
 
 pub(super) struct Key {
     pub(super) id: Option<String>,
-    /// The key decides these, and never a token (RFC 8725, section 3.1).
+    /// The key decides which algorithms are allowed, and a token never does (RFC 8725, section
+    /// 3.1).
     pub(super) algorithms: Vec<Algorithm>,
     pub(super) material: DecodingKey,
 }

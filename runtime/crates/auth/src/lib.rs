@@ -1,4 +1,5 @@
-//! Bearer tokens from an OpenID Connect issuer.
+//! Bearer tokens from an OpenID Connect issuer, for HTTP and gRPC alike. [`install`] adds the
+//! filter that checks each request's token.
 //!
 //! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
 //! package re-exports is stable. This crate may depend on `bosun-http` and the crates below that.
@@ -6,16 +7,17 @@
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
 mod claims;
+mod filter;
 mod issuer;
 mod keys;
+mod openapi;
 mod refusal;
+mod resolve;
 mod rules;
 mod target;
 mod token;
 
 pub use self::claims::Claims;
+pub use self::filter::install;
 pub use self::issuer::Issuer;
-pub use self::refusal::Refusal;
-pub use self::rules::{Access, Requirement, Rules};
-pub use self::target::{Resource, Target};
-pub use self::token::Verifier;
+pub use self::rules::Access;

@@ -4,19 +4,19 @@ use bosun_context::error::Error;
 use http::HeaderValue;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Refusal {
+pub(crate) enum Refusal {
     NoToken,
     Invalid(&'static str),
-    /// Its key may be newer than those known.
+    /// The token's key may be newer than the keys that have been fetched.
     UnknownKey,
     /// The issuer has never answered, or has no key that can be used.
     NoKeys,
-    /// With every scope that is needed.
+    /// The token lacks a scope. Holds every scope that is needed.
     Scopes(String),
 }
 
 impl Refusal {
-    pub fn into_error(self) -> Error {
+    pub(crate) fn into_error(self) -> Error {
         let (error, challenge) = match self {
             Self::NoKeys => return Error::unavailable("no key of the issuer's is known"),
             Self::UnknownKey => return Self::Invalid("the issuer has no such key").into_error(),

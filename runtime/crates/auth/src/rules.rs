@@ -45,8 +45,7 @@ impl Access {
 
     /// `find` is given a target and whether it has scopes. It returns what that names in the
     /// service, or why it names nothing.
-    #[doc(hidden)]
-    pub fn resolve(
+    pub(crate) fn resolve(
         self,
         find: impl Fn(Target, bool) -> Result<Target, String>,
     ) -> Result<Rules, String> {
@@ -57,7 +56,7 @@ impl Access {
                 return Err(fail(format!("has {scope:?}, which is not a legal scope")));
             }
             let target = Target::parse(&text).map_err(fail)?;
-            // As a method is written in a URL.
+            // A gRPC method may also be written as in a URL, with a leading slash.
             let as_grpc = Target::grpc(text.trim().trim_start_matches('/'));
             let find = |target| find(target, scopes.is_some());
             let target = find(as_grpc).or_else(|_| find(target)).map_err(fail)?;
@@ -68,17 +67,17 @@ impl Access {
     }
 }
 
-pub struct Rules(Vec<(Target, Option<Vec<String>>)>);
+pub(crate) struct Rules(Vec<(Target, Option<Vec<String>>)>);
 
 #[derive(Debug, PartialEq)]
-pub enum Requirement<'a> {
+pub(crate) enum Requirement<'a> {
     Public,
     /// A token with these scopes.
     Token(Vec<&'a str>),
 }
 
 impl Rules {
-    pub fn requirement(&self, resource: Resource<'_>) -> Requirement<'_> {
+    pub(crate) fn requirement(&self, resource: Resource<'_>) -> Requirement<'_> {
         let (mut is_public, mut needed, mut deepest) = (false, None::<Vec<&str>>, 0);
         for (target, scopes) in &self.0 {
             if target.covers(resource) || scopes.is_some() && target.covers_normalized(resource) {
@@ -107,7 +106,7 @@ impl Rules {
 
     /// The path of a rule whose scopes reach down to `route`, unless another rule names the `method`
     /// that serves it.
-    pub fn parent_of(&self, route: Resource<'_>, method: Resource<'_>) -> Option<&str> {
+    pub(crate) fn parent_of(&self, route: Resource<'_>, method: Resource<'_>) -> Option<&str> {
         let is_named = self.0.iter().any(|(target, _)| target.covers(method));
         let mut scoped = self
             .0
@@ -118,7 +117,7 @@ impl Rules {
     }
 
     /// Whether any axum route needs more than a valid token.
-    pub fn has_scoped_routes(&self) -> bool {
+    pub(crate) fn has_scoped_routes(&self) -> bool {
         let mut scoped = self.0.iter().filter(|(_, scopes)| scopes.is_some());
         scoped.any(|(target, _)| !matches!(target, Target::Grpc(_)))
     }
@@ -126,7 +125,7 @@ impl Rules {
 
 impl Requirement<'_> {
     /// The claims for the handler, if the request may pass.
-    pub fn apply(&self, caller: Result<Claims, Refusal>) -> Result<Option<Claims>, Refusal> {
+    pub(crate) fn apply(&self, caller: Result<Claims, Refusal>) -> Result<Option<Claims>, Refusal> {
         let Self::Token(needed) = self else {
             return Ok(caller.ok());
         };

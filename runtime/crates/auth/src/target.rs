@@ -4,17 +4,17 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 
 #[derive(Debug, PartialEq)]
-pub enum Target {
+pub(crate) enum Target {
     /// `/package.Service/Method`, or `/package.Service/`.
     Grpc(String),
     Route(Option<Method>, String),
-    /// Without its `/*`.
+    /// A path and all below it. The path is stored without its `/*`.
     Below(Option<Method>, String),
 }
 
 /// What a request asks for.
 #[derive(Clone, Copy)]
-pub enum Resource<'a> {
+pub(crate) enum Resource<'a> {
     Grpc(&'a str),
     Http {
         method: &'a Method,
@@ -50,12 +50,12 @@ impl Target {
         path
     }
 
-    /// How many segments it has.
+    /// How many segments the target's path has.
     pub(super) fn depth(&self) -> usize {
         self.path().split('/').filter(|one| !one.is_empty()).count()
     }
 
-    pub fn covers(&self, resource: Resource<'_>) -> bool {
+    pub(crate) fn covers(&self, resource: Resource<'_>) -> bool {
         match (self, resource) {
             (Self::Grpc(own), Resource::Grpc(path)) => {
                 own == path || own.ends_with('/') && path.starts_with(own)
@@ -70,7 +70,7 @@ impl Target {
         }
     }
 
-    /// Whether it covers the path that a file server would make of the request's. Otherwise
+    /// Whether the target covers the request's path as a file server would normalize it. Otherwise
     /// `/files/%70rivate` or `/files/./private` would get around a rule for `/files/private/*`.
     pub(super) fn covers_normalized(&self, resource: Resource<'_>) -> bool {
         let (Self::Below(own, prefix), Resource::Http { method, path, .. }) = (self, resource)
@@ -81,8 +81,8 @@ impl Target {
         !is_normal && allows(own, method) && starts_with(&normalize(path), &normalize(prefix))
     }
 
-    /// Whether it is a route, with any method, above the one that is asked for. That is all that
-    /// `Router::nest` leaves of a nested router's root.
+    /// Whether the target is a route with no method, above the requested route. After
+    /// `Router::nest`, a nested router's root cannot be told from such a route.
     pub(super) fn is_parent_of(&self, resource: Resource<'_>) -> bool {
         let (Self::Route(None, own), Resource::Http { path, route, .. }) = (self, resource) else {
             return false;
@@ -101,7 +101,7 @@ fn allows(own: &Option<Method>, asked: &Method) -> bool {
     (own.as_ref()).is_none_or(|own| own == asked || (own, asked) == (&Method::GET, &Method::HEAD))
 }
 
-/// By whole segments. One of the prefix's may end in a `{parameter}`.
+/// Compares whole segments. A segment of `prefix` may end in a `{parameter}`.
 fn starts_with(path: &str, prefix: &str) -> bool {
     let mut segments = path.split('/');
     prefix.split('/').all(|wanted| {

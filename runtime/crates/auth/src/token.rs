@@ -31,18 +31,18 @@ const OTHER_TYPE: Refusal = Refusal::Invalid("its type is not that of an access 
 /// What issuers call an access token in its payload, in lower case.
 const ACCESS_TYPES: [&str; 5] = ["access", "access_token", "at+jwt", "bearer", "jwt"];
 
-/// One worker's.
-pub struct Verifier {
-    pub issuer: Arc<Issuer>,
+/// Verifies tokens for one worker, with a cache that no other worker uses.
+pub(crate) struct Verifier {
+    pub(crate) issuer: Arc<Issuer>,
     cache: Mutex<Cache>,
 }
 
 #[derive(Default)]
 struct Cache {
-    /// Of the keys that verified these.
+    /// The generation of the issuer's keys that verified the cached tokens.
     generation: u64,
     bytes: usize,
-    /// Each with its expiry, by the whole header's value.
+    /// Each token's claims and expiry, by the whole value of the `Authorization` header.
     tokens: HashMap<Box<[u8]>, (Claims, f64)>,
 }
 
@@ -55,12 +55,12 @@ struct Header {
 }
 
 impl Verifier {
-    pub fn new(issuer: Arc<Issuer>) -> Self {
+    pub(crate) fn new(issuer: Arc<Issuer>) -> Self {
         let cache = Mutex::default();
         Self { issuer, cache }
     }
 
-    pub fn authenticate(&self, headers: &HeaderMap) -> Result<Claims, Refusal> {
+    pub(crate) fn authenticate(&self, headers: &HeaderMap) -> Result<Claims, Refusal> {
         let now = clock::system_time().duration_since(UNIX_EPOCH);
         self.authenticate_at(headers, now.unwrap_or_default().as_secs_f64())
     }
@@ -135,7 +135,7 @@ fn verify(token: &str, set: &KeySet) -> Result<Value, Refusal> {
         refusal = match decoded.map_err(|error| error.into_kind()) {
             Ok(token) if token.claims["iss"] == set.issuer => return Ok(token.claims),
             Ok(_) => return Err(Refusal::Invalid("it is from another issuer")),
-            // With no id, it may have been signed by a new key.
+            // A token with no key id may have been signed by a new key.
             Err(ErrorKind::InvalidSignature) if header.kid.is_none() => Refusal::UnknownKey,
             Err(ErrorKind::InvalidSignature) => Refusal::Invalid("its signature is wrong"),
             Err(_) => MALFORMED,
@@ -147,7 +147,7 @@ fn verify(token: &str, set: &KeySet) -> Result<Value, Refusal> {
 /// Refuses a token that says it is for something else. An ID token that says nothing is valid:
 /// Google, Firebase, Dex and GitHub issue theirs for calling services.
 fn check_purpose(payload: &Value) -> Result<(), Refusal> {
-    // RFC 7800: it is good only with a DPoP proof or a client's certificate.
+    // RFC 7800: such a token is valid only with a DPoP proof or a client's certificate.
     if !payload["cnf"].is_null() {
         return Err(Refusal::Invalid(
             "it is bound to a key, and is no bearer token",
@@ -183,7 +183,7 @@ fn check_audience(payload: &Value, audiences: &[String]) -> Result<(), Refusal> 
     }
 }
 
-/// When a token that is good `now` stops being so.
+/// The time at which the token expires. Fails if the token is not valid at `now`.
 fn lifetime(payload: &Value, now: f64) -> Result<f64, Refusal> {
     let expiry = payload["exp"].as_f64();
     let expiry = expiry.ok_or(Refusal::Invalid("it has no expiry"))? + BEHIND;

@@ -11,7 +11,6 @@ pub struct Deframer {
 
 impl Deframer {
     /// Takes bytes up to the end of the current prefix or message, and says how many.
-    #[inline]
     pub fn advance(&mut self, bytes: &[u8]) -> usize {
         if self.is_complete() {
             self.seen = 0;
@@ -25,23 +24,19 @@ impl Deframer {
     }
 
     /// The current message's size with its prefix, once that is known.
-    #[inline]
     pub fn size(&self) -> Option<usize> {
         let [_, length @ ..] = self.prefix;
         (self.seen >= PREFIX).then(|| PREFIX.saturating_add(u32::from_be_bytes(length) as usize))
     }
 
-    #[inline]
     pub fn seen(&self) -> usize {
         self.seen
     }
 
-    #[inline]
     pub fn is_complete(&self) -> bool {
         self.size() == Some(self.seen)
     }
 
-    #[inline]
     pub fn is_mid_message(&self) -> bool {
         self.seen > 0 && !self.is_complete()
     }

@@ -35,7 +35,7 @@ pub struct Scanner {
 struct Frame {
     shape: ShapeId,
     end: usize,
-    /// All of it is copied for a CEL rule.
+    /// The whole message is copied for a CEL rule.
     is_in_cel: bool,
     /// For an item of a list, whose own rules' copies are gone before the next item's are made.
     cel_before: Option<usize>,
@@ -46,7 +46,7 @@ enum Step {
     Key,
     Varint,
     Length(Field),
-    /// Until this offset. If the field is one of numbers, the bytes are a packed list.
+    /// Inside a field that ends at this offset. In a numeric field, the bytes are a packed list.
     Bytes(Field, usize),
 }
 
@@ -99,13 +99,14 @@ impl Scanner {
         }
     }
 
-    /// An undescribed message may really be text, whose bytes must not count or reach past it.
+    /// An undescribed message may really be text, so what is read from its bytes must not count or
+    /// extend past its end.
     fn is_guess(&self) -> bool {
         self.frame.shape == ShapeId::UNDESCRIBED
     }
 
-    /// prost decodes a field that runs past its message's end before it notices.
-    #[inline]
+    /// prost decodes a field that runs past its message's end, and notices the error only
+    /// afterwards.
     fn leave_ended_frames(&mut self) {
         while self.at >= self.frame.end
             && (self.is_guess() || matches!((self.step, self.varint), (Step::Key, (_, 0))))
@@ -115,7 +116,6 @@ impl Scanner {
         }
     }
 
-    #[inline]
     fn after_key(&mut self, shapes: &Shapes, key: u64) -> Step {
         let mut field = shapes.field(self.frame.shape, (key >> 3) as u32);
         field.has_cel |= self.frame.is_in_cel;
@@ -138,7 +138,6 @@ impl Scanner {
         }
     }
 
-    #[inline]
     fn after_length(&mut self, shapes: &Shapes, field: Field, length: u64) -> Step {
         let end = (self.at).saturating_add(length.try_into().unwrap_or(usize::MAX));
         if self.is_guess() && end > self.frame.end {
@@ -152,7 +151,6 @@ impl Scanner {
         }
     }
 
-    #[inline]
     fn count(&mut self, shapes: &Shapes, field: Field) {
         self.weight.fields += 1;
         self.weight.unknown += usize::from(matches!(field.slot, Slot::Unknown));
@@ -196,7 +194,6 @@ impl Scanner {
         true
     }
 
-    #[inline]
     fn pass(&mut self, shapes: &Shapes, field: Field, run: &[u8]) {
         let start = self.at;
         self.at += run.len();

@@ -30,20 +30,20 @@ impl ShapeId {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Slot {
     Varint,
-    /// With its width in bytes.
+    /// A fixed-width number, with its width in bytes.
     Fixed(usize),
     Text,
     Message(ShapeId),
-    /// prost skips it.
+    /// A field that the contract lacks, which prost skips.
     Unknown,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Field {
     pub(super) slot: Slot,
-    /// Its occurrences stay apart. Those of any other message field are merged.
+    /// Each occurrence is a separate value. The occurrences of any other message field are merged.
     pub(super) is_repeated: bool,
-    /// A CEL rule gets a copy of it, with all its occurrences.
+    /// A CEL rule gets a copy of the field, with all its occurrences.
     pub(super) has_cel: bool,
 }
 
@@ -65,11 +65,11 @@ pub struct Shapes {
 
 #[derive(Default)]
 struct Shape {
-    /// In the order of their numbers.
+    /// Sorted by field number.
     fields: Vec<(u32, Field)>,
-    /// About that of its Rust struct.
+    /// The approximate size of the message's Rust struct.
     size: usize,
-    /// Its fields, and those of the messages that it would have if they were set.
+    /// The number of the message's fields, plus the fields of its singular message fields.
     cel_entries: usize,
     is_map_entry: bool,
     is_struct: bool,
@@ -149,7 +149,6 @@ impl Shapes {
         }
     }
 
-    #[inline]
     pub(super) fn field(&self, shape: ShapeId, number: u32) -> Field {
         let fields = self.all.get(shape.0).map_or(&[][..], |own| &own.fields);
         match fields.binary_search_by_key(&number, |(number, _)| *number) {
@@ -173,7 +172,6 @@ impl Shapes {
     }
 
     /// The bytes that one occurrence takes in prost's structs, were it in a list.
-    #[inline]
     pub(super) fn cost(&self, slot: Slot) -> usize {
         match slot {
             Slot::Varint => WORD,

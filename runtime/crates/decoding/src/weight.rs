@@ -18,22 +18,22 @@ pub(super) const CEL_ENTRY: usize = 400;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Weight {
-    /// At every depth. A packed list of numbers is one field.
+    /// The fields at every depth. A packed list of numbers is one field.
     pub fields: usize,
-    /// Those of them that the contract lacks.
+    /// The fields that the contract lacks.
     pub(crate) unknown: usize,
     /// The numbers in packed lists.
     pub elements: usize,
-    /// The messages inside it that are not empty.
+    /// The nested messages that are not empty.
     pub messages: usize,
-    /// The bytes that it takes as prost's structs, beyond those of its text.
+    /// The bytes that the message takes as prost's structs, beyond those of its text.
     pub typed: usize,
     /// The bytes of the largest part that is copied for a CEL rule.
     pub cel: usize,
 }
 
 impl Weight {
-    /// The bytes that it takes as a `DynamicMessage`, which validation and REST make.
+    /// The bytes that the message takes as a `DynamicMessage`, which validation and REST make.
     pub fn dynamic(&self) -> usize {
         self.fields * DYNAMIC_FIELD
             + self.unknown * DYNAMIC_UNKNOWN

@@ -1,43 +1,48 @@
-//! What an HTTP connection's requests know of it.
+//! The state that an HTTP connection shares with its requests.
 
+use std::any::Any;
 use std::io;
-use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
+use axum::extract::ConnectInfo;
+use bosun_config::Settings;
 use bosun_engine::memory::{OutOfMemory, Shortage, UNCHARGED};
-use bosun_engine::net::{CloseSignal, ConnectionState};
+use bosun_engine::net::{CloseSignal, ConnectionState, PeerCertificates};
 use bosun_engine::os::clock::{AtomicMoment, Moment};
 use bosun_engine::stats::{Limit, Stats};
+use http::Extensions;
 
-use super::grpc::TlsInfo;
 use super::server::{HttpWorker, Server};
 
-pub(super) struct HttpConnection {
+/// One client's HTTP/1 or HTTP/2 connection.
+pub struct HttpConnection {
     pub(super) worker: Arc<HttpWorker>,
-    pub(super) net: Arc<ConnectionState>,
-    /// Looked up for HTTP/2 alone, since only gRPC asks and it costs a system call.
-    pub(super) local: OnceLock<SocketAddr>,
+    /// The engine's view of the connection: its peer, its memory account and its close signals.
+    pub net: Arc<ConnectionState>,
+    attachment: OnceLock<Box<dyn Any + Send + Sync>>,
     peer_text: OnceLock<Box<PeerText>>,
-    pub(super) tls: Option<Box<TlsInfo>>,
-    /// When it reaches its maximum age.
+    pub(super) is_tls: bool,
+    certificates: OnceLock<Option<PeerCertificates>>,
+    /// When the connection reaches its maximum age.
     pub(super) expires: Moment,
     /// On HTTP/1, there is a request whose handler has yet to start.
     pub(super) has_unstarted: AtomicBool,
-    /// On HTTP/1, a request was malformed or its body left unread, so no other can follow it.
+    /// On HTTP/1, a request was malformed or its body was left unread, so no request can follow.
     pub(super) must_close: AtomicBool,
     /// On HTTP/1, the request's body is waiting for memory.
     pub(super) is_held_back: AtomicBool,
-    /// On HTTP/2, how many of the peer's frames the responses have justified since this was cleared.
+    /// On HTTP/2, how many frames from the client are accounted for by responses, since the flood
+    /// check last reset this count.
     pub(super) answered: AtomicUsize,
-    /// On HTTP/2, when a large upload or download last moved. The other streams share the
-    /// connection with it, so they are waiting their turn and have not stalled.
+    /// On HTTP/2, when a large upload or download last made progress. Other streams share the
+    /// connection with that transfer, so they are waiting their turn and have not stalled.
     pub(super) upload_progress: AtomicMoment,
     pub(super) download_progress: Arc<AtomicMoment>,
 }
 
-/// For spans and the access log, which would otherwise format these for each request.
+/// The peer's address as text, formatted once for all of the connection's spans and log lines.
 pub(super) struct PeerText {
     pub(super) ip: String,
     /// With the port.
@@ -51,9 +56,10 @@ impl HttpConnection {
         let age = worker.server.settings.max_connection_age;
         Arc::new(Self {
             net: Arc::clone(net),
-            local: OnceLock::new(),
+            attachment: OnceLock::new(),
             peer_text: OnceLock::new(),
-            tls: TlsInfo::of(net).map(Box::new),
+            is_tls: net.is_tls(),
+            certificates: OnceLock::new(),
             expires: age.map_or(Moment::NEVER, |age| net.accepted + age.mul_f64(jitter)),
             has_unstarted: AtomicBool::new(false),
             must_close: AtomicBool::new(false),
@@ -65,17 +71,39 @@ impl HttpConnection {
         })
     }
 
-    #[inline]
     pub(super) fn server(&self) -> &Server {
         &self.worker.server
     }
 
-    #[inline]
+    /// The settings that the service started with.
+    pub fn settings(&self) -> &Settings {
+        &self.server().settings
+    }
+
+    /// Adds the peer's address and certificates to a request, for axum's extractors.
+    pub fn add_peer(&self, extensions: &mut Extensions) {
+        extensions.insert(ConnectInfo(self.net.peer));
+        if self.is_tls
+            && let Some(chain) = (self.certificates).get_or_init(|| self.net.peer_certificates())
+        {
+            extensions.insert(chain.clone());
+        }
+    }
+
+    /// A value that the gRPC server keeps for the life of the connection. `make` runs only once.
+    ///
+    /// # Panics
+    ///
+    /// If an earlier call stored another type.
+    pub fn attachment<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
+        let stored = self.attachment.get_or_init(|| Box::new(make()));
+        (stored.downcast_ref()).expect("a connection has one type of attachment")
+    }
+
     pub(super) fn stats(&self) -> &Stats {
         &self.net.service.stats
     }
 
-    #[inline]
     pub(super) fn peer_text(&self) -> &PeerText {
         self.peer_text.get_or_init(|| {
             Box::new(PeerText {
@@ -85,9 +113,8 @@ impl HttpConnection {
         })
     }
 
-    /// Whether to read on from `bytes` of unfinished headers. If not, the connection must close,
-    /// since there is no request to answer.
-    #[inline]
+    /// Fails if there is no memory to go on reading headers that have reached `bytes`. The
+    /// connection must then close, since there is no request to answer.
     pub(super) fn admit_head(&self, bytes: usize) -> io::Result<()> {
         let budget = self.net.account.budget();
         if bytes <= UNCHARGED || budget.usage().fits_margin(0) || self.net.account.has_transfer() {
@@ -100,7 +127,6 @@ impl HttpConnection {
     }
 
     /// Whether the client should take later requests to a new connection.
-    #[inline]
     pub(super) fn is_retiring(&self, now: Moment) -> bool {
         now >= self.expires || self.net.handle.signal() > CloseSignal::None
     }
@@ -110,7 +136,6 @@ impl HttpConnection {
 pub(super) struct Busy(pub(super) Arc<HttpConnection>);
 
 impl Busy {
-    #[inline]
     pub(super) fn new(connection: &Arc<HttpConnection>) -> Self {
         connection.net.handle.begin_request();
         Self(Arc::clone(connection))
@@ -118,7 +143,6 @@ impl Busy {
 }
 
 impl Drop for Busy {
-    #[inline]
     fn drop(&mut self) {
         let handle = &self.0.net.handle;
         if handle.end_request() {

@@ -1,4 +1,4 @@
-//! The start of a request: its context, whether it is admitted, and whether HTTP or gRPC gets it.
+//! The start of a request: makes its context, and decides whether to serve, queue or refuse it.
 
 use std::sync::Arc;
 
@@ -13,10 +13,9 @@ use http::{Method, Request, Version};
 use http_body::Body as _;
 
 use super::connection::HttpConnection;
-use super::failure::Failure;
+use super::failure::RequestFailure;
 use super::handler::{Handler, Handlers};
-use super::known_headers::KnownHeaders;
-use super::request_body::Source;
+use super::request_body::RawBody;
 use super::request_guard::{RequestGuard, RequestKind};
 use super::request_log::RequestLog;
 use super::response_future::ResponseFuture;
@@ -30,28 +29,28 @@ impl Dispatch {
         Self(Handlers::new(connection))
     }
 
-    /// With `must_wait`, the handler does not start before the connection has been read again.
-    #[inline(always)]
-    pub(super) fn call(&mut self, mut request: Request<Source>, must_wait: bool) -> ResponseFuture {
+    /// With `must_wait`, the handler does not start until the connection has been read again.
+    pub(super) fn call(
+        &mut self,
+        mut request: Request<RawBody>,
+        must_wait: bool,
+    ) -> ResponseFuture {
         let (connection, server) = (&self.0.connection, self.0.connection.server());
-        let known = KnownHeaders::of(request.headers());
         let is_http1 = request.version() < Version::HTTP_2;
-        let is_grpc = server.grpc.claims(&request, known.content_type);
-        // A preflight goes to the gRPC layers, but is no call.
+        let is_grpc = server.is_grpc(&request);
+        // A CORS preflight goes to the gRPC layers, but is counted as an HTTP request.
         let is_call = is_grpc && request.method() != Method::OPTIONS;
         let (protocol, timeout) = match is_call {
-            true => (
-                RequestKind::Grpc,
-                known.grpc_timeout.and_then(grpc_headers::parse_timeout),
-            ),
+            true => (RequestKind::Grpc, grpc_headers::timeout(request.headers())),
             false => (
                 RequestKind::Http(request.method().into()),
                 Some(server.settings.request_timeout),
             ),
         };
-        let malformed = is_http1.then(|| host::check_known(&known, request.version()).err());
-        let id = RequestId::of_value(known.request_id);
-        let trace = Trace::serve(request.headers(), known.has_trace_context);
+        let malformed = is_http1.then(|| host::check(&request).err());
+        let id = RequestId::of(request.headers());
+        let has_trace_context = (request.headers().keys()).any(|name| Trace::reads(name.as_str()));
+        let trace = Trace::serve(request.headers(), has_trace_context);
         let has_span = trace.span().is_some();
         let log =
             (has_span || server.settings.access_log).then(|| RequestLog::of(&request, has_span));
@@ -68,39 +67,39 @@ impl Dispatch {
         guard.has_body = !request.body().is_end_stream();
 
         let handler = if let Some(why) = malformed.flatten() {
-            Handler::failed(Failure::Malformed(why))
+            Handler::failed(RequestFailure::Malformed(why))
         } else if is_http1 && is_call && !grpc::is_web(request.headers()) {
-            Handler::failed(Failure::GrpcOverHttp1)
+            Handler::failed(RequestFailure::GrpcOverHttp1)
         } else if timeout.is_some_and(|left| left.is_zero()) {
-            Handler::failed(Failure::Error(Error::timed_out()))
+            Handler::failed(RequestFailure::Error(Error::timed_out()))
         } else if is_grpc && grpc::is_health(request.uri().path()) {
             self.call_health(request, guard.context())
         } else if let Some(health) = (server.health.as_ref()).filter(|one| one.matches(&request)) {
-            Handler::Http(health.call(request, guard.context()))
+            Handler::Router(health.call(request, guard.context()))
         } else {
             match self.admit(&request, &mut guard, must_wait) {
                 Ok(Decision::Start) => self.0.start(request, guard.context()),
                 Ok(Decision::Wait(ticket)) => Handler::Queued(Box::new((ticket, request))),
-                Ok(Decision::Refuse) => Handler::failed(Failure::Shed(Shed::Overloaded)),
-                // One that is refused for the number of streams must not stay as another.
+                Ok(Decision::Refuse) => Handler::failed(RequestFailure::Shed(Shed::Overloaded)),
+                // An HTTP/2 refusal is delayed only when memory is short. A request that is refused
+                // because too many streams are open must not keep its stream open meanwhile.
                 Err(Shed::Memory)
                     if !is_http1 && !connection.net.account.budget().usage().fits_margin(0) =>
                 {
                     match request.body_mut().refuse(&connection.net) {
                         Some(refusal) => Handler::Refused(Box::new((refusal, None))),
-                        None => Handler::failed(Failure::Shed(Shed::Memory)),
+                        None => Handler::failed(RequestFailure::Shed(Shed::Memory)),
                     }
                 }
-                Err(reason) => Handler::failed(Failure::Shed(reason)),
+                Err(reason) => Handler::failed(RequestFailure::Shed(reason)),
             }
         };
         ResponseFuture::new(handler, guard, is_http1)
     }
 
-    #[inline]
     fn admit(
         &self,
-        request: &Request<Source>,
+        request: &Request<RawBody>,
         guard: &mut RequestGuard,
         must_wait: bool,
     ) -> Result<Decision, Shed> {
@@ -111,7 +110,8 @@ impl Dispatch {
         if !guard.try_acquire() {
             return Err(Shed::MaxRequests);
         }
-        // Uploads are judged by the queue for memory alone while there is one, since it paces its refusals.
+        // While uploads are queueing for memory, a large upload skips the run queue. The memory
+        // queue decides for it, and spaces out its refusals.
         let joins_queue =
             || connection.net.account.budget().waiting() > 0 && request.body().may_be_large();
         Ok(match &connection.worker.executor {
@@ -121,13 +121,14 @@ impl Dispatch {
         })
     }
 
-    /// A watch keeps its stream, so it takes its turn for memory like any other.
-    fn call_health(&self, request: Request<Source>, context: &Arc<RequestContext>) -> Handler {
+    /// A health `Watch` keeps its stream open, so it needs memory like any other request. A `Check`
+    /// has an allowance of its own.
+    fn call_health(&self, request: Request<RawBody>, context: &Arc<RequestContext>) -> Handler {
         let account = &self.0.connection.net.account;
         let is_check = request.uri().path().ends_with("/Check");
         match (is_check && account.admits_check()) || account.admits_request(true) {
             true => self.0.call_grpc(request, context),
-            false => Handler::failed(Failure::Shed(Shed::Memory)),
+            false => Handler::failed(RequestFailure::Shed(Shed::Memory)),
         }
     }
 }

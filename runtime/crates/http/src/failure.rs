@@ -11,20 +11,19 @@ use bosun_engine::stats::{Code, Limit, Shed};
 use http::{Response, StatusCode};
 
 use super::connection::HttpConnection;
-use super::grpc;
 
-pub(super) enum Failure {
+pub(super) enum RequestFailure {
     Error(Error),
-    /// Refused before it started.
+    /// Load shedding refused the request before its handler started.
     Shed(Shed),
-    /// With what is wrong.
+    /// The request breaks HTTP's rules. Holds the explanation for the client.
     Malformed(&'static str),
     GrpcOverHttp1,
     Body(BodyFailure),
 }
 
-impl Failure {
-    /// The limit that the request met, should its connection have to close.
+impl RequestFailure {
+    /// The limit to report if this failure makes the connection close.
     pub(super) fn limit(&self) -> Option<Limit> {
         match self {
             Self::Body(BodyFailure::Stalled) => Some(Limit::IoTimeout),
@@ -35,7 +34,7 @@ impl Failure {
 
     pub(super) fn respond(self, connection: &HttpConnection, is_grpc: bool) -> Response<Body> {
         match self {
-            Self::Error(error) if is_grpc => grpc::response(error),
+            Self::Error(error) if is_grpc => connection.server().grpc().response(error),
             Self::Error(error) => error.into_response(),
             Self::Shed(reason) => {
                 connection.stats().requests_refused(reason).increment();
@@ -69,7 +68,8 @@ fn grpc_over_http1(connection: &HttpConnection) -> Response<Body> {
         let peer = connection.net.peer;
         tracing::warn!(%peer, count, advice, "{CAUSE}");
     }
-    let mut response = grpc::response(Error::with_code(Code::Internal, CAUSE));
+    let error = Error::with_code(Code::Internal, CAUSE);
+    let mut response = connection.server().grpc().response(error);
     *response.status_mut() = StatusCode::HTTP_VERSION_NOT_SUPPORTED;
     response
 }

@@ -1,7 +1,7 @@
 //! `BOSUN_HEALTH_PATH`, for a load balancer that checks the traffic port.
 //!
-//! Like gRPC health, it is outside the service's layers and is not shed. Anyone may reach it, so
-//! it does not name the failing check.
+//! Like gRPC health, this path is outside the service's layers and is never shed. Anyone may reach
+//! it, so the response does not name the failing check.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -36,7 +36,6 @@ impl HealthPath {
         }
     }
 
-    #[inline]
     pub(super) fn matches<B>(&self, request: &Request<B>) -> bool {
         request.uri().path() == &*self.path
     }

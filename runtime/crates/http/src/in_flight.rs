@@ -1,7 +1,7 @@
 //! The bound on requests that wait for their handlers.
 //!
-//! Each worker caches one free permit. A handler that answers at once takes that one and puts
-//! it back, and never touches the count that all workers share.
+//! Each worker caches one free permit. A handler that answers at once takes the cached permit and
+//! puts it back, and never touches the count that all workers share.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -22,7 +22,6 @@ impl InFlightLimit {
     }
 
     /// False if every permit is taken.
-    #[inline]
     pub(super) fn try_acquire(&self, worker: usize) -> bool {
         let claim = |permit: &CachePadded<AtomicBool>| permit.swap(false, Relaxed);
         let one_less = |free: usize| free.checked_sub(1);
@@ -31,7 +30,6 @@ impl InFlightLimit {
             || self.cached.iter().any(claim)
     }
 
-    #[inline]
     pub(super) fn release(&self, worker: usize) {
         if self.cached[worker].swap(true, Relaxed) {
             self.shared.fetch_add(1, Relaxed);

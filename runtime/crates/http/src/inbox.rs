@@ -1,8 +1,9 @@
 //! An HTTP/2 request's data, between the connection that receives it and the handler that reads it.
 //!
-//! The connection takes each frame from the h2 crate as it arrives. Left there, a small frame costs
-//! hundreds of bytes and keeps a read buffer alive, and none of it would be charged. The stream's
-//! window opens only as the handler reads, so flow control still pushes back.
+//! The connection takes each frame from the h2 crate as it arrives. Inside the h2 crate, a small
+//! frame would cost hundreds of bytes and keep a read buffer alive, with nothing charged to the
+//! memory budget. The stream's window opens only as the handler reads, so flow control still slows
+//! the client.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -27,29 +28,30 @@ use super::connection::HttpConnection;
 /// Smaller frames are copied together.
 const CHUNK: usize = 8 * 1024;
 
-/// The handler's end.
+/// The side that the handler reads from.
 pub(super) struct Inbox {
     shared: Arc<Mutex<InboxState>>,
     /// What is left of the `content-length`, if there was one.
     pub(super) remaining: Option<u64>,
 }
 
-/// The connection's end: a future that is ready when nothing more will arrive or be read.
+/// The side that the connection fills: a future that is ready when nothing more will arrive or be
+/// read.
 pub(super) struct Pump {
     stream: RecvStream,
     shared: Arc<Mutex<InboxState>>,
     timer: Timer,
 }
 
-/// What a connection's inboxes tell it.
+/// Counts that all of a connection's inboxes keep for the connection's loop.
 #[derive(Default)]
 pub(super) struct Uploads {
-    /// What they have been given since it last looked.
+    /// The frames and bytes that have arrived since the loop last reset these counts.
     pub(super) frames: AtomicUsize,
     pub(super) bytes: AtomicUsize,
-    /// What handlers have read since it last looked.
+    /// The bytes that handlers have read since the loop last reset this count.
     pub(super) consumed: AtomicUsize,
-    /// The data that waits for its handlers, and in how many inboxes.
+    /// The bytes that wait for handlers, and the number of inboxes that hold them.
     pub(super) buffered: AtomicUsize,
     pub(super) backlogged: AtomicUsize,
 }
@@ -61,10 +63,10 @@ struct InboxState {
     end: InboxEnd,
     /// For `chunks` and `tail`, which have not been released to the window.
     charge: Charge,
-    /// Its reader is in the middle of a message that the budget has admitted.
+    /// The handler is reading a message that the memory budget has admitted.
     is_admitted: bool,
     flow: FlowControl,
-    /// The reader's, and the pump's.
+    /// The reader's waker, and the pump's.
     wakers: [Option<Waker>; 2],
     connection: Arc<HttpConnection>,
     uploads: Arc<Uploads>,
@@ -74,7 +76,7 @@ enum InboxEnd {
     Open,
     Trailers(HeaderMap),
     Failed(BoxError),
-    /// Nobody reads it, and what arrives is dropped until this time.
+    /// The handler has dropped the body. Data that arrives is thrown away until this time.
     Discarding(Moment),
     Closed,
 }
@@ -132,7 +134,7 @@ impl Inbox {
         }
     }
 
-    /// What has arrived and not been read. `waker` is woken when more arrives.
+    /// The bytes that have arrived and not been read. `waker` is woken when more arrive.
     pub(super) fn buffered(&self, waker: &Waker) -> usize {
         let mut shared = self.shared.lock();
         shared.wakers[0] = Some(waker.clone());
@@ -143,7 +145,7 @@ impl Inbox {
         self.shared.lock().is_admitted = is_admitted;
     }
 
-    /// Whether all of it has arrived.
+    /// Whether the whole body has arrived.
     pub(super) fn is_complete(&self) -> bool {
         !matches!(self.shared.lock().end, InboxEnd::Open)
     }
@@ -178,7 +180,8 @@ impl InboxState {
         if data.is_empty() || !matches!(self.end, InboxEnd::Open) {
             return;
         }
-        // Thousands of peers may use their windows at once. An admitted message has its room.
+        // Thousands of clients may fill their windows at once, so buffered data can be refused. An
+        // admitted message's memory is reserved already.
         if self.is_admitted {
             self.charge.set(before + data.len());
         } else if let Err(error) = self.charge.try_grow_to(before + data.len()) {

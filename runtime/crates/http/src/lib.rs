@@ -1,21 +1,22 @@
-//! HTTP/1, HTTP/2 and gRPC on one connection.
+//! HTTP/1, HTTP/2 and WebSockets on one port.
 //!
-//! From the socket up, a request passes through [`http1`] or [`http2`], [`dispatch`], and
-//! [`response_future`] around the handler. All of it runs on the connection's reactor.
+//! From the socket up, a request passes through `http1` or `http2`, `dispatch`, and
+//! `response_future` around the handler. All of these run on the connection's reactor.
+//!
+//! Optional parts plug in through an [`Api`]: a [`Filter`] sees each request before it is routed,
+//! and a [`GrpcServer`] takes the gRPC calls.
 //!
 //! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
-//! package re-exports is stable. This crate may depend on `bosun-telemetry`, `bosun-decoding` and
-//! the crates below those.
+//! package re-exports is stable. This crate may depend on `bosun-telemetry` and the crates below
+//! that. It has no features, and depends on neither tonic nor prost.
 
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
-#[cfg(feature = "auth")]
-mod access;
 mod api;
 mod connection;
 mod dispatch;
 mod failure;
-#[cfg_attr(not(feature = "grpc"), path = "grpc/disabled.rs")]
+mod filter;
 mod grpc;
 mod handler;
 mod health_path;
@@ -24,7 +25,6 @@ mod http1;
 mod http2;
 mod in_flight;
 mod inbox;
-mod known_headers;
 mod protocol;
 mod request_body;
 mod request_guard;
@@ -34,15 +34,16 @@ mod response_future;
 mod route_lookup;
 mod routes;
 mod server;
-#[cfg(feature = "rest")]
-mod transcode;
 pub mod ws;
 
-pub use self::api::ApiOptions;
-#[cfg(feature = "grpc")]
-pub use self::grpc::GrpcService;
-pub use self::grpc::{GrpcRoutes, TlsSocket};
+pub use self::api::{Api, DocumentEdit};
+pub use self::connection::HttpConnection;
+pub use self::filter::{
+    Destination, Filter, GRPC_METHOD_FIELD, GatewayRoute, Inbound, OnlyThisPath, Verdict,
+};
+pub use self::grpc::{GrpcServer, has_content_type, is_health, is_upstream_status};
 pub use self::host::check as check_host;
-pub(crate) use self::http1::Http1Io;
 pub use self::protocol::ALPN;
+pub use self::request_body::{BodyReader, HttpBody, ReadError, ReadTimeout};
+pub use self::route_lookup::{Found, RouteLookup};
 pub use self::server::Server;

@@ -1,4 +1,4 @@
-//! HTTP as the engine sees it: tells HTTP/1 from HTTP/2, and starts the one that it is.
+//! HTTP as the engine sees it: tells HTTP/1 from HTTP/2, and starts the right protocol.
 
 use std::sync::Arc;
 
@@ -10,16 +10,13 @@ use super::routes::Routes;
 use super::server::{HttpWorker, Server};
 use super::{http1, http2};
 
-/// What a TLS handshake offers.
+/// The protocols that the traffic port offers in a TLS handshake.
 pub const ALPN: &[&str] = &["h2", "http/1.1", "http/1.0"];
 
 impl Protocol for Server {
     fn start(self: Arc<Self>, executor: Executor) -> Arc<dyn ProtocolWorker> {
         Arc::new(HttpWorker {
-            routes: Routes::new(&self.http),
-            #[cfg(feature = "auth")]
-            verifier: (self.api.auth.as_ref())
-                .map(|auth| bosun_auth::Verifier::new(Arc::clone(&auth.issuer))),
+            routes: Routes::new(&self.api.router),
             server: self,
             executor,
         })

@@ -1,4 +1,4 @@
-//! A request from its first header to its response's last byte, and its record afterwards.
+//! Tracks a request from its first header to its response's last byte, and then records it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -17,8 +17,8 @@ pub(super) enum RequestKind {
     Grpc,
 }
 
-/// Held first by the handler's future and then by the response's body. Dropping it records the
-/// request, so each is counted exactly once however it ends.
+/// Held first by the handler's future and then by the response's body. Dropping the guard records
+/// the request, so each request is counted exactly once however it ends.
 pub(super) struct RequestGuard {
     pub(super) connection: Arc<HttpConnection>,
     /// How the request will be recorded if it ends now.
@@ -34,7 +34,6 @@ pub(super) struct RequestGuard {
 pub(super) struct Panicked;
 
 impl RequestGuard {
-    #[inline]
     pub(super) fn begin(
         connection: &Arc<HttpConnection>,
         context: Arc<RequestContext>,
@@ -55,22 +54,18 @@ impl RequestGuard {
         }
     }
 
-    #[inline]
     pub(super) fn context(&self) -> &Arc<RequestContext> {
         self.request.get().expect("a guard carries its request")
     }
 
-    #[inline]
     pub(super) fn is_grpc(&self) -> bool {
         matches!(self.outcome, Outcome::Grpc(_))
     }
 
-    #[inline]
     pub(super) fn is_head(&self) -> bool {
         matches!(self.outcome, Outcome::Http(method, _) if method == (&Method::HEAD).into())
     }
 
-    #[inline]
     pub(super) fn set_status(&mut self, status: StatusCode) {
         if let Outcome::Http(_, recorded) = &mut self.outcome {
             *recorded = status;
@@ -88,15 +83,14 @@ impl RequestGuard {
         self.outcome = Outcome::Grpc(code);
     }
 
-    /// Runs `work` as this request: logs carry its id, and a panic fails it alone.
-    #[inline]
+    /// Runs `work` in the request's context: logs carry the request id, and a panic fails only this
+    /// request.
     pub(super) fn run<T>(&mut self, work: impl FnOnce() -> T) -> Result<T, Panicked> {
         self.request
             .enter(|| catch_unwind(AssertUnwindSafe(work)).map_err(|_| Panicked))
     }
 
-    /// Counts it against `BOSUN_MAX_REQUESTS`, if there is room.
-    #[inline]
+    /// Takes a `BOSUN_MAX_REQUESTS` permit. Returns false if there is none.
     pub(super) fn try_acquire(&mut self) -> bool {
         let connection = &self.connection;
         self.has_permit = connection
@@ -106,8 +100,7 @@ impl RequestGuard {
         self.has_permit
     }
 
-    /// Says whether it had a permit.
-    #[inline]
+    /// Returns the permit, and says whether the request held one.
     pub(super) fn release(&mut self) -> bool {
         let (connection, had_permit) = (&self.connection, std::mem::take(&mut self.has_permit));
         if had_permit {
@@ -124,7 +117,7 @@ impl RequestGuard {
         // A gRPC path is the client's text until the service shows that it has such a method.
         let route = context.route().filter(|path| match self.outcome {
             Outcome::Http(..) | Outcome::Grpc(Code::Ok) => true,
-            Outcome::Grpc(_) => requests.has_route(path) || server.grpc.declares(path),
+            Outcome::Grpc(_) => requests.has_route(path) || server.grpc().declares(path),
         });
         let duration = now.since(context.started);
         requests.record(route, self.outcome.clone(), duration);
@@ -146,7 +139,6 @@ impl RequestGuard {
 }
 
 impl Drop for RequestGuard {
-    #[inline]
     fn drop(&mut self) {
         let now = Moment::now();
         self.release();
@@ -154,7 +146,8 @@ impl Drop for RequestGuard {
             self.context().body.release();
         }
         self.record(now);
-        // No wake-up: this is the connection's own task, or a stream's that wakes it when it ends.
+        // The connection needs no wake-up. This code runs either on the connection's own task, or
+        // on a stream's task, which wakes the connection when it ends.
         let handle = &self.connection.net.handle;
         handle.last_active.set(now);
         handle.end_request();

@@ -1,7 +1,7 @@
 //! Describes a finished request in its server span and in the access log.
 //!
-//! Only a request that has one of those keeps its [`RequestLog`]. Neither gets the query string, which
-//! often holds secrets.
+//! A request has a [`RequestLog`] only if it has a span or the access log is on. Neither gets the
+//! query string, which often holds secrets.
 
 use std::time::Duration;
 
@@ -16,15 +16,16 @@ use http::{HeaderValue, Method, Request, Uri, Version};
 
 use super::connection::HttpConnection;
 
-/// A client's text is cut to this in a span, so that it cannot crowd out other spans.
+/// Text from a client is cut to this length in a span, so that one span cannot fill the export
+/// queue.
 const MAX_TEXT_BYTES: usize = 1024;
 
-/// What is wanted of a request once its handler has taken it.
+/// The parts of a request that are still needed after its handler has taken it.
 pub(super) struct RequestLog {
     method: Method,
     uri: Uri,
     version: Version,
-    /// These two only for a span.
+    /// `host` and `user_agent` are kept only for a span.
     host: Option<HeaderValue>,
     user_agent: Option<HeaderValue>,
 }
@@ -33,14 +34,13 @@ pub(super) struct RequestLog {
 pub(super) struct Ending<'a> {
     pub(super) connection: &'a HttpConnection,
     pub(super) context: &'a RequestContext,
-    /// Only if the service has it.
+    /// `None` unless the service has this route or method.
     pub(super) route: Option<&'a str>,
     pub(super) outcome: &'a Outcome,
     pub(super) duration: Duration,
 }
 
 impl RequestLog {
-    #[inline(never)]
     pub(super) fn of<B>(request: &Request<B>, has_span: bool) -> Box<Self> {
         let header = |name| {
             has_span
@@ -56,7 +56,6 @@ impl RequestLog {
         })
     }
 
-    #[inline(never)]
     pub(super) fn end_span(&self, ending: &Ending<'_>) {
         if let Some(span) = ending.context.trace.span() {
             let failure = conventions::error_type(ending.outcome);
@@ -66,7 +65,6 @@ impl RequestLog {
         }
     }
 
-    #[inline(never)]
     pub(super) fn log(&self, ending: &Ending<'_>) {
         let access = Access {
             method: self.method.as_str(),
@@ -91,8 +89,10 @@ impl RequestLog {
         }
         match ending.outcome {
             Outcome::Http(method, _) => {
-                let is_tls = connection.tls.is_some();
-                out.text("url.scheme", if is_tls { "https" } else { "http" });
+                out.text(
+                    "url.scheme",
+                    if connection.is_tls { "https" } else { "http" },
+                );
                 out.text("url.path", cut(self.uri.path()));
                 let version = match self.version {
                     Version::HTTP_10 => "1.0",
@@ -134,7 +134,7 @@ fn host_and_port(authority: &str) -> Option<(&str, Option<u16>)> {
     (!host.is_empty()).then_some((host, port))
 }
 
-/// In parts. Like a label, a name never holds a client's text.
+/// The span's name, in parts to be joined. Like a metric's label, it never holds a client's text.
 fn span_name<'a>(ending: &Ending<'a>) -> [&'a str; 3] {
     match (ending.outcome, ending.route) {
         (Outcome::Grpc(_), Some(path)) => [path.trim_start_matches('/'), "", ""],

@@ -1,11 +1,13 @@
-//! A response's body, which keeps its request going until the last byte.
+//! A response's body. The request counts as in flight until the body is dropped.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use axum::BoxError;
 use axum::body::Body;
 use bosun_context::error::{self, Error};
+use bosun_context::grpc_headers;
 use bosun_engine::memory::{Charge, Kind, OutOfMemory, SMALL_MESSAGE, Stall, UNCHARGED};
 use bosun_engine::net::CloseSignal;
 use bosun_engine::os::clock::Moment;
@@ -41,7 +43,6 @@ pub(super) struct ResponseBody {
 }
 
 impl ResponseBody {
-    #[inline]
     pub(super) fn wrap(
         response: Response<Body>,
         guard: RequestGuard,
@@ -64,23 +65,20 @@ impl ResponseBody {
         })
     }
 
-    #[inline]
     pub(super) fn connection(&self) -> &HttpConnection {
         &self.guard.connection
     }
 
-    #[inline]
     pub(super) fn is_grpc(&self) -> bool {
         self.guard.is_grpc()
     }
 
-    /// What it holds of the data that it has produced.
+    /// The bytes of response data that are charged to the memory budget.
     pub(super) fn held(&self) -> usize {
         self.charge.as_ref().map_or(0, Charge::bytes)
     }
 
     /// A gRPC call's deadline, or [`Moment::NEVER`].
-    #[inline]
     pub(super) fn deadline(&self) -> Moment {
         self.guard.context().deadline()
     }
@@ -100,11 +98,11 @@ impl ResponseBody {
         self.guard.set_code(Code::DeadlineExceeded);
     }
 
-    #[inline]
     fn poll_body(&mut self, cx: &mut Context<'_>) -> Result<PolledFrame, Panicked> {
         let mut bytes = std::mem::take(&mut self.rest);
         if bytes.is_empty() {
-            // The last frame has gone, but tonic keeps its buffer at the size of the largest.
+            // The previous frame has been sent, so its charge ends. A gRPC response stays charged,
+            // because tonic's buffer keeps the size of the largest message.
             self.charge.take_if(|_| !self.guard.is_grpc());
             let body = Pin::new(&mut self.body);
             bytes = match self.guard.run(|| body.poll_frame(cx))? {
@@ -130,7 +128,6 @@ impl ResponseBody {
         Ok(Poll::Ready(Some(Ok(Frame::data(bytes)))))
     }
 
-    #[inline]
     fn end(&mut self, last: Option<Result<Frame<Bytes>, BoxError>>) -> PolledFrame {
         self.remaining = Some(0);
         Poll::Ready(last)
@@ -147,7 +144,7 @@ impl ResponseBody {
         }
     }
 
-    /// Ready if the stream has gone quiet with a large buffer, and others need the memory.
+    /// Ready if the response has stalled with a large buffer, and other requests need the memory.
     fn poll_cancelled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let (budget, held) = (self.guard.connection.net.account.budget(), self.held());
         match held > SMALL_MESSAGE {
@@ -156,7 +153,6 @@ impl ResponseBody {
         }
     }
 
-    #[inline]
     fn poll_http(&mut self, cx: &mut Context<'_>) -> PolledFrame {
         // The status has gone out. Failing the body is the only way left to tell the client.
         let panicked = |Panicked| Poll::Ready(Some(Err("the response panicked".into())));
@@ -200,22 +196,23 @@ impl ResponseBody {
     }
 
     fn settle_status(&mut self, trailers: &mut HeaderMap) -> Option<Code> {
-        let code = grpc::code(trailers)?;
-        if code == Code::Ok || !grpc::is_upstreams(trailers) {
+        let code = grpc_headers::code(trailers)?;
+        if code == Code::Ok || !grpc::is_upstream_status(trailers) {
             return Some(code);
         }
-        let _ = self.guard.run(|| grpc::hide_in_trailers(trailers));
-        grpc::code(trailers)
+        let connection = Arc::clone(&self.guard.connection);
+        let _ = (self.guard).run(|| connection.server().grpc().hide_in_trailers(trailers));
+        grpc_headers::code(trailers)
     }
 
-    /// Ends the stream with a status of Bosun's.
+    /// Drops the method's stream, and ends the call with the error's status.
     #[cold]
     fn fail_grpc(&mut self, error: Error) -> PolledFrame {
         let _ = self.guard.run(|| self.body = Body::empty());
         self.charge = None;
         self.guard.context().set_timeout(None);
-        let trailers = grpc::trailers(error);
-        let code = trailers.as_ref().ok().and_then(grpc::code);
+        let trailers = self.connection().server().grpc().trailers(error);
+        let code = trailers.as_ref().ok().and_then(grpc_headers::code);
         self.guard.set_code(code.unwrap_or(Code::Internal));
         self.end(Some(trailers.map(Frame::trailers)))
     }
@@ -238,7 +235,6 @@ impl http_body::Body for ResponseBody {
     type Data = Bytes;
     type Error = BoxError;
 
-    #[inline]
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
         if self.guard.is_grpc() {
             self.poll_grpc(cx)
@@ -247,20 +243,18 @@ impl http_body::Body for ResponseBody {
         }
     }
 
-    #[inline]
     fn is_end_stream(&self) -> bool {
         self.rest.is_empty() && self.body.is_end_stream()
     }
 
-    #[inline]
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint() + SizeHint::with_exact(self.rest.len() as u64)
     }
 }
 
-/// A client that leaves an endless stream, having had all of it so far, has not been cut off.
+/// Records the response as cut off if the client missed part of it. A client that leaves an endless
+/// stream, having received everything so far, has missed nothing.
 impl Drop for ResponseBody {
-    #[inline]
     fn drop(&mut self) {
         if self.remaining == Some(0) || self.is_end_stream() || self.guard.is_head() {
             return;

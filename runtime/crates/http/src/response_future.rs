@@ -1,7 +1,7 @@
 //! The one step around a handler: request id, deadline, panic guard and counters.
 //!
-//! As separate tower layers, each with its own boxes and clones, these would cost more than the
-//! rest of a small request. A handler that answers at once gets no timer.
+//! Separate tower layers, each with its own boxes and clones, would cost more than the rest of a
+//! small request. A handler that answers at once gets no timer.
 
 use std::convert::Infallible;
 use std::mem;
@@ -20,7 +20,7 @@ use bosun_engine::stats::{Limit, Shed};
 use http::header::CONNECTION;
 use http::{HeaderValue, Response, StatusCode};
 
-use super::failure::Failure;
+use super::failure::RequestFailure;
 use super::grpc;
 use super::handler::{Handler, Handlers};
 use super::request_guard::{Panicked, RequestGuard};
@@ -34,12 +34,11 @@ pub(super) struct ResponseFuture {
     guard: Option<RequestGuard>,
     timer: Timer,
     is_http1: bool,
-    /// It gave up its permit while it waited for its own peer.
+    /// The request gave up its `BOSUN_MAX_REQUESTS` permit while it waited for its body.
     needs_permit: bool,
 }
 
 impl ResponseFuture {
-    #[inline]
     pub(super) fn new(handler: Handler, guard: RequestGuard, is_http1: bool) -> Self {
         Self {
             handler,
@@ -50,19 +49,19 @@ impl ResponseFuture {
         }
     }
 
-    #[inline]
     pub(super) fn is_grpc(&self) -> bool {
         self.guard.as_ref().is_some_and(RequestGuard::is_grpc)
     }
 
-    /// Whether all that is left of it is a refusal that is not yet due.
-    #[inline]
+    /// Whether the request has been refused, and is only waiting for the refusal to be sent.
     pub(super) fn is_refused(&self) -> bool {
         matches!(self.handler, Handler::Refused(_))
     }
 
-    #[inline]
-    fn poll_result(&mut self, cx: &mut Context<'_>) -> Poll<Result<Response<Body>, Failure>> {
+    fn poll_result(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Response<Body>, RequestFailure>> {
         let guard = self.guard.as_mut().expect("polled after completion");
         if let Handler::Queued(_) = self.handler {
             dequeue(&mut self.handler, guard, cx);
@@ -88,10 +87,10 @@ impl ResponseFuture {
                     return self.poll_result(cx);
                 }
                 Ok(Poll::Ready(result)) => return Poll::Ready(result),
-                Err(Panicked) => return Poll::Ready(Err(Failure::Error(Error::opaque()))),
+                Err(Panicked) => return Poll::Ready(Err(RequestFailure::Error(Error::opaque()))),
                 Ok(Poll::Pending) => {}
             }
-            // Requests that wait for their own peers must not crowd out the rest.
+            // Requests that are waiting for their clients must not use up the permits.
             self.needs_permit = guard.context().body.is_waiting.load(Relaxed) && guard.release();
         }
         let deadline = guard.context().deadline();
@@ -100,7 +99,7 @@ impl ResponseFuture {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        Poll::Ready(Err(Failure::Error(Error::timed_out())))
+        Poll::Ready(Err(RequestFailure::Error(Error::timed_out())))
     }
 }
 
@@ -110,14 +109,14 @@ fn dequeue(handler: &mut Handler, guard: &RequestGuard, cx: &mut Context<'_>) {
     let Handler::Queued(queued) = handler else {
         return;
     };
-    // Its own timer fails it.
+    // The request's deadline has passed, so the timer in `poll_result` will answer it.
     if guard.context().deadline() <= Moment::now() {
         return;
     }
     let Poll::Ready(may_start) = queued.0.poll(cx) else {
         return;
     };
-    let refused = Handler::failed(Failure::Shed(Shed::Overloaded));
+    let refused = Handler::failed(RequestFailure::Shed(Shed::Overloaded));
     if let (Handler::Queued(queued), true) = (mem::replace(handler, refused), may_start) {
         *handler = Handlers::new(&guard.connection).start(queued.1, guard.context());
     }
@@ -126,7 +125,6 @@ fn dequeue(handler: &mut Handler, guard: &RequestGuard, cx: &mut Context<'_>) {
 impl Future for ResponseFuture {
     type Output = Result<Response<ResponseBody>, Infallible>;
 
-    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = &mut *self;
         let result = ready!(this.poll_result(cx));
@@ -134,7 +132,8 @@ impl Future for ResponseFuture {
         let (mut response, limit) = match result {
             Ok(response) if guard.context().body.failure.get().is_none() => (response, None),
             result => {
-                // Dropped now, so that an unread body is known before the headers are chosen.
+                // The handler is dropped now, so that `Connection: close` can be set if it leaves a
+                // body unread.
                 let _ = guard.run(|| this.handler = Handler::Failed(None));
                 fail(&mut guard, result)
             }
@@ -147,17 +146,17 @@ impl Future for ResponseFuture {
     }
 }
 
-/// The response when the handler gave none, or gave one without its request's body.
+/// The response to send if the handler gave none, or if the request's body failed.
 #[cold]
 fn fail(
     guard: &mut RequestGuard,
-    result: Result<Response<Body>, Failure>,
+    result: Result<Response<Body>, RequestFailure>,
 ) -> (Response<Body>, Option<Limit>) {
     let failure = match (result, guard.context().body.failure.get().copied()) {
         (Err(failure), _) => failure,
-        // An extractor calls any failure to read a body 400.
+        // axum's extractors answer 400 to any failure to read a body, whatever the cause.
         (Ok(response), Some(failure)) if response.status().as_u16() >= 400 => {
-            Failure::Body(failure)
+            RequestFailure::Body(failure)
         }
         (Ok(response), _) => return (response, None),
     };
@@ -168,7 +167,6 @@ fn fail(
     (response.unwrap_or_else(opaque), limit)
 }
 
-#[inline]
 fn finish(guard: &mut RequestGuard, response: &mut Response<Body>, is_http1: bool) {
     let status = response.status();
     guard.release();
@@ -181,17 +179,20 @@ fn finish(guard: &mut RequestGuard, response: &mut Response<Body>, is_http1: boo
             if !guard.connection.server().api.keeps_error_bodies {
                 let _ = guard.run(|| problem::adopt_rejection(response));
             }
-            // axum strips the bodies of its own responses to HEAD, and these are Bosun's.
+            // axum strips the body from its own responses to HEAD, but not from those that Bosun
+            // makes.
             if guard.is_head() {
                 *response.body_mut() = Body::empty();
             }
         }
-        // The timeout is for the headers. A stream may take as long as it likes.
+        // The request timeout covers only the response's headers. A streamed body may take any
+        // time.
         guard.context().set_timeout(None);
-    } else if let Some(mut code) = grpc::code(response.headers()) {
-        if grpc::is_upstreams(response.headers()) {
-            let _ = guard.run(|| grpc::hide_in_response(response));
-            code = grpc::code(response.headers()).unwrap_or(code);
+    } else if let Some(mut code) = grpc_headers::code(response.headers()) {
+        if grpc::is_upstream_status(response.headers()) {
+            let connection = Arc::clone(&guard.connection);
+            let _ = guard.run(|| connection.server().grpc().hide_in_response(response));
+            code = grpc_headers::code(response.headers()).unwrap_or(code);
         }
         guard.set_code(code);
         grpc_headers::advertise_encodings(response.headers_mut());
@@ -205,9 +206,8 @@ fn finish(guard: &mut RequestGuard, response: &mut Response<Body>, is_http1: boo
     }
 }
 
-/// Tells an HTTP/1 client if the connection will not take another request. `limit` is the one that
-/// the request met, if any.
-#[inline]
+/// Sets `Connection: close` if the connection will not take another request. `limit` is the limit
+/// that made the request fail, if any.
 fn finish_http1(guard: &RequestGuard, response: &mut Response<Body>, limit: Option<Limit>) {
     let (connection, started) = (&guard.connection, guard.context().started);
     let must_close = connection.must_close.load(Relaxed);

@@ -12,20 +12,23 @@ use http::{Method, Uri};
 use tower::layer::layer_fn;
 use tower::{Service, service_fn};
 
-pub(super) struct RouteLookup(Router);
+/// A copy of a router in which every route only reports that it matched.
+pub struct RouteLookup(Router);
 
+/// Where a router would send a request.
 #[derive(Clone)]
-pub(super) enum Found {
-    /// With whether it has a handler for the method.
+pub enum Found {
+    /// A route's template, and whether the route has a handler for the request's method.
     Route(MatchedPath, bool),
     /// Below the prefix of a `nest_service`.
     Nested,
+    /// No route matches.
     Fallback,
 }
 
 impl RouteLookup {
     /// `router` has been given its state.
-    pub(super) fn new(router: &Router) -> Self {
+    pub fn new(router: &Router) -> Self {
         let answer = |request: Request, has_handler| {
             let mut response = Response::<Body>::default();
             let template = request.extensions().get::<MatchedPath>().cloned();
@@ -44,7 +47,8 @@ impl RouteLookup {
         Self(router.with_state(()))
     }
 
-    pub(super) fn find(&self, method: &Method, uri: &Uri) -> Found {
+    /// Where a request with this method and URI would go.
+    pub fn find(&self, method: &Method, uri: &Uri) -> Found {
         let mut request = Request::new(Body::empty());
         (*request.method_mut(), *request.uri_mut()) = (method.clone(), uri.clone());
         let Some(Ok(mut response)) = self.0.clone().call(request).now_or_never() else {
@@ -56,13 +60,13 @@ impl RouteLookup {
             .unwrap_or(Found::Fallback)
     }
 
-    /// For the set-up.
-    pub(super) fn find_text(&self, method: &Method, path: &str) -> Found {
+    /// As [`find`](Self::find), for a path that has not been parsed.
+    pub fn find_text(&self, method: &Method, path: &str) -> Found {
         (path.parse()).map_or(Found::Fallback, |uri| self.find(method, &uri))
     }
 
-    /// Whether there is a route with this very template, which is a path that it matches.
-    pub(super) fn has(&self, method: Option<&Method>, template: &str) -> bool {
+    /// Whether a route has exactly this template. A template is itself a path that its route matches.
+    pub fn has(&self, method: Option<&Method>, template: &str) -> bool {
         match self.find_text(method.unwrap_or(&Method::GET), template) {
             Found::Route(own, has_handler) => {
                 own.as_str() == template && (has_handler || method.is_none())
@@ -72,16 +76,16 @@ impl RouteLookup {
     }
 
     /// Whether this template is the prefix of a `nest_service`.
-    pub(super) fn nests_service_at(&self, template: &str) -> bool {
+    pub fn nests_service_at(&self, template: &str) -> bool {
         let below = format!("{}/-/-/-", template.trim_end_matches('/'));
         self.has(None, template) && matches!(self.find_text(&Method::GET, &below), Found::Nested)
     }
 
     /// Whether any route or nested service takes requests at or below `prefix`.
-    pub(super) fn has_below(&self, prefix: &str) -> bool {
+    pub fn has_below(&self, prefix: &str) -> bool {
         let is_routed = |path: &str| !matches!(self.find_text(&Method::GET, path), Found::Fallback);
-        // axum lists its templates only in its `Debug` form. Were that to change, a rule would be
-        // refused, and none let through.
+        // axum lists its templates only in its `Debug` form. If that form changes, a valid access
+        // rule fails the set-up, which is safe.
         let is_listed = || format!("{:?}", self.0).contains(&format!("\"{prefix}/"));
         is_routed(prefix) || is_routed(&format!("{prefix}/-")) || is_listed()
     }

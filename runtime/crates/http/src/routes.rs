@@ -1,8 +1,10 @@
 //! Finds out which route a request matched, for its metrics, its span and a stall's report.
 //!
-//! axum tells only a layer inside the router, and a layer there costs each request four more boxes.
-//! So there are two copies of the router. A path goes through the one with the layer until it is
-//! known to be a route's whole template, and through the user's own from then on.
+//! axum reveals the matched route only to a layer inside the router. So there are two copies of the
+//! router. A path goes through the copy with the layer until the path is known to be a route's
+//! whole template, and through the user's own router from then on. That saves each such request
+//! three allocations. It also tells a filter the route, which the filter would otherwise find by
+//! routing the request a second time, for about a dozen more.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -19,7 +21,8 @@ use parking_lot::Mutex;
 use tower::Service;
 use tower::layer::layer_fn;
 
-/// The paths that are templates, as one worker has met them. It has at most one for each route.
+/// The requested paths that equal a route's template, as one worker has seen them. The set has at
+/// most one entry for each route.
 type Literals = CachePadded<Mutex<HashSet<Arc<str>>>>;
 
 #[derive(Clone)]
@@ -46,12 +49,10 @@ impl Routes {
     }
 
     /// The route of a path, if it is known without routing.
-    #[inline]
     pub(super) fn known(&self, path: &str) -> Option<Route> {
         self.literals.lock().get(path).cloned().map(Route::Http)
     }
 
-    #[inline(always)]
     pub(super) fn call(&mut self, request: Request, is_known: bool) -> RouteFuture<Infallible> {
         match is_known {
             true => self.plain.call(request),

@@ -3,30 +3,27 @@
 //! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
 //! package re-exports is stable. This crate may depend on `bosun-http` and the crates below that.
 
-mod supplement;
+mod filter;
 
+use std::mem;
 use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::middleware::map_request;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
+use bosun_http::{Api, RouteLookup};
 use http::StatusCode;
 use utoipa::openapi::path::Operation;
-use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, Response};
+use utoipa::openapi::{Content, Info, OpenApi, PathItem, Paths, Ref, RefOr, Response};
 use utoipa::{PartialSchema, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-pub use self::supplement::Supplement;
+use self::filter::{DOCUMENT, Pages};
 
-pub const DOCUMENT: &str = "/openapi.json";
-/// What [`publish`] adds.
-pub const ROUTES: [&str; 4] = [DOCUMENT, "/docs", "/docs/", "/docs/{*rest}"];
-
-/// The server gives this to each request if `BOSUN_DOCS` is off.
-#[derive(Clone)]
-pub struct Hidden;
+/// The routes that [`publish`] adds.
+const ROUTES: [&str; 4] = [DOCUMENT, "/docs", "/docs/", "/docs/{*rest}"];
 
 /// The API's routes, with its document at `/openapi.json` and a page for trying it at `/docs`.
 ///
@@ -61,27 +58,42 @@ pub fn publish(api: OpenApiRouter) -> Router {
         .use_base_layout()
         .validator_url("none");
     let document = Arc::new(document);
-    let complete = async move |supplement: Option<Extension<Arc<Supplement>>>| {
+    let complete = async move |pages: Option<Extension<Pages>>| {
         let mut document = serde_json::to_value(&*document)?;
-        if let Some(supplement) = supplement {
-            supplement.apply(&mut document);
+        if let Some(Extension(Pages::Edited(edits))) = pages {
+            edits.iter().for_each(|edit| edit(&mut document));
         }
         bosun_context::error::Result::<_>::Ok(Json(document))
     };
     let unless_hidden = async |request: Request| match request.extensions().get() {
-        Some(Hidden) => Err(StatusCode::NOT_FOUND),
-        None => Ok(request),
+        Some(Pages::Hidden) => Err(StatusCode::NOT_FOUND),
+        _ => Ok(request),
     };
     let pages = Router::new().route(DOCUMENT, get(complete));
     let pages = pages.merge(SwaggerUi::new("/docs").config(config));
     router.merge(pages.route_layer(map_request(unless_hidden)))
 }
 
-/// The pages of a service that has no operations but its contracts'.
-pub fn empty(name: &str, version: &str) -> Router {
-    let info = utoipa::openapi::Info::new(name, version);
-    let document = OpenApi::new(info, utoipa::openapi::Paths::new());
-    publish(OpenApiRouter::with_openapi(document))
+/// Adds the pages with an empty document, unless the router has one of their routes already. This is
+/// for a service whose operations all come from its contracts.
+pub fn ensure_pages(api: &mut Api, name: &str, version: &str) {
+    let routes = RouteLookup::new(&api.router);
+    if !ROUTES.iter().any(|route| routes.has(None, route)) {
+        let document = OpenApi::new(Info::new(name, version), Paths::new());
+        let pages = publish(OpenApiRouter::with_openapi(document));
+        api.router = mem::take(&mut api.router).merge(pages).with_state(());
+    }
+}
+
+/// Hides the pages, or has the document include what the other parts of `api` add to it. Call this
+/// after those parts have been installed.
+pub fn install(api: &mut Api, is_shown: bool) {
+    let edits = mem::take(&mut api.document_edits);
+    if !is_shown {
+        api.filters.push(Box::new(Pages::Hidden));
+    } else if !edits.is_empty() {
+        api.filters.push(Box::new(Pages::Edited(edits.into())));
+    }
 }
 
 /// An RFC 9457 problem document.

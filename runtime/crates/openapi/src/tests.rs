@@ -69,35 +69,3 @@ async fn the_page_needs_no_other_host() {
     assert!(script.contains(r#""validatorUrl": "none""#), "{script}");
     assert!(!script.contains("https://"), "{script}");
 }
-
-#[tokio::test]
-async fn a_handlers_operation_says_which_token_it_needs() {
-    let security = async |rule: fn(&mut bosun_auth::Access) -> &mut bosun_auth::Access| {
-        let (mut access, mut supplement) = (Default::default(), Supplement::default());
-        rule(&mut access);
-        supplement.rules = Some(Arc::new(
-            access
-                .resolve(|target, _| match target {
-                    bosun_auth::Target::Grpc(_) => Err("is no method".into()),
-                    _ => Ok(target),
-                })
-                .unwrap(),
-        ));
-        let mut document = get_json("/openapi.json").await;
-        supplement.apply(&mut document);
-        assert_eq!(
-            document["components"]["securitySchemes"]["bearer"]["scheme"],
-            "bearer"
-        );
-        document["paths"]["/order"]["get"]["security"].take()
-    };
-    assert_eq!(security(|access| access).await, json!([{"bearer": []}]));
-    assert_eq!(
-        security(|access| access.public("GET /order")).await,
-        Value::Null
-    );
-    assert_eq!(
-        security(|access| access.scopes("/order", ["a"])).await,
-        json!([{"bearer": ["a"]}])
-    );
-}

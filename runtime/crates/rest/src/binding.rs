@@ -10,22 +10,22 @@ use prost_reflect::{DynamicMessage, FieldDescriptor, MessageDescriptor, MethodDe
 use super::fields;
 use super::template::{Segment, Template};
 
-pub struct Binding {
+pub(crate) struct Binding {
     /// `None` stands for any.
-    pub method: Option<Method>,
+    pub(crate) method: Option<Method>,
     pub(super) template: Template,
     pub(super) rpc: MethodDescriptor,
     pub(super) uri: Uri,
     /// The fields of each of the template's variables.
     pub(super) variables: Vec<Vec<FieldDescriptor>>,
-    /// `None` if it takes none.
+    /// `None` if the route takes no request body.
     pub(super) body: Option<Part>,
     pub(super) response_body: Part,
     /// For weighing a response.
     pub(super) output: (Shapes, ShapeId),
 }
 
-/// What of a message is an HTTP body.
+/// The part of a message that an HTTP body holds.
 pub(super) enum Part {
     Whole,
     Field(FieldDescriptor),
@@ -101,20 +101,20 @@ impl Binding {
     }
 
     /// The template as the rule has it.
-    pub fn route(&self) -> &Arc<str> {
+    pub(crate) fn route(&self) -> &Arc<str> {
         &self.template.text
     }
 
-    pub fn grpc_path(&self) -> &str {
+    pub(crate) fn grpc_path(&self) -> &str {
         self.uri.path()
     }
 
-    pub fn takes_body(&self) -> bool {
+    pub(crate) fn takes_body(&self) -> bool {
         self.body.is_some()
     }
 
     /// A path that it matches, with a brace for each wildcard.
-    pub fn example(&self) -> String {
+    pub(crate) fn example(&self) -> String {
         let segments = self.template.segments.iter().map(|segment| match segment {
             Segment::Literal(text) => format!("/{text}"),
             _ => "/{}".into(),
@@ -123,7 +123,7 @@ impl Binding {
     }
 
     /// How many parts of its template are fixed, and how many are not.
-    pub fn literals_and_wildcards(&self) -> (usize, usize) {
+    pub(crate) fn literals_and_wildcards(&self) -> (usize, usize) {
         let segments = &self.template.segments;
         let literals = segments
             .iter()

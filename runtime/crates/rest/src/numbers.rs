@@ -1,7 +1,8 @@
 //! Keeps numbers exact where prost-reflect's JSON would not.
 //!
-//! It reads a number that is not a plain 64-bit integer as an `f64` and casts that, which rounds
-//! and saturates. And it leaves a wrapper's NaN or infinity to serde_json, which writes `null`.
+//! prost-reflect reads a number that is not a plain 64-bit integer as an `f64` and casts it, which
+//! rounds and saturates. prost-reflect also leaves a wrapper's NaN or infinity to serde_json, which
+//! writes `null`.
 
 use prost_reflect::Kind;
 use serde_value::Value;
@@ -10,7 +11,7 @@ use serde_value::Value;
 #[derive(Debug, PartialEq)]
 pub(super) enum Spelling {
     AsItIs,
-    /// As a string, which it parses straight into the field's type.
+    /// As a string, which prost-reflect parses straight into the field's type.
     Quoted,
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use bosun_http::{DocumentEdit, GRPC_METHOD_FIELD};
+use http::Method;
 use prost_reflect::{FieldDescriptor, MessageDescriptor};
 use serde_json::{Map, Value, json};
 
@@ -17,8 +19,37 @@ const LISTED_DEPTH: usize = 4;
 /// A binding, its path and its description.
 type Operation<'a> = (&'a Binding, String, Value);
 
-/// Each binding's operation, and the schemas that they refer to.
-pub fn describe(table: &Table) -> (Vec<Operation<'_>>, Map<String, Value>) {
+/// OpenAPI has no place for other HTTP methods.
+const METHODS: [&str; 7] = ["GET", "PUT", "POST", "DELETE", "PATCH", "HEAD", "OPTIONS"];
+
+/// Adds the table's operations, and the schemas that they refer to, to a document.
+pub(super) fn edit(table: &Table) -> DocumentEdit {
+    let ((described, schemas), mut operations) = (describe(table), Vec::new());
+    for (binding, path, mut operation) in described {
+        let method = binding.method.as_ref().map_or("POST", Method::as_str);
+        if METHODS.contains(&method) {
+            operation[GRPC_METHOD_FIELD] = binding.grpc_path().into();
+            operation["responses"]["default"] = json!({
+                "description": "The request failed.",
+                "content": {"application/problem+json": {
+                    "schema": {"$ref": "#/components/schemas/bosun.Problem"},
+                }},
+            });
+            operations.push((path, method.to_ascii_lowercase(), operation));
+        }
+    }
+    Box::new(move |document| {
+        for (path, method, operation) in &operations {
+            document["paths"][path][method] = operation.clone();
+        }
+        for (name, schema) in &schemas {
+            document["components"]["schemas"][name] = schema.clone();
+        }
+    })
+}
+
+/// Each binding's operation, and the schemas that the operations refer to.
+fn describe(table: &Table) -> (Vec<Operation<'_>>, Map<String, Value>) {
     let (mut schemas, mut operations) = (Schemas::default(), Vec::new());
     let (mut counts, mut paths) = (HashMap::<_, usize>::new(), HashMap::new());
     for binding in table.bindings() {

@@ -28,7 +28,7 @@ const MAX_EXPANSION: usize = 8;
 /// protobuf allows 100 levels, and one level of JSON takes up to three.
 const SAFE_NESTING: usize = 30;
 
-/// They describe the HTTP request, and not the call.
+/// These headers describe the HTTP request, and would be wrong for the gRPC call.
 const DROPPED: [HeaderName; 6] = [
     header::CONNECTION,
     header::CONTENT_LENGTH,
@@ -39,7 +39,7 @@ const DROPPED: [HeaderName; 6] = [
 ];
 
 /// `admit` is asked before each message is made of its JSON.
-pub fn to_grpc(
+pub(crate) fn to_grpc(
     binding: &Binding,
     mut head: Parts,
     body: Bytes,
@@ -152,7 +152,8 @@ fn read(
     let json = match part {
         Part::Whole => Cow::Borrowed(json),
         Part::Field(field) => {
-            // Once it is known to be one value, it cannot reach the field's neighbours.
+            // The body is parsed as one JSON value first, so that it cannot set the field's
+            // siblings.
             let value: &RawValue = serde_json::from_slice(json).map_err(malformed)?;
             serde_json::to_vec(&std::collections::BTreeMap::from([(
                 field.json_name(),
@@ -207,7 +208,7 @@ fn locate(json: &[u8], error: serde_json::Error, read: impl FnOnce(Tracked<'_, '
 }
 
 fn malformed(error: serde_json::Error) -> Error {
-    // It quotes the value that it could not read.
+    // serde's message quotes the value that it could not read, which may be long.
     let mut cause = error.to_string();
     cause.truncate(cause.floor_char_boundary(300));
     Error::invalid(format!("the body is not this method's JSON: {cause}"))

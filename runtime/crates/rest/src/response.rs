@@ -9,7 +9,7 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use bosun_context::error::{Error, Result};
 use bosun_context::grpc_headers;
-use bosun_decoding::Scanner;
+use bosun_decoding::{Deframer, Scanner};
 use bosun_engine::memory::{Account, Charge, SMALL_MESSAGE};
 use bosun_engine::stats::Code;
 use bytes::{Buf, Bytes};
@@ -26,7 +26,11 @@ use tonic::{Status, Streaming};
 use super::binding::{Binding, Part};
 use super::numbers;
 
-pub async fn from_grpc(binding: Arc<Binding>, call: Response, account: Arc<Account>) -> Response {
+pub(crate) async fn from_grpc(
+    binding: &Arc<Binding>,
+    call: Response,
+    account: &Arc<Account>,
+) -> Response {
     let (head, body) = call.into_parts();
     // A layer has answered as it would an HTTP request.
     if head.status != StatusCode::OK {
@@ -34,8 +38,10 @@ pub async fn from_grpc(binding: Arc<Binding>, call: Response, account: Arc<Accou
     }
     let mut metadata = head.headers;
     let outcome = match check(&metadata) {
-        Ok(()) if binding.rpc.is_server_streaming() => Ok(events(binding, body, account)),
-        Ok(()) => unary(&binding, body, &mut metadata, &account).await,
+        Ok(()) if binding.rpc.is_server_streaming() => {
+            Ok(events(Arc::clone(binding), body, Arc::clone(account)))
+        }
+        Ok(()) => unary(binding, body, &mut metadata, account).await,
         Err(error) => Err(error),
     };
     let mut response = outcome.into_response();
@@ -69,12 +75,13 @@ async fn unary(
         metadata.extend(own.map(|(name, value)| (name.clone(), value.clone())));
         check(trailers)?;
     }
-    let framed = collected.to_bytes();
-    let (0, Some(_)) = (*framed.first().unwrap_or(&1), framed.get(5..)) else {
+    let (mut encoded, mut deframer) = (collected.to_bytes(), Deframer::default());
+    encoded.advance(deframer.advance(&encoded));
+    if deframer.size().is_none() || deframer.is_compressed() {
         return Err(Error::internal("the method gave no uncompressed message"));
-    };
-    let _charge = charge(binding, &framed[5..], account).await;
-    let message = DynamicMessage::decode(binding.rpc.output(), framed.slice(5..))?;
+    }
+    let _charge = charge(binding, &encoded, account).await;
+    let message = DynamicMessage::decode(binding.rpc.output(), encoded)?;
     if binding.response_body.is_raw(&binding.rpc.output()) {
         return raw(&binding.response_body, &message);
     }
@@ -84,8 +91,8 @@ async fn unary(
     Ok(response)
 }
 
-/// Counts the `DynamicMessage` that a response is about to become. One that the budget could never
-/// hold is not counted, since the method has run and chose its size.
+/// Charges for the `DynamicMessage` that a response is about to become. A message that the budget
+/// could never hold is sent uncharged, since the method has already run and chose the size.
 async fn charge(binding: &Binding, encoded: &[u8], account: &Arc<Account>) -> Option<Charge> {
     let mut scanner = Scanner::new(binding.output.1, encoded.len());
     scanner.feed(&binding.output.0, encoded);
@@ -146,7 +153,7 @@ impl Serialize for Serialized<'_> {
 
 fn to_string(message: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string(message)?;
-    // It may stand for a wrapper's NaN or infinity.
+    // A `null` may stand for a wrapper type's NaN or infinity.
     if text.contains("null") {
         let mut value = serde_value::to_value(message)?;
         if numbers::name_non_finite(&mut value) {

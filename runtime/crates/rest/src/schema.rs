@@ -114,7 +114,8 @@ impl Schemas {
 
     fn constrained(&mut self, kind: &Kind, rules: &Value) -> Value {
         let mut schema = self.kind(kind);
-        // The rules of these count bytes, numbers or seconds, which JSON does not show.
+        // The rules of these types count bytes, numbers or seconds, which the JSON string does not
+        // show.
         let is_visible = |name: &str| {
             !["bytes", "enum", "duration", "timestamp", "any", "fieldMask"].contains(&name)
         };

@@ -18,7 +18,7 @@ const MAX_NESTED_ANY: usize = 8;
 #[derive(Default)]
 pub(super) struct Survey<'a> {
     pub(super) weight: Weight,
-    /// How deep its arrays and objects go.
+    /// How deeply the body's arrays and objects are nested.
     pub(super) depth: usize,
     open: usize,
     /// The literals that need quotes, in their order.
@@ -62,9 +62,9 @@ enum Expected {
     Number(Kind),
     Message(MessageDescriptor),
     Any(MessageDescriptor),
-    /// An `Any` of a well-known type, which has it under `value`.
+    /// An `Any` that holds a well-known type, whose JSON is under `value`.
     Wrapped(Box<Self>),
-    /// With whether it is packed.
+    /// The flag says whether the list is packed.
     List(Box<Self>, bool),
     Map(Box<Self>),
     /// A message that JSON writes as a string or a number, such as a `Duration`.

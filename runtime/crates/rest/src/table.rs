@@ -9,14 +9,14 @@ use prost_reflect::MethodDescriptor;
 use super::binding::Binding;
 
 /// Every binding, the more specific first.
-pub struct Table {
+pub(crate) struct Table {
     all: Vec<Arc<Binding>>,
-    /// Those of the templates, less any that start with another.
+    /// The templates' fixed prefixes, less any that start with another prefix.
     prefixes: Vec<String>,
 }
 
 impl Table {
-    pub fn new(methods: &[MethodDescriptor]) -> Result<Self, String> {
+    pub(crate) fn new(methods: &[MethodDescriptor]) -> Result<Self, String> {
         let mut all = Vec::new();
         for method in methods {
             all.extend(Binding::all_of(method)?.into_iter().map(Arc::new));
@@ -38,25 +38,25 @@ impl Table {
         Ok(Self { all, prefixes })
     }
 
-    pub fn bindings(&self) -> &[Arc<Binding>] {
+    pub(crate) fn bindings(&self) -> &[Arc<Binding>] {
         &self.all
     }
 
     /// A quick test, which spares the service's other routes the search.
-    #[inline]
-    pub fn may_match(&self, path: &str) -> bool {
+    pub(crate) fn may_match(&self, path: &str) -> bool {
         self.prefixes.iter().any(|prefix| path.starts_with(prefix))
             || path.bytes().any(|byte| byte == b'%')
     }
 
     /// The bindings of a path, whatever their methods.
-    pub fn at(&self, path: &str) -> impl Iterator<Item = &Arc<Binding>> {
+    pub(crate) fn at(&self, path: &str) -> impl Iterator<Item = &Arc<Binding>> {
         self.all.iter().filter(|one| one.template.matches(path))
     }
 
-    pub fn find(&self, method: &Method, path: &str) -> Option<&Arc<Binding>> {
-        let takes = |one: &&Arc<Binding>| one.method.as_ref().is_none_or(|own| own == method);
-        let found = (self.all.iter().filter(takes)).find(|one| one.template.matches(path));
+    /// The index, among [`bindings`](Self::bindings), of the one that takes a request.
+    pub(crate) fn find(&self, method: &Method, path: &str) -> Option<usize> {
+        let takes = |one: &Binding| one.method.as_ref().is_none_or(|own| own == method);
+        let found = (self.all.iter()).position(|one| takes(one) && one.template.matches(path));
         found.or_else(|| (method == Method::HEAD).then(|| self.find(&Method::GET, path))?)
     }
 }

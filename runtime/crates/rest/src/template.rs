@@ -25,7 +25,7 @@ pub(super) struct Template {
     pub(super) text: Arc<str>,
     pub(super) segments: Vec<Segment>,
     pub(super) variables: Vec<Variable>,
-    /// With its colon.
+    /// The custom verb, with its leading colon.
     pub(super) verb: Option<String>,
     /// How much of `text` comes before any variable, wildcard or verb.
     fixed: usize,

@@ -1,4 +1,4 @@
-//! A call's body that holds each message back until it has passed.
+//! A call's body that holds each message back until the message has passed its rules.
 
 use std::mem;
 use std::pin::Pin;
@@ -6,63 +6,63 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bosun_context::error::{Error, Refused};
-use bosun_decoding::PREFIX;
-use bytes::{Buf, Bytes, BytesMut};
+use bosun_decoding::{Deframer, PREFIX};
+use bosun_grpc::MessageRules;
+use bytes::{Bytes, BytesMut};
 use http_body::{Body, Frame};
 use tonic::Status;
 
 use super::rules::Rules;
 
-pub struct ValidatedBody {
+struct ValidatedBody {
     inner: tonic::body::Body,
     rules: Arc<Rules>,
     /// Received, and not yet looked at.
     pending: Bytes,
     /// The start of a prefix or of a message.
     partial: BytesMut,
-    /// The size of the message whose prefix has been handed over.
-    expected: Option<usize>,
+    deframer: Deframer,
     /// A failure is repeated, so that it cannot be taken for the stream's end.
     failure: Option<Status>,
 }
 
-impl ValidatedBody {
-    pub fn new(inner: tonic::body::Body, rules: Arc<Rules>) -> Self {
-        Self {
+impl MessageRules for Rules {
+    fn enforce(self: Arc<Self>, inner: tonic::body::Body) -> tonic::body::Body {
+        tonic::body::Body::new(ValidatedBody {
             inner,
-            rules,
+            rules: self,
             pending: Bytes::new(),
             partial: BytesMut::new(),
-            expected: None,
+            deframer: Deframer::default(),
             failure: None,
-        }
+        })
     }
+}
 
-    /// The next `length` bytes, once they have all come.
-    fn take(&mut self, length: usize) -> Option<Bytes> {
-        if self.partial.is_empty() && self.pending.len() >= length {
-            return Some(self.pending.split_to(length));
-        }
-        let part = self.pending.len().min(length - self.partial.len());
-        self.partial.extend_from_slice(&self.pending.split_to(part));
-        (self.partial.len() == length).then(|| mem::take(&mut self.partial).freeze())
-    }
-
-    /// A prefix goes ahead of its message, so that tonic refuses an oversized one before it is held.
+impl ValidatedBody {
+    /// The next prefix or message, once all of it has arrived. A prefix goes ahead of its message, so
+    /// that tonic can refuse an oversized message before it is buffered here.
     fn next_part(&mut self) -> Result<Option<Bytes>, Error> {
-        let Some(part) = self.take(self.expected.unwrap_or(PREFIX)) else {
+        if self.pending.is_empty() {
             return Ok(None);
-        };
-        if self.expected.take().is_some() {
-            self.rules.check(part.clone())?;
-        } else if part[0] != 0 {
+        }
+        let mut part = self.pending.split_to(self.deframer.advance(&self.pending));
+        let is_prefix = self.deframer.seen() == PREFIX;
+        if !is_prefix && !self.deframer.is_complete() {
+            self.partial.extend_from_slice(&part);
+            return Ok(None);
+        }
+        if !self.partial.is_empty() {
+            self.partial.extend_from_slice(&part);
+            part = mem::take(&mut self.partial).freeze();
+        }
+        if self.deframer.is_compressed() {
             let advice = "a message that has rules must be uncompressed, or in gzip or deflate";
             return Err(Error::new(tonic::Code::Unimplemented, advice));
-        } else {
-            match (&part[1..]).get_u32() as usize {
-                0 => self.rules.check(Bytes::new())?,
-                size => self.expected = Some(size),
-            }
+        }
+        if self.deframer.is_complete() {
+            let message = (!is_prefix).then(|| part.clone());
+            self.rules.check(message.unwrap_or_default())?;
         }
         Ok(Some(part))
     }
@@ -88,7 +88,7 @@ impl Body for ValidatedBody {
                         self.pending = frame.into_data().unwrap_or_default();
                         continue;
                     }
-                    Some(Ok(_)) | None if self.expected.is_some() || !self.partial.is_empty() => {
+                    Some(Ok(_)) | None if self.deframer.is_mid_message() => {
                         Error::new(tonic::Code::Internal, "the stream ended inside a message")
                     }
                     other => return Poll::Ready(other),

@@ -1,4 +1,4 @@
-//! Hands the validator a message, where it would make a copy of one.
+//! Moves a message into the validator, which would otherwise copy it.
 
 use bytes::{Buf, BufMut};
 use parking_lot::Mutex;

@@ -30,19 +30,19 @@ static STANDARD_TEXTS: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
     rules.filter_map(|rule| rule.id.zip(rule.message)).collect()
 });
 
-pub struct Rules {
+pub(crate) struct Rules {
     message: MessageDescriptor,
-    /// For a contract that has predefined rules of its own.
+    /// The encoded descriptors, if the contract has predefined rules of its own.
     extensions: Option<Vec<u8>>,
     /// The texts of rules on whole messages, by their ids, which is all that the validator reports.
     texts: HashMap<String, String>,
-    /// A validator keeps its compiled rules behind a lock.
+    /// One for each thread, because a validator keeps its compiled rules behind a lock.
     validators: ThreadLocal<Validator>,
 }
 
 impl Rules {
     /// `None` if neither the message nor any within it has a rule.
-    pub fn of(message: &MessageDescriptor) -> Result<Option<Self>> {
+    pub(crate) fn of(message: &MessageDescriptor) -> Result<Option<Self>> {
         let has_classes = |own: &MessageDescriptor| {
             (own.fields()).any(|field| patterns::rewrite(&mut field.options()))
         };

@@ -212,6 +212,10 @@ impl ConnectionState {
         self.io.lock().transport.socket().local_addr()
     }
 
+    pub fn is_tls(&self) -> bool {
+        matches!(self.io.lock().transport, Transport::Tls(_))
+    }
+
     /// Looks at the TLS stream, if there is one and its listener chose the pointer `P`.
     pub fn with_tls<P: SocketPointer, T>(
         &self,

@@ -1,5 +1,3 @@
-use http::header::HOST;
-
 use super::*;
 
 proptest::proptest! {

@@ -1,10 +1,11 @@
-//! An estimate of hyper's buffers, which it does not show. They grow with use, and never shrink.
+//! An estimate of the size of hyper's buffers, which hyper does not report. The buffers grow with
+//! use and never shrink.
 
 /// What hyper's state and the used part of its first buffers take.
 const FIRST: usize = 12 * 1024;
 /// With the buffers of axum's own WebSocket extractor.
 pub(super) const UPGRADED: usize = 136 * 1024;
-/// hyper's read buffer grows only when a read fills it, which one of this size never does.
+/// hyper's read buffer grows only when a read fills it, which a read of this size never does.
 pub(super) const MODEST_READ: usize = 5 * 1024;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,23 +16,19 @@ pub(super) struct Buffers {
 
 impl Buffers {
     /// The read buffer has held `bytes`.
-    #[inline]
     pub(super) fn read(&mut self, bytes: usize) {
         self.largest_read = self.largest_read.max(bytes);
     }
 
-    #[inline]
     pub(super) fn wrote(&mut self, bytes: usize) {
         self.largest_write = self.largest_write.max(bytes);
     }
 
     /// The read buffer is twice the largest read.
-    #[inline]
     pub(super) fn size(&self) -> usize {
         FIRST.max(2 * self.largest_read + self.largest_write)
     }
 
-    #[inline]
     pub(super) fn have_grown(&self) -> bool {
         self.size() > FIRST
     }

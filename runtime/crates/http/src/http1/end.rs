@@ -10,7 +10,7 @@ use bosun_engine::os::socket::TcpStatus;
 
 /// A client that half-closes does so right after its request. One that closes later has given up.
 const HALF_CLOSE_GAP: Duration = Duration::from_millis(50);
-/// Nor is a request started that has waited this long since its client closed.
+/// A request is not started if it has been queued for this long and its client has closed.
 const STALE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,11 +18,13 @@ pub(super) enum End {
     /// The client may send more.
     #[default]
     Open,
-    /// It has closed its side, and the response has moved since hyper was last polled.
+    /// The client has closed its side, and the response has made progress since hyper was last
+    /// polled.
     Answering,
-    /// The response has not moved since. One more such poll means that the handler is waiting.
+    /// The response made no progress in the last poll. One more such poll means that the handler is
+    /// waiting.
     Doubtful,
-    /// hyper is told.
+    /// hyper is given the end of the stream.
     Delivered,
 }
 
@@ -56,7 +58,7 @@ impl End {
         }
     }
 
-    /// hyper has nothing more to do for now. If this changes the state, it must be polled again.
+    /// hyper has nothing more to do for now. If the state changes, hyper must be polled again.
     pub(super) fn polled(self, exchange: Exchange) -> Self {
         match (self, exchange) {
             (_, Exchange::Queued | Exchange::Blocked) => self,
@@ -67,7 +69,8 @@ impl End {
     }
 }
 
-/// The last data was the request, and the last segment its FIN.
+/// Whether the client has given up. The last data was its request, and the last segment was its
+/// FIN.
 fn has_left(status: &TcpStatus) -> bool {
     status.since_data_received >= STALE.min(status.since_segment_received + HALF_CLOSE_GAP)
 }

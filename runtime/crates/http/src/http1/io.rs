@@ -21,31 +21,27 @@ use crate::connection::HttpConnection;
 /// What the stream shares with the connection's loop, on the same task.
 #[derive(Default)]
 pub(super) struct Input {
-    /// How much has been read of headers that are not complete.
+    /// The bytes read so far of a request's incomplete headers.
     head_bytes: AtomicUsize,
     end: AtomicCell<End>,
     have_buffers_grown: AtomicBool,
 }
 
 impl Input {
-    #[inline]
     pub(super) fn is_in_head(&self) -> bool {
         self.head_bytes.load(Relaxed) > 0
     }
 
-    #[inline]
     pub(super) fn have_buffers_grown(&self) -> bool {
         self.have_buffers_grown.load(Relaxed)
     }
 
-    #[inline]
     pub(super) fn head_ended(&self, connection: &ConnectionState) {
         self.head_bytes.store(0, Relaxed);
         connection.head_since.set(Moment::NEVER);
     }
 
     /// Call this when hyper has nothing more to do for now.
-    #[inline]
     pub(super) fn after_poll(&self, cx: &Context<'_>, http: &HttpConnection) {
         let before = self.end.load();
         if before != End::Open {
@@ -98,7 +94,6 @@ impl Http1Io {
         self.connection
     }
 
-    #[inline]
     fn charge_for_buffers(&mut self) {
         if self.buffers.have_grown() {
             self.input.have_buffers_grown.store(true, Relaxed);
@@ -106,8 +101,8 @@ impl Http1Io {
         }
     }
 
-    /// Reads, and lets hyper's buffer grow only for an admitted message or out of plenty.
-    #[inline]
+    /// Reads from the socket. hyper's buffer may grow only for an admitted message, or while memory
+    /// is plentiful.
     fn poll_socket(
         &mut self,
         cx: &mut Context<'_>,
@@ -142,7 +137,6 @@ impl Http1Io {
 }
 
 impl AsyncRead for Http1Io {
-    #[inline]
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -158,8 +152,9 @@ impl AsyncRead for Http1Io {
         if head_bytes > 0 && net.head_since.get() == Moment::NEVER {
             net.head_since.set(Moment::now());
         }
-        // hyper reads ahead, for which the kernel would grow the buffer of a message that waits.
-        // The message's reader wakes it again.
+        // The request's body is waiting for memory. If hyper read ahead now, the kernel would grow
+        // the socket's buffer. No waker is stored, because the body's reader wakes the connection
+        // when the wait ends.
         if this.http.is_held_back.load(Relaxed) {
             return Poll::Pending;
         }
@@ -178,7 +173,6 @@ impl AsyncRead for Http1Io {
 }
 
 impl AsyncWrite for Http1Io {
-    #[inline]
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -202,7 +196,6 @@ impl AsyncWrite for Http1Io {
         true
     }
 
-    #[inline]
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.connection).poll_flush(cx)
     }

@@ -1,8 +1,8 @@
 //! An HTTP/1 connection.
 //!
-//! While requests come, hyper drives it. Once it has been quiet for a moment, hyper's state and
-//! buffers are dropped until the client speaks again. A busy client never has its next request race
-//! with a close: it is told with `Connection: close` instead.
+//! While requests arrive, hyper drives the connection. Once the connection has been quiet for a
+//! moment, hyper's state and buffers are dropped until the client sends again. A busy client is
+//! told to leave with `Connection: close`, so its next request never races with a close.
 
 mod buffers;
 mod end;
@@ -30,14 +30,14 @@ pub(crate) use self::io::Http1Io;
 use self::io::Input;
 use super::connection::HttpConnection;
 use super::dispatch::Dispatch;
-use super::request_body::Source;
+use super::request_body::RawBody;
 use super::response_body::ResponseBody;
 use super::response_future::ResponseFuture;
 
 /// The most that is read at once, and the unwritten bytes at which a response is held back.
 const BUFFER: usize = 128 * 1024;
-/// A connection that has been busy for long keeps its buffers for as long, up to this. Its timer
-/// then seldom fires.
+/// A quiet connection keeps its buffers for as long as it had been busy, up to this time. A busy
+/// connection's timer then seldom fires.
 const KEEP_BUFFERS: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(
@@ -45,7 +45,7 @@ pub(super) async fn serve(
     closer: &mut Closer,
     http: Arc<HttpConnection>,
 ) {
-    // Boxed, or an idle connection would keep the space for it.
+    // The future is boxed, so that an idle connection does not keep the space for hyper's state.
     while let Some((idle, has_input)) = Box::pin(serve_active(connection, closer, &http)).await {
         connection = idle;
         if !has_input && closer.peek(&mut connection).await.is_none() {
@@ -60,8 +60,8 @@ enum SessionEnd {
     Closed,
 }
 
-/// Serves requests until the connection is quiet, and gives it back. Says whether part of a
-/// request is waiting in it. `None` if the protocol has ended.
+/// Serves requests until the connection is quiet. Returns the connection, and whether part of a
+/// request is waiting in it. Returns `None` if the protocol has ended.
 async fn serve_active(
     connection: Connection,
     closer: &mut Closer,
@@ -118,7 +118,8 @@ async fn serve_active(
     };
     let (mut connection, unused) = (parts.io.into_inner().into_connection(), parts.read_buf);
     match end {
-        // Part of a pipelined request's head shows only now, and gets its timeout from now.
+        // hyper reveals a pipelined request's partial headers only now, so their timeout starts
+        // now.
         SessionEnd::Quiet => {
             let has_input = connection.unread(&unused);
             return Some((connection, has_input));
@@ -151,11 +152,10 @@ impl hyper::service::Service<Request<Incoming>> for HyperService {
     type Error = Infallible;
     type Future = ResponseFuture;
 
-    #[inline]
     fn call(&self, request: Request<Incoming>) -> ResponseFuture {
         self.input.head_ended(&self.http.net);
         self.http.has_unstarted.store(true, Relaxed);
-        let request = Source::http1(request, &self.http);
+        let request = RawBody::http1(request, &self.http);
         self.dispatch.borrow_mut().call(request, false)
     }
 }

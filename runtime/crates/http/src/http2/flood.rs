@@ -8,21 +8,20 @@ use std::time::Duration;
 
 use bosun_engine::os::clock::Moment;
 
-/// A client that cancels a thousand calls at once sends a fifth of this.
+/// How many frames that lead to no work a client may send in a burst. A client that cancels a
+/// thousand calls at once sends a fifth of this.
 const BURST: usize = 20_000;
-/// What the allowance regains for each frame.
+/// The time in which the allowance regains one frame.
 const PER_FRAME: Duration = Duration::from_micros(500);
 /// The frames that a response justifies: its request's, and the acknowledgements of its headers.
 pub(super) const PER_RESPONSE: usize = 8;
 
 /// The frames that sending `bytes` justifies: window updates, and pings that measure the link.
-#[inline]
 pub(super) fn for_sent(bytes: usize) -> usize {
     4 + bytes / 512
 }
 
 /// The frames that were justified by carrying `bytes` to handlers. A gRPC message has five or more.
-#[inline]
 pub(super) fn for_delivered(frames: usize, bytes: usize) -> usize {
     (2 * frames).min(bytes / 2)
 }
@@ -42,7 +41,6 @@ impl Flood {
     }
 
     /// Takes the `frames` of one turn, and says whether the peer is flooding.
-    #[inline]
     pub(super) fn is_flooding(
         &mut self,
         frames: usize,

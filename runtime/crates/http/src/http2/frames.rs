@@ -22,7 +22,7 @@ pub(super) struct Frames {
     header_len: usize,
     /// What is left of the current payload, or of the preface.
     skip: usize,
-    /// The client is in its opening, which ends with its first frame, or in a header block.
+    /// The client is in a header block, or in the preface and first frame that open the connection.
     in_block: bool,
     /// The block ends with the current payload.
     block_ends: bool,
@@ -30,11 +30,11 @@ pub(super) struct Frames {
     block_bytes: usize,
 }
 
-/// What some bytes held.
+/// What one call of `scan` found.
 pub(super) struct Scanned {
     /// How many frames began.
     pub(super) frames: usize,
-    /// False if they only continue one and the same unfinished head.
+    /// False if the bytes only continue the same unfinished header block.
     pub(super) left_head: bool,
 }
 
@@ -53,7 +53,7 @@ impl Default for Frames {
 
 impl Frames {
     /// Whether the client has begun headers that it has not finished. A frame whose own header is
-    /// incomplete counts, since it may turn out to be one.
+    /// incomplete counts, since it may turn out to be a HEADERS frame.
     fn is_in_head(&self) -> bool {
         self.in_block || self.header_len > 0
     }

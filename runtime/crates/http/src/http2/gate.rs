@@ -1,7 +1,8 @@
 //! When a connection may be read, as a pure state machine.
 //!
-//! The h2 crate reads until the socket is empty and keeps all that it has read, and it answers some
-//! frames by itself, whether or not the peer takes the answers. The gate bounds both.
+//! The h2 crate reads until the socket is empty, and keeps all that it has read. It also replies to
+//! some frames by itself, whether or not the client reads the replies. The gate bounds both the
+//! reading and the replies.
 
 /// The most that one turn reads, unless large frames count for less.
 const TURN: usize = 64 * 1024;
@@ -12,7 +13,7 @@ enum Reading {
     Allowed(usize),
     /// The socket is empty and will wake the task, or the turn's reading is over.
     Waiting,
-    /// The turn has had its share. The socket may hold more, for which no wake-up will come.
+    /// The turn has read its allowance. The socket may hold more, for which no wake-up will come.
     Spent,
 }
 
@@ -22,7 +23,7 @@ pub(super) struct Gate {
     /// The frames read since writes became blocked, other than handlers' data. Each may have left
     /// an answer queued.
     unanswered: usize,
-    /// Reading has stopped for those, until the next flush.
+    /// Too many replies may be queued, so reading has stopped until the next flush.
     is_stopped: bool,
 }
 
@@ -37,13 +38,11 @@ impl Gate {
     }
 
     /// `delivered` of the frames read so far have turned out to be handlers' data.
-    #[inline]
     pub(super) fn begin_turn(&mut self, delivered: usize) {
         self.reading = Reading::Allowed(TURN);
         self.unanswered = self.unanswered.saturating_sub(delivered);
     }
 
-    #[inline]
     pub(super) fn may_read(&mut self, most_unanswered: usize) -> bool {
         match self.reading {
             Reading::Allowed(_) if self.unanswered < most_unanswered => return true,
@@ -56,7 +55,6 @@ impl Gate {
     }
 
     /// A read has brought `cost` bytes, and `unanswered` frames whose answers cannot be written now.
-    #[inline]
     pub(super) fn has_read(&mut self, cost: usize, unanswered: usize) {
         self.unanswered += unanswered;
         self.reading = match self.reading {
@@ -65,24 +63,20 @@ impl Gate {
         };
     }
 
-    #[inline]
     pub(super) fn found_empty(&mut self) {
         self.reading = Reading::Waiting;
     }
 
     /// Says whether the task must give itself another turn.
-    #[inline]
     pub(super) fn end_reading(&mut self) -> bool {
         std::mem::replace(&mut self.reading, Reading::Waiting) == Reading::Spent
     }
 
-    #[inline]
     pub(super) fn unanswered(&self) -> usize {
         self.unanswered
     }
 
     /// Every answer has been written. Says whether the task must give itself another turn.
-    #[inline]
     pub(super) fn flushed(&mut self) -> bool {
         self.unanswered = 0;
         std::mem::take(&mut self.is_stopped)

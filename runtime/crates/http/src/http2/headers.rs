@@ -12,9 +12,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 /// What a field takes in a `HeaderMap`, beyond its value.
 const FIELD_OVERHEAD: usize = 128;
 
-/// Joins a request's cookies into one field (section 8.2.3), which hyper does not
-/// (<https://github.com/hyperium/hyper/issues/2528>). Returns the memory that its headers take.
-#[inline]
+/// Joins a request's cookies into one field (section 8.2.3), which hyper does not do
+/// (<https://github.com/hyperium/hyper/issues/2528>). Returns the memory that the headers take.
 pub(super) fn prepare_request(headers: &mut HeaderMap) -> usize {
     if headers.len() > headers.keys_len()
         && let Entry::Occupied(mut cookies) = headers.entry(COOKIE)
@@ -28,9 +27,11 @@ pub(super) fn prepare_request(headers: &mut HeaderMap) -> usize {
     headers.values().map(|v| FIELD_OVERHEAD + v.len()).sum()
 }
 
-/// Whether the client is tonic's `Channel`. hyper's client learns of a GOAWAY only when the
-/// connection closes or it is given a request, which it then drops, and tonic does not retry that.
-/// <https://github.com/anthropics/connect-rust/issues/285> traces the same fault in another client.
+/// Whether the client is tonic's `Channel`, which must not get GOAWAY during a call. hyper's client
+/// learns of a GOAWAY only when the connection closes or when it is given a request. It then drops
+/// that request, and tonic does not retry. The black-box test
+/// `tonics_channel_still_loses_the_call_after_a_goaway` fails once tonic no longer does this. Then
+/// remove this function and `Closer::wait_for_gap`.
 pub(super) fn is_from_tonic(headers: &HeaderMap) -> bool {
     let agent = headers
         .get(USER_AGENT)
@@ -48,7 +49,6 @@ pub(super) fn content_length(headers: &HeaderMap) -> Option<u64> {
 
 /// Removes HTTP/1's connection-specific fields (section 8.2.2), and adds those that hyper would.
 /// gRPC's responses have no date.
-#[inline]
 pub(super) fn prepare_response(headers: &mut HeaderMap, length: Option<u64>, is_grpc: bool) {
     if headers.keys().any(is_connection_specific) {
         remove_connection_specific(headers);
@@ -63,7 +63,6 @@ pub(super) fn prepare_response(headers: &mut HeaderMap, length: Option<u64>, is_
     }
 }
 
-#[inline]
 fn is_connection_specific(name: &HeaderName) -> bool {
     [CONNECTION, TE, TRANSFER_ENCODING, UPGRADE].contains(name)
         || matches!(name.as_str(), "keep-alive" | "proxy-connection")
@@ -87,7 +86,7 @@ fn remove_connection_specific(headers: &mut HeaderMap) {
 
 fn date() -> HeaderValue {
     thread_local! {
-        /// The last one made, and its second.
+        /// The last `Date` that was formatted, and the second that it stands for.
         static LAST: RefCell<(u64, HeaderValue)> = const { RefCell::new((0, HeaderValue::from_static(""))) };
     }
     let now = clock::system_time();

@@ -1,6 +1,6 @@
 //! The stream that the h2 crate reads and writes, behind the [`Gate`].
 //!
-//! Two things that the h2 crate has no call for are done here too: timing a header block, and
+//! Two things that the h2 crate has no API for are also done here: timing a header block, and
 //! sending GOAWAY without a ping.
 
 use std::io::{self, IoSlice};
@@ -18,17 +18,18 @@ use super::frames::{Frames, GOAWAY};
 use super::gate::Gate;
 use crate::connection::HttpConnection;
 
-/// How many answers may be queued for a peer that does not read: out of plenty, and otherwise.
+/// How many of the h2 crate's automatic replies may be queued for a client that does not read:
+/// while memory is plentiful, and otherwise.
 const UNANSWERED: [usize; 2] = [4096, 64];
-/// What one takes.
+/// The bytes that one queued reply takes.
 const ANSWER: usize = 1024;
 
 /// What the stream shares with the connection's loop, on the same task.
 pub(super) struct Control {
     pub(super) gate: Gate,
-    /// The frames read since the loop last looked, less one for each kilobyte that they carried.
+    /// The frames read since the last turn began, less one for each kilobyte that they carried.
     pub(super) frames: usize,
-    /// What this turn has read.
+    /// The bytes read in this turn.
     pub(super) bytes: usize,
     /// A GOAWAY that refuses no stream is to be sent at the next flush.
     pub(super) is_goaway_due: bool,
@@ -39,7 +40,7 @@ pub(super) struct Http2Io {
     http: Arc<HttpConnection>,
     control: Arc<Mutex<Control>>,
     frames: Frames,
-    /// For unfinished headers and queued answers, which the h2 crate holds.
+    /// The charge for the unfinished headers and queued replies that the h2 crate holds.
     charge: Charge,
     /// What is left to write of a [`GOAWAY`]. Nothing else may be written before it.
     goaway: &'static [u8],
@@ -67,7 +68,6 @@ impl Http2Io {
         (io, control)
     }
 
-    #[inline]
     fn poll_goaway(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while !self.goaway.is_empty() {
             match ready!(Pin::new(&mut self.connection).poll_write(cx, self.goaway))? {
@@ -80,7 +80,6 @@ impl Http2Io {
 }
 
 impl AsyncRead for Http2Io {
-    #[inline]
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -129,7 +128,6 @@ impl AsyncRead for Http2Io {
 }
 
 impl AsyncWrite for Http2Io {
-    #[inline]
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -138,7 +136,6 @@ impl AsyncWrite for Http2Io {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
 
-    #[inline]
     fn poll_write_vectored(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -152,7 +149,6 @@ impl AsyncWrite for Http2Io {
         true
     }
 
-    #[inline]
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         // The h2 crate flushes only between frames.
         if std::mem::take(&mut self.control.lock().is_goaway_due) {

@@ -1,12 +1,14 @@
 //! An HTTP/2 connection, on the h2 crate.
 //!
-//! Each turn has four phases, which [`Session::poll`] runs in order:
+//! Each poll of the connection is a turn. [`Session::poll`] runs a turn's five phases in order:
 //!
-//! 1. Read as much as the [`gate`] allows, and accept every stream in it.
-//! 2. Start those whose callers are still there. A handler that answers at once does so within the
-//!    turn, with no task of its own.
-//! 3. Deliver request data to the handlers' inboxes, and renew the connection's window.
-//! 4. Write, so that the turn's responses share one system call, and do what the closer asks.
+//! 1. `begin_turn` checks the last turn's frames for a [`flood`], and sizes the [`windows`].
+//! 2. `read` reads as much as the [`gate`] allows, and accepts every stream in those bytes.
+//! 3. `start` starts the streams that their clients have not reset. Reading first means that a
+//!    cancelled request costs no handler. A handler that answers at once needs no task of its own.
+//! 4. `deliver` moves request data to the handlers' inboxes, and renews the connection's window.
+//! 5. `write` comes last, so that the turn's responses share one system call. It also carries out
+//!    the [`Closer`]'s pings and GOAWAYs.
 
 mod flood;
 mod frames;
@@ -45,26 +47,26 @@ use self::windows::Windows;
 use super::connection::HttpConnection;
 use super::dispatch::Dispatch;
 use super::inbox::{Inbox, Pump, Uploads};
-use super::request_body::Source;
+use super::request_body::RawBody;
 
-/// A stream's state and task, and for gRPC the used part of tonic's buffers.
+/// The bytes that are charged for a stream's state and task. A gRPC stream also has the used part
+/// of tonic's buffers.
 const STREAM: usize = 4 * 1024;
 const GRPC_STREAM: usize = 12 * 1024;
 /// The most data that a peer may send in one frame.
 const FRAME: usize = 16 * 1024;
 
-/// The h2 crate keeps a stream that it has reset for some seconds, to ignore its late frames. For
-/// any others it sends another reset.
+/// How many reset streams the h2 crate remembers for some seconds, in order to ignore their late
+/// frames. It answers a late frame of any other stream with another reset.
 const REMEMBERED_RESETS: usize = 32;
 
 type H2 = h2::server::Connection<Http2Io, Chunk>;
 type Accepted = (Request<RecvStream>, SendResponse<Chunk>);
-/// A phase breaks with the way in which the connection has ended.
+/// The result of a phase. `Break` ends the connection, with the error if there was one.
 type Phase<T = ()> = ControlFlow<Result<(), h2::Error>, T>;
 
 pub(super) async fn serve(connection: Connection, closer: &mut Closer, http: Arc<HttpConnection>) {
     let (net, settings) = (&http.net, &http.server().settings);
-    net.local_addr().map(|address| http.local.set(address));
     let ((io, control), windows) = (Http2Io::new(connection, &http), Windows::new(&net.account));
     let handshake = Builder::new()
         .max_concurrent_streams(settings.max_streams)
@@ -139,8 +141,8 @@ impl Session {
         self.write(cx, closer, has_started || has_renewed)
     }
 
-    /// Settles what the last turn has left: whether its frames were a flood, and the windows.
-    #[inline]
+    /// Disconnects the client if the last turn's frames were a flood, and chooses the windows'
+    /// sizes.
     fn begin_turn(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
         let (delivered, bytes) = (take(&self.uploads.frames), take(&self.uploads.bytes));
         let frames = {
@@ -157,8 +159,8 @@ impl Session {
         self.use_gap(cx, closer)
     }
 
-    /// It also writes what other tasks have sent. Says whether the socket may hold more.
-    #[inline]
+    /// Accepts every stream that the gate lets the h2 crate read. The h2 crate also writes what
+    /// other tasks have sent. Returns whether the socket may hold more.
     fn read(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase<bool> {
         while let Poll::Ready(next) = self.h2.poll_accept(cx) {
             match next {
@@ -183,9 +185,8 @@ impl Session {
         Continue(has_more)
     }
 
-    /// Says whether there was any stream to start. With `has_more`, a reset for one of them may be
-    /// among what has not been read, so their handlers wait for the next turn.
-    #[inline]
+    /// Starts the accepted streams, and returns whether there were any. With `has_more`, the unread
+    /// bytes may hold a reset for one of the streams, so the handlers wait for the next turn.
     fn start(&mut self, cx: &mut Context<'_>, closer: &mut Closer, has_more: bool) -> Phase<bool> {
         let Some((first, _)) = self.accepted.first() else {
             return Continue(false);
@@ -199,8 +200,7 @@ impl Session {
         Continue(true)
     }
 
-    /// Says whether the peer is to be given more window.
-    #[inline]
+    /// Moves request data to the inboxes. Returns whether there is a window update to write.
     fn deliver(&mut self, cx: &mut Context<'_>) -> bool {
         if !self.pumps.is_empty() {
             while let Poll::Ready(Some(())) = self.pumps.poll_next_unpin(cx) {}
@@ -208,7 +208,7 @@ impl Session {
         self.windows.renew(&mut self.h2, &self.uploads)
     }
 
-    #[inline]
+    /// Writes what is queued, until the [`Closer`] has nothing to add.
     fn write(&mut self, cx: &mut Context<'_>, closer: &mut Closer, mut has_output: bool) -> Phase {
         loop {
             if has_output && let Poll::Ready(result) = self.h2.poll_closed(cx) {
@@ -221,9 +221,8 @@ impl Session {
         }
     }
 
-    /// Call this before each write, so that a GOAWAY that waits for a gap shares one with the last
-    /// response.
-    #[inline]
+    /// Queues a GOAWAY that was waiting for a moment with no call in flight. Call this before each
+    /// write, so that the GOAWAY leaves in the same write as the last response.
     fn use_gap(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
         if closer.is_waiting_for_gap() {
             self.obey(cx, closer)?;
@@ -231,8 +230,7 @@ impl Session {
         Continue(())
     }
 
-    /// Does what the closer asks next, and says whether that left something to write.
-    #[inline]
+    /// Does what the [`Closer`] asks next, and returns whether that left something to write.
     fn obey(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase<bool> {
         match closer.poll(cx) {
             Poll::Pending => return Continue(false),
@@ -244,9 +242,9 @@ impl Session {
         Continue(true)
     }
 
-    /// The h2 crate's buffers grow with use and never shrink, so only a connection's end frees them.
-    /// It leaves if the pod could not take in a socket's buffer from each client, and goes at once
-    /// if not even a frame.
+    /// Ends the connection if memory is short, which is the only way to free the h2 crate's
+    /// buffers. The client is asked to leave if there is not a socket buffer's worth of memory for
+    /// each client, and is disconnected if there is not even a frame's worth.
     fn make_room(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
         let net = &self.http.net;
         let room = net.service.room_for_each();
@@ -260,7 +258,7 @@ impl Session {
         Continue(())
     }
 
-    /// Tells the peer why, if the socket takes that at once, and reads no more from it.
+    /// Sends GOAWAY if the socket can take it at once, and reads no more from the client.
     #[cold]
     fn disconnect(&mut self, cx: &mut Context<'_>, closer: &mut Closer, reset: bool) -> Phase {
         self.h2.abrupt_shutdown(Reason::ENHANCE_YOUR_CALM);
@@ -270,7 +268,8 @@ impl Session {
     }
 
     fn ping(&mut self) {
-        // Anything that the peer sends shows it to be alive, so its answer is only cleared away.
+        // Any frame shows that the client is alive, so the last pong is read only to allow another
+        // ping.
         if let Some(pings) = &mut self.pings {
             let _ = pings.poll_pong(&mut Context::from_waker(Waker::noop()));
             let _ = pings.send_ping(Ping::opaque());
@@ -328,13 +327,13 @@ impl Session {
                 Executor::Reactor(_) | Executor::Runtime => tokio::spawn(task),
             };
         }
-        // One burst does not leave its space behind.
+        // The vector is reused, unless a burst of streams has made it large.
         if accepted.capacity() <= 32 {
             self.accepted = accepted;
         }
     }
 
-    fn source(&mut self, mut body: RecvStream, headers: &http::HeaderMap) -> Source {
+    fn source(&mut self, mut body: RecvStream, headers: &http::HeaderMap) -> RawBody {
         let noop = &mut Context::from_waker(Waker::noop());
         // A small body comes as one frame, or as one and an empty one that ends the stream.
         let mut first = [None, None];
@@ -351,7 +350,7 @@ impl Session {
             let data = first[0].take().unwrap_or_default();
             let _ = body.flow_control().release_capacity(data.len());
             self.uploads.consumed.fetch_add(data.len(), Relaxed);
-            return Source::Whole(data);
+            return RawBody::Whole(data);
         }
         let (first, length) = (
             first.into_iter().flatten(),
@@ -361,12 +360,11 @@ impl Session {
         if Pin::new(&mut pump).poll(noop).is_pending() {
             self.pumps.push(pump);
         }
-        Source::Http2(inbox)
+        RawBody::Http2(inbox)
     }
 }
 
-/// Clears a count that is often zero.
-#[inline]
+/// Resets a count and returns it, with no write in the usual case that it is zero.
 fn take(count: &AtomicUsize) -> usize {
     match count.load(Relaxed) {
         0 => 0,

@@ -27,14 +27,13 @@ pub(super) enum StreamTask {
     Handling {
         future: ResponseFuture,
         respond: SendResponse<Chunk>,
-        /// The caller was there a moment ago.
+        /// The stream has just been checked for a reset.
         is_fresh: bool,
     },
     Sending(BodySender),
 }
 
 impl StreamTask {
-    #[inline]
     pub(super) fn new(
         future: ResponseFuture,
         respond: SendResponse<Chunk>,
@@ -47,7 +46,6 @@ impl StreamTask {
         }
     }
 
-    #[inline]
     pub(super) fn is_refused(&self) -> bool {
         matches!(self, Self::Handling { future, .. } if future.is_refused())
     }
@@ -56,7 +54,6 @@ impl StreamTask {
 impl Future for StreamTask {
     type Output = ();
 
-    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let this = self.get_mut();
         let (future, respond, is_fresh) = match this {
@@ -67,8 +64,8 @@ impl Future for StreamTask {
                 is_fresh,
             } => (future, respond, is_fresh),
         };
-        // Before the handler, which may have been waiting for its turn. A fresh stream that stays
-        // pending is polled again by a task of its own.
+        // Check for a reset first, since the handler may have been queued. A fresh stream needs no
+        // waker here: if it stays pending, its own task polls it again.
         if !std::mem::take(is_fresh) && respond.poll_reset(cx).is_ready() {
             return Poll::Ready(());
         }
@@ -92,22 +89,22 @@ pub(super) struct BodySender {
     has_sent: bool,
     /// The body has ended, and only its unsent bytes are left.
     has_ended: bool,
-    /// The call's, which the body forgets once it has expired.
+    /// The gRPC call's deadline. It is copied because the body clears its own once it has passed.
     deadline: Moment,
     blocked_since: Moment,
-    /// When to ask again whether a stalled stream still has an excuse.
+    /// When to check again whether a stalled stream should be cancelled.
     next_check: Moment,
     timer: PeerTimer,
     stall: Stall,
-    /// What the body was charged for its last frame but one, and the length of its last.
+    /// The body's charge for its second-last frame, and the length of its last frame.
     frames: (usize, usize),
-    /// While it is blocked: for the frames that the body's own charge no longer covers.
+    /// While the stream is blocked, the charge for unsent frames that the body's own charge no
+    /// longer covers.
     earlier: Option<Charge>,
 }
 
 impl BodySender {
     /// Sends the headers. `None` if nothing is to follow them.
-    #[inline]
     fn start(response: Response<ResponseBody>, respond: &mut SendResponse<Chunk>) -> Option<Self> {
         let (mut head, mut body) = response.into_parts();
         (body.connection().answered).fetch_add(flood::PER_RESPONSE, Relaxed);
@@ -135,7 +132,6 @@ impl BodySender {
         })
     }
 
-    #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         loop {
             if let Some(unsent) = &self.unsent {
@@ -144,7 +140,8 @@ impl BodySender {
                 if unsent.is_cut() {
                     return self.cut(None);
                 }
-                // At its deadline, a call's body gives its status at once.
+                // Past the deadline the body is polled even if the stream is blocked, and yields
+                // the status.
                 let is_expired = self.deadline != Moment::NEVER && self.deadline <= Moment::now();
                 if is_blocked && (self.has_ended || !is_expired) {
                     return self.poll_blocked(cx);
@@ -189,7 +186,6 @@ impl BodySender {
         }
     }
 
-    #[inline]
     fn send_data(&mut self, data: Bytes, is_last: bool) -> Result<(), h2::Error> {
         self.has_ended = is_last;
         if data.is_empty() && !is_last {
@@ -205,7 +201,6 @@ impl BodySender {
         self.stream.send_data(chunk, is_last)
     }
 
-    #[inline]
     fn goes_out_at_once(&mut self, length: usize) -> bool {
         let is_first = !std::mem::replace(&mut self.has_sent, true);
         is_first && length <= UNCHARGED && !self.body.connection().net.is_write_blocked() && {
@@ -214,7 +209,7 @@ impl BodySender {
         }
     }
 
-    /// Waits for the peer to take more, and gives up on it in the end.
+    /// Waits for the client to read more, and resets the stream if that takes too long.
     #[cold]
     fn poll_blocked(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.stream.poll_reset(cx).is_ready() {
@@ -245,8 +240,8 @@ impl BodySender {
             self.body.record_expired();
             return self.cut(Some(Reason::CANCEL));
         }
-        // A gRPC stream may be paused for any time. Another may be waiting for its turn, behind
-        // other responses or a full socket, which the connection's own timeout watches.
+        // A gRPC stream may be paused for any time. An HTTP response may be waiting behind other
+        // responses, or behind a full socket, which the connection's own timeout covers.
         let is_excused = self.body.is_grpc()
             || connection.net.is_write_blocked()
             || now < connection.download_progress.get() + timeout;

@@ -16,14 +16,15 @@ pub(super) const FRAME_OVERHEAD: usize = 512;
 
 pub(super) struct Unsent {
     bytes: AtomicUsize,
-    /// What has been written since the stream last asked.
+    /// The bytes written since the stream last asked.
     written: AtomicUsize,
-    /// When some were last written.
+    /// When bytes were last written.
     pub(super) progress: AtomicMoment,
-    /// Some were dropped unwritten, because the stream or the connection ended.
+    /// Bytes were dropped unwritten, because the stream or the connection ended.
     is_cut: AtomicBool,
     waker: AtomicWaker,
-    /// The connection's, for the sake of its other streams.
+    /// The whole connection's last progress, which shows its other streams that they have not
+    /// stalled.
     download_progress: Arc<AtomicMoment>,
 }
 
@@ -66,15 +67,14 @@ impl Unsent {
     }
 }
 
-/// A frame's data in the h2 crate's hands.
+/// A frame's data, while the h2 crate holds it.
 pub(super) struct Chunk {
     bytes: Bytes,
-    /// `None` once it is written, or if it will be at once.
+    /// `None` once the chunk is written, or if it will be written at once.
     unsent: Option<Arc<Unsent>>,
 }
 
 impl Chunk {
-    #[inline]
     pub(super) fn untracked(bytes: Bytes) -> Self {
         Self {
             bytes,
@@ -93,17 +93,14 @@ impl Chunk {
 }
 
 impl Buf for Chunk {
-    #[inline]
     fn remaining(&self) -> usize {
         self.bytes.len()
     }
 
-    #[inline]
     fn chunk(&self) -> &[u8] {
         &self.bytes
     }
 
-    #[inline]
     fn advance(&mut self, count: usize) {
         self.bytes.advance(count);
         let Some(unsent) = self.unsent.as_ref().filter(|_| count > 0) else {
@@ -112,7 +109,8 @@ impl Buf for Chunk {
         let now = Moment::now();
         unsent.progress.set(now);
         unsent.written.fetch_add(count, Relaxed);
-        // The small messages of a live stream say nothing of a queue.
+        // Only a large write counts as the connection's progress. A stream of small messages does
+        // not hold up the other streams.
         if !self.bytes.is_empty() || count >= LOW_WATER / 8 {
             unsent.download_progress.set(now);
         }
@@ -126,7 +124,6 @@ impl Buf for Chunk {
 }
 
 impl Drop for Chunk {
-    #[inline]
     fn drop(&mut self) {
         if let Some(unsent) = &self.unsent {
             unsent.is_cut.store(true, Relaxed);

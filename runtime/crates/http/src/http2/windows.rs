@@ -1,10 +1,11 @@
 //! How much a peer may send ahead of the handlers: HTTP/2's receive windows.
 //!
-//! A window is permission, and takes no memory until it is used. No window goes below the protocol's
-//! default. A connection has room for all of its admitted messages; those whose handlers are reading
-//! also share a quarter of the budget. The connection's window does not count data that waits for a
-//! handler, so a stream that is not being read never starves its neighbours. The streams' window
-//! bounds that data instead, and the h2 crate has one size for all of them.
+//! A window is only permission to send, and takes no memory until it is used. No window goes below
+//! the protocol's default. A connection's window covers all of its admitted messages. Connections
+//! whose handlers are reading also share a quarter of the memory budget. The connection's window
+//! does not count data that waits for a handler, so a stream that is not being read never starves
+//! the other streams. The streams' window bounds that data instead, and the h2 crate has one size
+//! for all streams.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,7 +22,8 @@ use crate::inbox::Uploads;
 const DEFAULT: usize = 65_535;
 /// At a round trip of 20 ms, this carries 100 MB/s.
 const WIDEST: usize = 2 << 20;
-/// A connection is busy for this long after its handlers have read half of a default window in it.
+/// A connection counts as busy for this long once its handlers have read half of a default window
+/// within this time.
 const BUSY: Duration = Duration::from_secs(1);
 /// The streams' window does not grow for this long after it has shrunk.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -29,19 +31,19 @@ const SETTLE: Duration = Duration::from_millis(100);
 /// What decides a connection's windows.
 #[derive(Clone, Copy, Debug, Default)]
 struct Demand {
-    /// For its admitted messages, which is more than their length.
+    /// The bytes reserved for the connection's admitted messages, which is more than their length.
     reserved: usize,
-    /// Its messages that wait for memory, and would fill any window.
+    /// How many of the connection's messages wait for memory. Each would fill any window.
     waiters: usize,
-    /// Its part of the room for wide windows, or 0.
+    /// The connection's share of the memory for wide windows, or 0.
     share: usize,
-    /// The data that waits for its handlers, and on how many streams.
+    /// The bytes that wait for the connection's handlers, and on how many streams.
     buffered: usize,
     backlogged: usize,
 }
 
 impl Demand {
-    /// What may be on its way over all streams, and on each.
+    /// The connection's window, and each stream's.
     fn windows(&self) -> (usize, usize) {
         // Powers of two, so that the sizes seldom change.
         let size = |bytes: usize| (1 << bytes.clamp(1, WIDEST).ilog2()).max(DEFAULT);
@@ -50,7 +52,8 @@ impl Demand {
         let stream = match self.waiters {
             0 if is_backlogged => size(connection / self.backlogged.max(1)),
             0 => connection,
-            // The more that is admitted, the more the waiters may hold for its sake.
+            // The waiting streams' windows may grow in step with the memory that the admitted
+            // messages hold.
             waiters => {
                 let room = (WIDEST / 2).max(self.reserved / 16);
                 size(connection.min(room / (waiters.max(self.backlogged) + 1)))
@@ -81,7 +84,8 @@ impl Drop for Share {
 }
 
 pub(super) struct Windows {
-    /// A connection that is not busy keeps one only while that takes nothing from the others.
+    /// A connection that is not busy keeps its share only while that takes nothing from other
+    /// connections.
     share: Option<Share>,
     /// The streams' window, and when it last shrank.
     stream: usize,
@@ -116,8 +120,8 @@ impl Windows {
         self.stream as u32
     }
 
-    /// Chooses the sizes. Call it before a turn reads, when handlers have had their chance to read.
-    #[inline]
+    /// Chooses the windows' sizes. Call this before a turn reads, when handlers have had their
+    /// chance to read.
     pub(super) fn resize(
         &mut self,
         cx: &mut Context<'_>,
@@ -154,8 +158,8 @@ impl Windows {
         self.renew(h2, uploads);
     }
 
-    /// Gives the connection's window back for what has been buffered. Says whether it has grown.
-    #[inline]
+    /// Widens the connection's window by the data that has been buffered. Returns whether the
+    /// window has grown.
     pub(super) fn renew(&mut self, h2: &mut H2, uploads: &Uploads) -> bool {
         let target = uploads.buffered.load(Relaxed) + self.connection;
         let has_grown = target > self.target;

@@ -1,7 +1,8 @@
 //! Joins the small chunks of a body that its handler keeps.
 //!
-//! A chunk that is kept takes a hundred bytes, whatever its length, and a peer chooses the lengths.
-//! A handler that drops each chunk before it reads the next gets them as they come.
+//! Each chunk that a handler keeps takes a hundred bytes beyond its data, and the client chooses
+//! the chunks' lengths. A handler that drops each chunk before it reads the next gets the chunks as
+//! they arrive.
 
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
@@ -15,7 +16,7 @@ use http_body::Frame;
 /// A smaller chunk is copied, since it would keep a whole read buffer alive.
 pub(super) const SMALL_CHUNK: usize = 8 * 1024;
 /// Bytes are held back for this long for each small chunk that the handler has kept. So however
-/// slowly a peer drips, their number grows only with the square root of the time.
+/// slowly a client sends, the number of chunks grows only with the square root of the time.
 const DELAY: Duration = Duration::from_millis(1);
 
 type Next<E> = Option<Result<Frame<Bytes>, E>>;
@@ -24,10 +25,11 @@ pub(super) struct Gatherer<E> {
     bytes: Vec<u8>,
     due: Moment,
     timer: Timer,
-    /// Alive while the handler keeps the last small chunk, and how many in a row it has kept.
+    /// `last` is alive while the handler keeps the last small chunk. `kept` counts the small chunks
+    /// that the handler has kept in a row.
     last: Weak<()>,
     kept: u32,
-    /// What came after `bytes`, and was not data.
+    /// The trailers, error or end that followed `bytes`.
     end: Option<Next<E>>,
 }
 

@@ -1,49 +1,46 @@
-//! An HTTP request's body, which is one message for as long as its handler keeps all of it.
+//! An HTTP request's body. For the memory budget it is one message, unless the handler drops chunks
+//! as it reads.
 
 use std::pin::Pin;
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 use std::task::{Context, Poll, ready};
 
 use axum::BoxError;
-use bosun_context::RequestContext;
 use bosun_engine::memory::{OutOfMemory, Progress, UNCHARGED};
 use bosun_engine::net::Silence;
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
 use super::gather::{Gatherer, SMALL_CHUNK, watched};
-use super::reader::{ReadError, ReadTimeout};
-use super::{BodyReader, Source};
-use crate::connection::HttpConnection;
+use super::reader::{BodyReader, ReadError, ReadTimeout};
 
 type Next = Poll<Option<Result<Frame<Bytes>, ReadError>>>;
 
-pub(crate) struct HttpBody {
+/// A request's body that waits for memory before it hands each chunk to the handler.
+pub struct HttpBody {
     reader: BodyReader,
     /// Made at the first small chunk that is not the last.
     gatherer: Option<Box<Gatherer<ReadError>>>,
-    /// Received, and waiting for room.
+    /// A chunk that has arrived and is waiting for memory.
     pending: Option<Bytes>,
-    /// What the handler is taken to hold.
+    /// The bytes that the handler is assumed to be holding.
     held: usize,
-    /// `None` for a body that is announced within `BOSUN_MAX_BODY`, which any route may buffer.
-    /// Otherwise it is alive while the handler keeps the oldest chunk that counts as held.
+    /// `None` for a body whose announced length is within `BOSUN_MAX_BODY`, which any route may
+    /// buffer. Otherwise a reference that is alive while the handler keeps the oldest chunk in
+    /// `held`.
     oldest: Option<Weak<()>>,
     /// A failure is repeated, so that it cannot be taken for the body's end.
     failure: Option<BoxError>,
 }
 
 impl HttpBody {
-    #[inline]
-    pub(crate) fn new(
-        source: Source,
-        connection: &Arc<HttpConnection>,
-        context: &Arc<RequestContext>,
-    ) -> Self {
-        let max_body = connection.server().settings.max_body as u64;
-        let may_be_buffered = (source.size_hint().upper()).is_some_and(|size| size <= max_body);
+    /// Wraps a reader that has not been read from.
+    pub fn new(reader: BodyReader) -> Self {
+        let max_body = reader.connection().settings().max_body as u64;
+        let length = reader.source.size_hint().upper();
+        let may_be_buffered = length.is_some_and(|length| length <= max_body);
         Self {
-            reader: BodyReader::new(source, connection, context),
+            reader,
             gatherer: None,
             pending: None,
             held: 0,
@@ -52,7 +49,6 @@ impl HttpBody {
         }
     }
 
-    #[inline]
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Next {
         if self.gatherer.is_none() {
             let next = ready!(self.reader.poll_frame(cx, ReadTimeout::Always));
@@ -70,7 +66,6 @@ impl HttpBody {
         gatherer.poll_frame(cx, |cx| self.reader.poll_frame(cx, ReadTimeout::Always))
     }
 
-    #[inline]
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Next {
         let mut chunk = match self.pending.take() {
             Some(chunk) => chunk,
@@ -88,7 +83,8 @@ impl HttpBody {
             .as_mut()
             .filter(|oldest| oldest.strong_count() == 0)
         {
-            // The handler passes chunks on. It keeps the room for as many as it last had in hand.
+            // The handler has dropped its earlier chunks, so it is streaming. It keeps a
+            // reservation for as many bytes as it last held at once.
             intake.handled(intake.held().min(std::mem::take(&mut self.held)));
             (chunk, *oldest) = watched(chunk);
         } else if self.held + chunk.len() > intake.held() {
@@ -103,7 +99,6 @@ impl HttpBody {
         Poll::Ready(Some(Ok(Frame::data(chunk))))
     }
 
-    #[inline]
     fn progress(&self, seen: usize) -> Progress {
         let connection = self.reader.connection();
         let max_body = connection.server().settings.max_body;
@@ -112,10 +107,11 @@ impl HttpBody {
             .exact()
             .and_then(|bytes| bytes.try_into().ok());
         match to_come.and_then(|bytes| seen.checked_add(bytes)) {
-            // An announcement alone reserves nothing.
+            // A `Content-Length` alone reserves nothing.
             _ if seen <= UNCHARGED => Progress { seen, length: seen },
             Some(length) if self.oldest.is_none() => Progress { seen, length },
-            // The route has raised its limit, unless that is more than could be buffered.
+            // The handler has read past `BOSUN_MAX_BODY`, so the route has raised its limit.
+            // Reserve the whole length if the budget could hold it.
             Some(length)
                 if seen > max_body && connection.net.account.budget().could_hold(length) =>
             {
@@ -130,7 +126,6 @@ impl Body for HttpBody {
     type Data = Bytes;
     type Error = BoxError;
 
-    #[inline]
     fn poll_frame(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -159,14 +154,12 @@ impl Body for HttpBody {
         )
     }
 
-    #[inline]
     fn is_end_stream(&self) -> bool {
         let has_nothing =
             self.pending.is_none() && self.gatherer.as_ref().is_none_or(|g| g.is_empty());
         has_nothing && self.failure.is_none() && self.reader.source.is_end_stream()
     }
 
-    #[inline]
     fn size_hint(&self) -> SizeHint {
         let pending = self.pending.as_ref().map_or(0, Bytes::len);
         let gathered = self.gatherer.as_ref().map_or(0, |gatherer| gatherer.len());

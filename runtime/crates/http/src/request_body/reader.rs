@@ -1,4 +1,5 @@
-//! Reads a [`Source`], and keeps the request's clocks while it waits for the peer or for memory.
+//! Reads a [`RawBody`], and manages the request's timeouts while it waits for the peer or for
+//! memory.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -15,40 +16,48 @@ use bosun_engine::stats::Shed;
 use bytes::Bytes;
 use http_body::{Body, Frame};
 
-use super::Source;
+use super::source::RawBody;
 use crate::connection::{Busy, HttpConnection};
 
-pub(super) enum ReadError {
+/// Why a body could not be read to its end.
+pub enum ReadError {
     /// The peer reset the stream, closed the connection, or broke the protocol.
     Broken(BoxError),
+    /// The peer sent nothing for too long.
     Stalled(Silence),
+    /// The memory budget refused the body.
     OutOfMemory,
 }
 
 /// How long the peer may keep the reader waiting.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum ReadTimeout {
+pub enum ReadTimeout {
     /// For `BOSUN_IO_TIMEOUT`.
     Always,
-    /// For as long as nobody else needs the room.
+    /// Until another request needs the memory that this one holds.
     WhenMemoryIsShort,
+    /// For any time.
     Never,
 }
 
-pub(super) struct BodyReader {
-    pub(super) source: Source,
-    pub(super) intake: Intake,
-    pub(super) context: Arc<RequestContext>,
-    /// Whether the request's timeout stands still while its body is awaited. A gRPC deadline runs.
+/// Reads a request's frames. The body type that wraps the reader finds where messages begin and
+/// end, and asks for their memory with [`poll_admit`](Self::poll_admit).
+pub struct BodyReader {
+    pub(super) source: RawBody,
+    /// The memory that is reserved for the current message.
+    pub intake: Intake,
+    /// The request that the body belongs to.
+    pub context: Arc<RequestContext>,
+    /// Whether the request's timeout is paused while the body is awaited. A gRPC deadline never
+    /// pauses.
     pauses_timeout: bool,
     waiting_since: Moment,
     busy: Busy,
 }
 
 impl BodyReader {
-    #[inline]
-    pub(super) fn new(
-        source: Source,
+    pub(crate) fn new(
+        source: RawBody,
         connection: &Arc<HttpConnection>,
         context: &Arc<RequestContext>,
     ) -> Self {
@@ -62,13 +71,23 @@ impl BodyReader {
         }
     }
 
-    #[inline]
-    pub(super) fn connection(&self) -> &HttpConnection {
+    /// The connection that the body arrives on.
+    pub fn connection(&self) -> &Arc<HttpConnection> {
         &self.busy.0
     }
 
-    #[inline]
-    pub(super) fn poll_frame(
+    /// Whether the body is being read from an HTTP/1 socket.
+    pub fn is_http1(&self) -> bool {
+        matches!(self.source, RawBody::Http1(_))
+    }
+
+    /// Whether every frame has been read.
+    pub fn is_end_stream(&self) -> bool {
+        self.source.is_end_stream()
+    }
+
+    /// The next frame, or a failure once the peer has been silent for `read_timeout`.
+    pub fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,
         read_timeout: ReadTimeout,
@@ -88,10 +107,9 @@ impl BodyReader {
         }))
     }
 
-    /// Waits for room to hand a message over as far as `message` says. `is_first` if the handler has
-    /// yet to get anything that it could act on.
-    #[inline]
-    pub(super) fn poll_admit(
+    /// Waits for the memory to hand a message to the handler, as far as `message` says. `is_first`
+    /// is true if the handler has not yet received anything that it could act on.
+    pub fn poll_admit(
         &mut self,
         cx: &mut Context<'_>,
         message: Progress,
@@ -99,13 +117,13 @@ impl BodyReader {
     ) -> Poll<Result<(), ReadError>> {
         let (connection, window) = (&self.busy.0, |waker: &_| self.source.buffered(waker));
         let turn = (self.intake).poll_admit(cx, &connection.net, message, is_first, window);
-        if let Source::Http2(inbox) = &self.source
+        if let RawBody::Http2(inbox) = &self.source
             && message.length > SMALL_MESSAGE
         {
             inbox.set_admitted(turn.is_ready() && message.seen < message.length);
         }
         let Poll::Ready(turn) = turn else {
-            (connection.is_held_back).store(matches!(self.source, Source::Http1(_)), Relaxed);
+            (connection.is_held_back).store(self.is_http1(), Relaxed);
             self.wait(LONGEST_WAIT);
             return Poll::Pending;
         };
@@ -113,10 +131,11 @@ impl BodyReader {
         Poll::Ready(turn.map_err(|OutOfMemory| self.fail(ReadError::OutOfMemory)))
     }
 
-    /// Waits until the handler may be told that the body has failed. A refusal waits here only if
-    /// the response has begun. Otherwise the response waits, when the handler's memory is free.
+    /// Waits until the handler may be told that the body has failed. A refusal is delayed here only
+    /// if the response has begun. Otherwise the response is delayed, after the handler's memory is
+    /// freed.
     #[cold]
-    pub(super) fn poll_failure_due(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    pub fn poll_failure_due(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let body = &self.context.body;
         let mut refusal = body.refusal.lock();
         if let Some(wait) = refusal.as_mut().filter(|_| body.is_answered.load(Relaxed)) {
@@ -152,13 +171,12 @@ impl BodyReader {
         let now = Moment::now();
         self.waiting_since = self.waiting_since.min(now);
         self.context.body.is_waiting.store(true, Relaxed);
-        // Not for ever, in case the handler stops reading and keeps the body.
+        // The pause is bounded, in case the handler stops reading and keeps the body.
         if self.pauses_timeout {
             self.context.restart_timeout(now + longest);
         }
     }
 
-    #[inline]
     fn stop_waiting(&mut self) {
         if self.waiting_since != Moment::NEVER {
             self.waiting_since = Moment::NEVER;
@@ -190,9 +208,8 @@ impl BodyReader {
     }
 }
 
-/// What the handler has read stays in memory after the body is gone.
+/// The reservation passes to the request, since what the handler has read outlives the body.
 impl Drop for BodyReader {
-    #[inline]
     fn drop(&mut self) {
         self.stop_waiting();
         if let Some(reservation) = self.intake.take_reservation() {

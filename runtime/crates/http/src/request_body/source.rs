@@ -23,8 +23,8 @@ use crate::inbox::Inbox;
 /// An unread HTTP/1 body up to this size is read and thrown away, to keep the connection.
 const DISCARD: u64 = 256 * 1024;
 
-pub(crate) enum Source {
-    /// Small, and received with its headers. Empty once it has been read.
+pub(crate) enum RawBody {
+    /// A small body that arrived with its headers. Empty once it has been read.
     Whole(Bytes),
     Http1(Http1Body),
     Http2(Inbox),
@@ -39,10 +39,9 @@ pub(crate) struct Http1Body {
     connection: Arc<HttpConnection>,
 }
 
-impl Source {
+impl RawBody {
     pub(crate) const EMPTY: Self = Self::Whole(Bytes::new());
 
-    #[inline]
     pub(crate) fn http1(
         request: Request<Incoming>,
         connection: &Arc<HttpConnection>,
@@ -61,13 +60,12 @@ impl Source {
         })
     }
 
-    /// Whether some of it is known not to have arrived.
-    #[inline]
+    /// Whether part of the body is known not to have arrived yet.
     pub(crate) fn may_wait_for_peer(&self) -> bool {
         matches!(self, Self::Http2(inbox) if !inbox.is_complete())
     }
 
-    /// Whether it may have to wait for memory.
+    /// Whether the body may be large enough to have to wait for memory.
     pub(crate) fn may_be_large(&self) -> bool {
         match self.size_hint().upper() {
             Some(length) => length > SMALL_MESSAGE as u64,
@@ -75,7 +73,8 @@ impl Source {
         }
     }
 
-    /// What has arrived and not been read, if it waits in an HTTP/2 window and not in the socket.
+    /// The bytes that have arrived and not been read. `None` for HTTP/1, where they wait in the
+    /// socket.
     pub(super) fn buffered(&self, waker: &Waker) -> Option<usize> {
         match self {
             Self::Whole(bytes) => Some(bytes.len()),
@@ -84,12 +83,13 @@ impl Source {
         }
     }
 
-    /// Refuses the rest for want of memory. Returns the wait before the client is told, if there is one.
+    /// Refuses the rest of the body for lack of memory. Returns the wait before the client is told,
+    /// if there is one.
     pub(crate) fn refuse(&mut self, net: &ConnectionState) -> Option<BoxFuture<'static, ()>> {
         match self {
             Self::Whole(_) => None,
             Self::Http2(_) => Some(Box::pin(net.book_stream_refusal()?)),
-            // With all of it read, the client can keep its connection.
+            // If the whole body is read and discarded, the client can keep its connection.
             Self::Http1(http1) => {
                 let (mut turn, body) = (net.book_refusal()?, http1.body.take()?);
                 let connection = Arc::clone(&http1.connection);
@@ -102,7 +102,7 @@ impl Source {
         }
     }
 
-    /// Gives up on the rest.
+    /// Gives up on the rest of the body.
     pub(super) fn abandon(&mut self) {
         if let Self::Http1(http1) = self {
             http1.is_abandoned = true;
@@ -111,11 +111,10 @@ impl Source {
     }
 }
 
-impl Body for Source {
+impl Body for RawBody {
     type Data = Bytes;
     type Error = BoxError;
 
-    #[inline]
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -136,7 +135,6 @@ impl Body for Source {
         }
     }
 
-    #[inline]
     fn is_end_stream(&self) -> bool {
         match self {
             Self::Whole(bytes) => bytes.is_empty(),
@@ -145,7 +143,6 @@ impl Body for Source {
         }
     }
 
-    #[inline]
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
@@ -160,8 +157,8 @@ impl Body for Source {
     }
 }
 
-/// Left to itself, hyper closes an HTTP/1 connection over an unread body without saying so in the
-/// response, and the client's next request on it is lost.
+/// Discards a small unread body, or marks the connection to close. By default hyper closes the
+/// connection without saying so in the response, and the client's next request is lost.
 impl Drop for Http1Body {
     fn drop(&mut self) {
         let Some(body) = self.body.take().filter(|body| !body.is_end_stream()) else {

@@ -47,7 +47,7 @@ impl Metered {
     ) -> Poll<Result<(), OutOfMemory>> {
         let state = self.connection.state();
         let length = match frames.announced {
-            // tungstenite refuses it.
+            // tungstenite refuses an oversized message by its header, so nothing is reserved.
             announced if announced > self.max_message_size => 0,
             announced if frames.is_fragmented => {
                 Progress::open_ended(announced, state.account.budget().usual_message).length
@@ -90,7 +90,8 @@ impl AsyncRead for Metered {
             return this.fail(io::ErrorKind::TimedOut.into());
         }
         this.is_drained = false;
-        // tungstenite allocates for a message when it sees the header, so a message waits before that.
+        // tungstenite allocates for a message when it sees the frame's header, so the header is
+        // held back until the message has memory.
         let (bytes, mut frames) = (&buf.filled()[start..], this.frames.clone());
         let count = frames.scan(bytes);
         let turn = this.poll_admit(cx, &frames);
@@ -127,7 +128,7 @@ impl AsyncWrite for Metered {
     }
 }
 
-/// Where the bytes so far have left off.
+/// The position in the stream of frames.
 #[derive(Clone, Default)]
 struct FrameScanner {
     /// The start of a frame's header.
@@ -176,7 +177,7 @@ impl FrameScanner {
         taken
     }
 
-    /// Returns how many of `bytes` it took.
+    /// Returns how many of `bytes` were consumed.
     fn scan_header(&mut self, bytes: &[u8]) -> usize {
         let (known, count) = (self.header.len(), bytes.len().min(Self::MAX_HEADER));
         self.header.extend_from_slice(&bytes[..count]);

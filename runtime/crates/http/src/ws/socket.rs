@@ -21,12 +21,12 @@ use super::{CloseFrame, Message, close_code};
 /// The read buffer, and the unsent bytes from which a write does not wait for a flush.
 const BUFFER: usize = 4 * 1024;
 
-/// A stream and a sink of [`Message`]s. Pings are answered as it is read.
+/// A stream and a sink of [`Message`]s. Pings are answered while the stream is being read.
 pub struct WebSocket {
-    /// `None` only while it is being replaced.
+    /// `None` only while the stream is being replaced to free its buffers.
     stream: Option<WebSocketStream<Metered>>,
     protocol: Option<HeaderValue>,
-    /// For the write buffer, which has grown to the largest message sent.
+    /// The charge for the write buffer, which has grown to the largest message sent.
     sent: Charge,
     /// A sender is waiting, or has left messages unflushed.
     is_sending: bool,
@@ -75,7 +75,7 @@ impl WebSocket {
     }
 
     /// tungstenite's buffers never shrink, so a socket that has carried a large message gets new
-    /// ones as soon as the old are empty.
+    /// buffers as soon as the old ones are empty.
     fn release_buffers(&mut self) {
         let has_sent_much = self.sent.bytes() > BUFFER;
         let is_busy = self.is_sending || self.is_closing;
@@ -95,7 +95,7 @@ impl WebSocket {
         }
     }
 
-    /// Tells the peer why its message is refused, if the socket takes that at once.
+    /// Sends close code 1009, if the socket can take the frame at once.
     fn refuse_as_too_large(&mut self) {
         let stream = self.stream();
         stream.get_ref().connection.state().report(Limit::MaxBody);

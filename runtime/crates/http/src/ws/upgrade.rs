@@ -17,7 +17,7 @@ use hyper_util::rt::TokioIo;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
 use super::WebSocket;
-use crate::Http1Io;
+use crate::http1::Http1Io;
 
 /// An extractor that accepts a WebSocket. It works only in a router that Bosun serves.
 #[derive(Debug)]

@@ -1,7 +1,8 @@
-//! Refuses a message that has too many fields, or whose decoded form the memory budget cannot hold.
+//! Refuses a message that is too long, has too many fields, or would not fit the memory budget once
+//! decoded.
 //!
-//! It refuses and never waits. The message's bytes are reserved already, so a wait here could hold
-//! the room that the others are waiting for.
+//! The meter never waits. The message's bytes are reserved already, so a wait here could hold the
+//! memory that other requests are waiting for.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,58 +13,88 @@ use bosun_context::RequestContext;
 use bosun_context::error::{Error, Refused, Result};
 use bosun_decoding::{Deframer, PREFIX, Scanner, ShapeId, Shapes};
 use bosun_engine::memory::{Charge, OutOfMemory, Shortage, UNCHARGED};
-use bosun_engine::net::ConnectionState;
 use bosun_engine::stats::Shed;
+use bosun_http::HttpConnection;
 use bytes::Bytes;
 use http::StatusCode;
 use http_body::{Body, Frame};
 use tonic::{Code, Status};
 
-/// Passes through the gRPC layers as an extension, since one of them may decode the body.
+/// Applies the limits on a request's messages. It passes through the gRPC layers as an extension,
+/// since a layer such as gRPC-Web's may have to decode the body before the messages can be seen.
 #[derive(Clone)]
-pub(crate) struct Meter {
-    pub(crate) net: Arc<ConnectionState>,
-    pub(crate) context: Arc<RequestContext>,
-    pub(crate) max_fields: usize,
+pub struct Meter {
+    /// The connection whose memory account is charged.
+    pub connection: Arc<HttpConnection>,
+    /// The request that the messages belong to.
+    pub context: Arc<RequestContext>,
 }
 
 impl Meter {
-    pub(crate) fn check_fields(&self, fields: usize) -> Result<()> {
-        match fields <= self.max_fields {
-            true => Ok(()),
-            false => Err(self.too_large(format!(
-                "a message has more than {} fields; send it in parts, or raise BOSUN_MAX_FIELDS",
-                self.max_fields
-            ))),
+    /// The meter of one request.
+    pub fn new(connection: &Arc<HttpConnection>, context: &Arc<RequestContext>) -> Self {
+        Self {
+            connection: Arc::clone(connection),
+            context: Arc::clone(context),
         }
     }
 
+    pub(super) fn max_message(&self) -> usize {
+        self.connection.settings().max_body
+    }
+
+    /// Fails with `OUT_OF_RANGE`, as tonic does for its own limit.
+    fn check_length(&self, length: usize) -> Result<()> {
+        let limit = self.max_message();
+        if length <= limit {
+            return Ok(());
+        }
+        let message = format!(
+            "a message has {length} bytes, and the limit is {limit}; send it in parts, or raise \
+             BOSUN_MAX_BODY"
+        );
+        Err(self.too_large(Code::OutOfRange, message))
+    }
+
+    /// Fails if a message has more fields than `BOSUN_MAX_FIELDS`.
+    pub fn check_fields(&self, fields: usize) -> Result<()> {
+        let limit = self.connection.settings().max_fields;
+        if fields <= limit {
+            return Ok(());
+        }
+        let message = format!(
+            "a message has more than {limit} fields; send it in parts, or raise BOSUN_MAX_FIELDS"
+        );
+        Err(self.too_large(Code::ResourceExhausted, message))
+    }
+
     /// Counts `bytes` that are about to be decoded against the budget.
-    pub(crate) fn charge(&self, bytes: usize) -> Result<Option<Charge>> {
-        let account = &self.net.account;
+    pub fn charge(&self, bytes: usize) -> Result<Option<Charge>> {
+        let account = &self.connection.net.account;
         if bytes <= UNCHARGED {
             return Ok(None);
         }
         if !account.budget().could_hold(bytes) {
-            return Err(self.too_large(format!(
+            let message = format!(
                 "a message would take about {} MiB once decoded; send it in parts, or raise the \
                  service's memory limit",
                 bytes.div_ceil(1 << 20)
-            )));
+            );
+            return Err(self.too_large(Code::ResourceExhausted, message));
         }
         let charge = account.try_charge(bytes).ok_or_else(|| {
             account.budget().note(Shortage::Refused);
-            let stats = &self.net.service.stats;
+            let stats = &self.connection.net.service.stats;
             stats.requests_refused(Shed::Memory).increment();
             Error::unavailable(OutOfMemory.to_string())
         });
         charge.map(Some)
     }
 
-    /// Over HTTP, `RESOURCE_EXHAUSTED` would be 429, which invites the client to try again.
-    fn too_large(&self, message: String) -> Error {
+    /// A REST request gets 413. `RESOURCE_EXHAUSTED` would become 429, which invites a retry.
+    fn too_large(&self, code: Code, message: String) -> Error {
         match self.context.is_grpc() {
-            true => Error::new(Code::ResourceExhausted, message),
+            true => Error::new(code, message),
             false => Error::rejected(StatusCode::PAYLOAD_TOO_LARGE, message),
         }
     }
@@ -96,7 +127,7 @@ pub(super) struct MeteredBody {
     deframer: Deframer,
     scanner: Scanner,
     charge: Option<Charge>,
-    /// What the method still holds of the charge when it reads on.
+    /// The part of the charge that stays when the method asks for the next message.
     kept: usize,
     /// The method has had a whole message, so it may have acted on the call.
     has_started: bool,
@@ -125,7 +156,8 @@ impl MeteredBody {
         }
     }
 
-    /// Messages are decoded one at a time, so of those that `bytes` complete, the dearest counts.
+    /// Messages are decoded one at a time, so of those that `bytes` complete, only the most
+    /// expensive is charged.
     fn admit(&mut self, mut bytes: &[u8]) -> Result<()> {
         let mut dearest = None;
         while !bytes.is_empty() {
@@ -133,6 +165,7 @@ impl MeteredBody {
             (part, bytes) = bytes.split_at(self.deframer.advance(bytes));
             match self.deframer.size() {
                 Some(size) if self.deframer.seen() == PREFIX => {
+                    self.meter.check_length(size - PREFIX)?;
                     self.scanner = Scanner::new(self.decoding.shape, size - PREFIX);
                 }
                 Some(_) if !self.deframer.is_compressed() => self.scanner.feed(&self.shapes, part),
@@ -141,7 +174,7 @@ impl MeteredBody {
             let weight = &self.scanner.weight;
             self.meter.check_fields(weight.fields)?;
             if self.deframer.is_complete() {
-                // The validator's form is gone before the method's is made.
+                // The validator's `DynamicMessage` is dropped before the method's struct is made.
                 let dynamic = if self.decoding.is_validated {
                     weight.dynamic() + weight.cel
                 } else {
@@ -206,7 +239,7 @@ impl Body for MeteredBody {
     }
 }
 
-/// The method's message stays in memory after the body is gone.
+/// The charge passes to the request, since the method's decoded message outlives the body.
 impl Drop for MeteredBody {
     fn drop(&mut self) {
         let body = &self.meter.context.body;

@@ -9,10 +9,6 @@ use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 
 pub(super) const NAME: &str = health_server::SERVICE_NAME;
 
-pub(crate) fn owns(path: &str) -> bool {
-    path.starts_with("/grpc.health.v1.Health/")
-}
-
 pub(super) fn service(
     lifecycle: Lifecycle,
     services: Vec<&'static str>,
@@ -63,7 +59,8 @@ impl health_server::Health for HealthService {
         Ok(Response::new(serving(self.lifecycle.readiness().is_ok())))
     }
 
-    /// Sends each change, and ends at the drain, which it would otherwise hold up.
+    /// Sends each change of readiness. The stream ends when the drain starts, so that it does not
+    /// delay the drain.
     async fn watch(
         &self,
         request: Request<HealthCheckRequest>,
@@ -79,7 +76,7 @@ impl health_server::Health for HealthService {
             async move {
                 let ready = match last {
                     None => lifecycle.readiness().is_ok(),
-                    // A drain is a change too, so NOT_SERVING is always the last word.
+                    // A drain also changes readiness, so the last message is always NOT_SERVING.
                     Some(last) => tokio::select! {
                         biased;
                         () = lifecycle.readiness_leaves(last) => !last,

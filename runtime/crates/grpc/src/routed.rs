@@ -5,22 +5,21 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::response::Response;
-use http::header::CONTENT_TYPE;
+use bosun_http::{Found, RouteLookup, has_content_type};
 use http::{Method, Request, StatusCode, Uri};
 use tonic::Status;
 use tonic::body::Body;
 use tower::{ServiceExt, service_fn};
 
 use super::service::{GrpcService, method_path, no_such_service, service_of};
-use crate::route_lookup::{Found, RouteLookup};
 
-/// Marks a call as the router's.
+/// A request extension that marks a call as meant for the axum router.
 #[derive(Clone)]
-pub(crate) struct Routed {
-    /// What the router's access rules were applied to.
-    pub(crate) uri: Uri,
-    /// One of those rules let it in without the token that the service asks for.
-    pub(crate) lacks_token: bool,
+pub(super) struct Routed {
+    /// The URI that the filters saw.
+    pub(super) uri: Uri,
+    /// A filter passed the call only because of this URI's path.
+    pub(super) is_only_for_this_path: bool,
 }
 
 /// `router` has been given its state.
@@ -28,7 +27,8 @@ pub(super) fn service(router: &Router) -> GrpcService {
     let (router, routes) = (router.clone(), Arc::new(RouteLookup::new(router)));
     GrpcService::new(service_fn(move |mut request: Request<Body>| {
         let router = is_for_a_service(&routes, request.uri()).then(|| router.clone());
-        // tonic ignores this. It keeps an HTTP handler from buffering what is charged as a stream.
+        // tonic ignores this limit, which stops an HTTP handler from buffering a body that the
+        // memory budget counts as a stream.
         DefaultBodyLimit::max(0).apply(&mut request);
         async move {
             match router {
@@ -39,7 +39,7 @@ pub(super) fn service(router: &Router) -> GrpcService {
     }))
 }
 
-/// A client must not reach an HTTP handler by calling its request gRPC, which has other limits.
+/// A client must not reach an HTTP handler by labelling its request as gRPC, which has other limits.
 fn is_for_a_service(routes: &RouteLookup, uri: &Uri) -> bool {
     let name = service_of(method_path(uri.path()));
     name.contains(|letter: char| letter == '.' || letter.is_ascii_uppercase())
@@ -53,8 +53,7 @@ fn is_for_a_service(routes: &RouteLookup, uri: &Uri) -> bool {
 
 /// A fallback or a layer may have answered as it would an HTTP request.
 fn as_grpc(response: Response) -> Response {
-    let media_type = response.headers().get(CONTENT_TYPE);
-    if media_type.is_some_and(|own| own.as_bytes().starts_with(b"application/grpc")) {
+    if has_content_type(response.headers(), "application/grpc") {
         return response;
     }
     let text = format!("the router answered {}", response.status());

@@ -16,13 +16,12 @@ pub(super) struct Decompressor {
     limit: usize,
     /// The compressed message so far, without its prefix.
     message: Vec<u8>,
-    /// Known once it has been decompressed.
+    /// The message's decompressed size, once that is known.
     pub(super) size: Option<usize>,
 }
 
 impl Decompressor {
     /// Takes over the request's `grpc-encoding`, if it is one of those that Bosun knows.
-    #[inline]
     pub(super) fn take(headers: &mut HeaderMap, limit: usize) -> Option<Box<Self>> {
         let is_gzip = match grpc_headers::find(headers, ENCODING)?.as_bytes() {
             b"gzip" => true,
@@ -38,7 +37,8 @@ impl Decompressor {
         }))
     }
 
-    /// Takes the next part of a message from `input`. Returns it if it is not compressed.
+    /// Takes the next part of a message from `input`. Returns the part if the message is not
+    /// compressed.
     pub(super) fn feed(
         &mut self,
         deframer: &mut Deframer,

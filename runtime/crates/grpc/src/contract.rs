@@ -1,6 +1,8 @@
-//! What a service's descriptors say of each method, put between the gRPC layers and that method.
+//! Applies a method's contract to each call, between the gRPC layers and the method: the limits on
+//! its messages, and their validation rules.
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
@@ -8,8 +10,6 @@ use std::{mem, ptr};
 
 use bosun_context::error::{Error, Result};
 use bosun_decoding::Shapes;
-#[cfg(feature = "validate")]
-use bosun_validate::{Rules, ValidatedBody};
 use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::stream;
@@ -17,25 +17,35 @@ use http::{Request, Uri};
 use http_body::Frame;
 use http_body_util::StreamBody;
 use prost_reflect::{DescriptorPool, MethodDescriptor};
-use tonic::Status;
 use tonic::body::Body;
+use tonic::{Status, Streaming};
 
 use super::meter::{Decoding, Meter, MeteredBody};
+use super::rules::{CompileRules, MessageRules};
 use super::service::method_path;
 
 const VALIDATE: &str = "buf/validate/validate.proto";
 const ANNOTATIONS: &str = "google/api/annotations.proto";
 
-/// An extension of a call to a method that is not known. A server that bosun-build generated puts
-/// its descriptors there, and the URI that reached it, before it reads the body.
+/// An extension of a call whose method is in none of the known descriptors. Before it reads the
+/// body, a server that bosun-build generated fills in its descriptors and the URI that reached it.
 type Announcement = Arc<OnceLock<(&'static [u8], Uri)>>;
+
+/// An extension of a call, which holds `BOSUN_MAX_BODY`. A server that bosun-build generated uses it
+/// in place of [`TONIC_MAX_MESSAGE`].
+type MaxMessage = (PhantomData<fn() -> Streaming<()>>, usize);
+
+/// The default of tonic's `max_decoding_message_size`. The [`Meter`] alone enforces a lower limit.
+const TONIC_MAX_MESSAGE: usize = 4 << 20;
 
 pub(super) struct Contract {
     sets: Vec<&'static [u8]>,
-    /// By their paths.
+    /// Methods by their paths, such as `/package.Service/Method`.
     methods: HashMap<String, Method>,
     shapes: Arc<Shapes>,
-    /// What servers have announced since. The list has at most a link for each in the program.
+    compile_rules: CompileRules,
+    /// The next descriptor set that a server has announced. This list has at most one link for each
+    /// set in the program.
     next: OnceLock<Result<Box<Self>, String>>,
 }
 
@@ -43,11 +53,11 @@ struct Method {
     descriptor: MethodDescriptor,
     decoding: Decoding,
     /// Compiled in the set-up if the method is known then, and otherwise at its first call.
-    rules: OnceLock<Result<Option<Arc<Rules>>, String>>,
+    rules: OnceLock<Result<Option<Arc<dyn MessageRules>>, String>>,
 }
 
 impl Contract {
-    pub(super) fn new(sets: &[&'static [u8]]) -> Result<Self, String> {
+    pub(super) fn new(sets: &[&'static [u8]], compile_rules: CompileRules) -> Result<Self, String> {
         let mut described = BTreeMap::new();
         for set in sets {
             match DescriptorPool::decode(*set) {
@@ -75,6 +85,7 @@ impl Contract {
             sets: sets.to_vec(),
             methods,
             shapes: Arc::new(shapes),
+            compile_rules,
             next: OnceLock::new(),
         })
     }
@@ -84,13 +95,21 @@ impl Contract {
         let is_own = |one: &&Method| one.descriptor.parent_service().full_name() == service;
         let mut methods = Vec::from_iter(self.methods.values().filter(is_own));
         methods.sort_by_key(|method| method.descriptor.index());
-        let prepare = |method: &Method| method.rules().map(|_| method.descriptor.clone());
+        let prepare = |method: &Method| {
+            method.rules(self.compile_rules)?;
+            Ok(method.descriptor.clone())
+        };
         methods.into_iter().map(prepare).collect()
     }
 
     /// Has each of the call's messages weighed, and then validated.
     pub(super) fn apply(self: &Arc<Self>, mut request: Request<Body>) -> Request<Body> {
         let meter = request.extensions_mut().remove::<Meter>();
+        if let Some(limit) = meter.as_ref().map(Meter::max_message)
+            && limit > TONIC_MAX_MESSAGE
+        {
+            (request.extensions_mut()).insert::<MaxMessage>((PhantomData, limit));
+        }
         if let Some((contract, method)) = self.find(request.uri()) {
             return request.map(|body| contract.wrap(Some(method), meter, body));
         }
@@ -111,14 +130,15 @@ impl Contract {
         if self.sets.iter().any(|own| ptr::eq(*own, set)) {
             return Ok(());
         }
-        match self.next.get_or_init(|| Self::new(&[set]).map(Box::new)) {
+        let read = || Self::new(&[set], self.compile_rules).map(Box::new);
+        match self.next.get_or_init(read) {
             Ok(next) => next.learn(set),
             Err(why) => Err(Error::internal(why.clone())),
         }
     }
 
     fn wrap(&self, method: Option<&Method>, meter: Option<Meter>, mut body: Body) -> Body {
-        let rules = match method.map_or(Ok(None), Method::rules) {
+        let rules = match method.map_or(Ok(None), |method| method.rules(self.compile_rules)) {
             Ok(rules) => rules,
             Err(error) => return failing(error),
         };
@@ -134,11 +154,10 @@ impl Contract {
                 decoding,
             ));
         }
-        #[cfg(feature = "validate")]
-        if let Some(rules) = rules {
-            return Body::new(ValidatedBody::new(body, Arc::clone(rules)));
+        match rules {
+            Some(rules) => Arc::clone(rules).enforce(body),
+            None => body,
         }
-        body
     }
 }
 
@@ -156,19 +175,17 @@ impl Method {
         }
     }
 
-    fn rules(&self) -> Result<Option<&Arc<Rules>>> {
-        let compile = || Rules::of(&self.descriptor.input()).map(|rules| rules.map(Arc::new));
-        match self
-            .rules
-            .get_or_init(|| compile().map_err(|error| error.to_string()))
-        {
+    fn rules(&self, compile: CompileRules) -> Result<Option<&Arc<dyn MessageRules>>> {
+        let compile = || compile(&self.descriptor.input()).map_err(|error| error.to_string());
+        match self.rules.get_or_init(compile) {
             Ok(rules) => Ok(rules.as_ref()),
             Err(why) => Err(Error::internal(why.clone())),
         }
     }
 }
 
-/// The body of a call to a method that is not known. It is wrapped when it is first read.
+/// The body of a call whose method is not known yet. The contract is applied at the first read,
+/// when the server has announced its descriptors.
 struct UnknownBody {
     body: Body,
     pending: Option<(Arc<Contract>, Announcement, Option<Meter>)>,
@@ -206,23 +223,4 @@ fn failing(error: Error) -> Body {
 
 fn imports(set: &[u8], file: &str) -> bool {
     set.windows(file.len()).any(|text| text == file.as_bytes())
-}
-
-#[cfg(not(feature = "validate"))]
-enum Rules {}
-
-#[cfg(not(feature = "validate"))]
-impl Rules {
-    fn of(message: &prost_reflect::MessageDescriptor) -> Result<Option<Self>> {
-        use bosun_decoding::{has_rules, within};
-
-        match within(message).into_iter().find(has_rules) {
-            Some(ruled) => Err(Error::internal(format!(
-                "{} has buf.validate rules, which nothing would check; turn on Bosun's feature \
-                 \"validate\"",
-                ruled.full_name()
-            ))),
-            None => Ok(None),
-        }
-    }
 }

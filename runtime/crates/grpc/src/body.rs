@@ -1,30 +1,27 @@
 //! A gRPC request's body, whose messages are admitted one by one.
 //!
-//! tonic allocates for a message when it sees the prefix, so a message waits before that. Its buffer
-//! keeps the size of the largest until the stream ends, so that much stays charged.
+//! tonic allocates for a message when it sees the length prefix, so the prefix is held back until
+//! the message has memory. tonic's buffer keeps the size of the largest message until the stream
+//! ends, so that size stays charged.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
-use bosun_context::RequestContext;
 use bosun_decoding::Deframer;
 use bosun_engine::memory::{OutOfMemory, Progress, SMALL_MESSAGE};
 use bosun_engine::net::Silence;
+use bosun_http::{BodyReader, ReadError, ReadTimeout};
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Body, Frame};
 use tonic::Status;
 
 use super::decompress::Decompressor;
-use super::reader::{ReadError, ReadTimeout};
-use super::{BodyReader, Source};
-use crate::connection::HttpConnection;
 
 type GrpcPoll<T> = Poll<Option<Result<T, Status>>>;
 
-pub(crate) struct GrpcBody {
+pub(super) struct GrpcBody {
     reader: BodyReader,
     deframer: Deframer,
     /// Received, and not yet handed over.
@@ -39,25 +36,19 @@ pub(crate) struct GrpcBody {
 }
 
 impl GrpcBody {
-    #[inline]
-    pub(crate) fn new(
-        source: Source,
-        headers: &mut HeaderMap,
-        connection: &Arc<HttpConnection>,
-        context: &Arc<RequestContext>,
-    ) -> Self {
+    pub(super) fn new(reader: BodyReader, headers: &mut HeaderMap) -> Self {
+        let max_body = reader.connection().settings().max_body;
         Self {
-            reader: BodyReader::new(source, connection, context),
+            reader,
             deframer: Deframer::default(),
             pending: Bytes::new(),
-            decompressor: Decompressor::take(headers, connection.server().settings.max_body),
+            decompressor: Decompressor::take(headers, max_body),
             has_compressed: false,
             has_started: false,
             failure: None,
         }
     }
 
-    #[inline]
     fn poll_next(&mut self, cx: &mut Context<'_>) -> GrpcPoll<Frame<Bytes>> {
         loop {
             if self.has_compressed {
@@ -102,19 +93,18 @@ impl GrpcBody {
         }
     }
 
-    /// Waits for room for the pending bytes, up to the end of the first large message. Returns the
-    /// deframer as it will be after them, their count, and whether they complete a message. A
-    /// decompressor takes them a part at a time.
-    #[inline]
+    /// Waits for memory for the pending bytes, up to the end of the first large message. Returns
+    /// the deframer as it will be after those bytes, their count, and whether they complete a
+    /// message. With a decompressor, only one prefix or one message's bytes are taken at a time.
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(Deframer, usize, bool), Status>> {
-        let max_body = self.reader.connection().server().settings.max_body;
+        let max_body = self.reader.connection().settings().max_body;
         let (mut deframer, mut count) = (self.deframer, 0);
         let (mut largest, mut completed) = ((0, 0), false);
         while count < self.pending.len() {
             count += deframer.advance(&self.pending[count..]);
             completed |= deframer.is_complete();
             let (seen, size) = (deframer.seen(), deframer.size().unwrap_or(0));
-            // tonic refuses an oversized message by its prefix, which must not wait for room.
+            // An oversized message is refused by its prefix, so the prefix must not wait for memory.
             let is_oversized = seen <= count && size > max_body;
             largest = largest.max((if is_oversized { 0 } else { size }, seen));
             if self.decompressor.is_some() || (deframer.is_complete() && size > SMALL_MESSAGE) {
@@ -125,7 +115,6 @@ impl GrpcBody {
         Poll::Ready(Ok((deframer, count, completed)))
     }
 
-    #[inline]
     fn poll_admit(
         &mut self,
         cx: &mut Context<'_>,
@@ -136,7 +125,7 @@ impl GrpcBody {
         turn.map_err(|error| self.status(error))
     }
 
-    /// While it waits for room, only the compressed form is kept.
+    /// While a message waits for memory, only its compressed form is kept.
     fn poll_decompressed(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Status>> {
         let known = self.decompressor().size;
         if let Some(size) = known {
@@ -154,18 +143,19 @@ impl GrpcBody {
         decompressor.expect("only a decompressor completes a compressed message")
     }
 
-    /// A stream may be silent between messages, and so may one whose server speaks first.
-    #[inline]
+    /// A client may be silent between messages. It may also be silent before its first message,
+    /// once the server has answered.
     fn read_timeout(&self) -> ReadTimeout {
         let is_under_way = self.has_started || self.reader.context.body.is_answered.load(Relaxed);
-        match self.reader.source {
-            // gRPC-Web, where no ping would find a dead peer.
-            Source::Http1(_) => ReadTimeout::Always,
-            _ if self.deframer.is_mid_message() || self.reader.intake.held() > SMALL_MESSAGE => {
-                ReadTimeout::WhenMemoryIsShort
-            }
-            _ if is_under_way => ReadTimeout::Never,
-            _ => ReadTimeout::WhenMemoryIsShort,
+        let holds_memory =
+            self.deframer.is_mid_message() || self.reader.intake.held() > SMALL_MESSAGE;
+        if self.reader.is_http1() {
+            // This is gRPC-Web, where no ping would find a dead peer.
+            ReadTimeout::Always
+        } else if is_under_way && !holds_memory {
+            ReadTimeout::Never
+        } else {
+            ReadTimeout::WhenMemoryIsShort
         }
     }
 
@@ -192,7 +182,6 @@ impl Body for GrpcBody {
     type Data = Bytes;
     type Error = Status;
 
-    #[inline]
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> GrpcPoll<Frame<Bytes>> {
         if self.failure.is_none() {
             match ready!(self.poll_next(cx)) {
@@ -205,9 +194,8 @@ impl Body for GrpcBody {
         Poll::Ready(self.failure.as_deref().cloned().map(Err))
     }
 
-    #[inline]
     fn is_end_stream(&self) -> bool {
         let has_nothing = self.pending.is_empty() && !self.has_compressed && self.failure.is_none();
-        has_nothing && !self.deframer.is_mid_message() && self.reader.source.is_end_stream()
+        has_nothing && !self.deframer.is_mid_message() && self.reader.is_end_stream()
     }
 }

@@ -1,0 +1,106 @@
+//! Answers an HTTP request by calling a gRPC method in this process.
+
+use std::sync::Arc;
+
+use axum::body::{Body, to_bytes};
+use axum::response::{IntoResponse, Response};
+use bosun_context::RequestContext;
+use bosun_context::error::{Error, Result, problem};
+use bosun_decoding::Weight;
+use bosun_grpc::{Grpc, Meter, add_connect_info};
+use bosun_http::{GatewayRoute, HttpConnection};
+use futures_util::future::BoxFuture;
+use http::header::ALLOW;
+use http::request::Parts;
+use http::{Method, Request, StatusCode};
+use http_body::Body as _;
+
+use super::binding::Binding;
+use super::request::to_grpc;
+use super::response::from_grpc;
+
+pub(super) struct RestRoute {
+    pub(super) binding: Arc<Binding>,
+    pub(super) grpc: Arc<Grpc>,
+    /// The `Allow` header, if the request has the binding's path but another HTTP method.
+    pub(super) allowed_instead: Option<String>,
+}
+
+impl RestRoute {
+    async fn call(&self, head: Parts, body: Body, meter: Meter) -> Result<Response> {
+        let limit = meter.connection.settings().max_body;
+        let body = match self.binding.takes_body() {
+            true if body.size_hint().lower() > limit as u64 => {
+                let text = "the request's body is too large".into();
+                return Err(Error::rejected(StatusCode::PAYLOAD_TOO_LARGE, text));
+            }
+            true => to_bytes(body, limit).await.map_err(Error::reading_body)?,
+            false => Default::default(),
+        };
+        let admit = |weight: &Weight| {
+            meter.check_fields(weight.fields)?;
+            meter.charge(weight.dynamic())
+        };
+        let mut call = to_grpc(&self.binding, head, body, admit)?;
+        call.extensions_mut().insert(meter.clone());
+        let response = self.grpc.call_in_process(call).await;
+        // Otherwise the response could wait for the memory that its own request holds.
+        meter.context.body.consumed();
+        Ok(from_grpc(&self.binding, response, &meter.connection.net.account).await)
+    }
+
+    async fn method_not_allowed(&self, head: Parts, allowed: &str) -> Response {
+        // A CORS layer among the gRPC layers answers a browser's preflight.
+        if head.method == Method::OPTIONS
+            && let Some(response) = self.grpc.preflight(head).await
+        {
+            return response;
+        }
+        let response = problem::response(StatusCode::METHOD_NOT_ALLOWED, "");
+        ([(ALLOW, allowed)], response).into_response()
+    }
+}
+
+impl GatewayRoute for RestRoute {
+    fn grpc_path(&self) -> &str {
+        self.binding.grpc_path()
+    }
+
+    fn method(&self) -> Option<&Method> {
+        self.binding.method.as_ref()
+    }
+
+    fn template(&self) -> &str {
+        self.binding.route()
+    }
+
+    fn example(&self) -> String {
+        self.binding.example()
+    }
+
+    fn calls_method(&self) -> bool {
+        self.allowed_instead.is_none()
+    }
+
+    fn serve(
+        self: Arc<Self>,
+        request: Request<Body>,
+        connection: &Arc<HttpConnection>,
+        context: &Arc<RequestContext>,
+    ) -> BoxFuture<'static, Response> {
+        let (mut head, body) = request.into_parts();
+        add_connect_info(connection, &mut head.extensions);
+        let meter = Meter::new(connection, context);
+        Box::pin(async move {
+            if let Some(allowed) = &self.allowed_instead {
+                return self.method_not_allowed(head, allowed).await;
+            }
+            let is_head = head.method == Method::HEAD;
+            let response = self.call(head, body, meter).await.into_response();
+            match is_head {
+                true => response.map(|_| Body::empty()),
+                false => response,
+            }
+        })
+    }
+}
