@@ -1,6 +1,9 @@
 // Turns a copy of the repository into a project: `template/`, the runtime and the chart, less what
 // the options leave out. The project is a service, a workspace, or a member for `add-service`.
 
+// The version of the runtime that a project asks a registry for.
+const VERSION = "0.3.0";
+
 fn names_in(folder) {
     file::listdir(folder).map(|path| path.split("/").pop())
 }
@@ -52,7 +55,11 @@ if workspace {
 let http = variable::get("protocols") in ["both", "http"];
 let grpc = variable::get("protocols") in ["both", "grpc"];
 let postgres = variable::get("postgres");
-let copy = variable::get("runtime_git") == "";
+let git = variable::get("runtime_git");
+let registry = variable::get("runtime_registry");
+if git != "" && registry != "" {
+    abort("The runtime comes from one place. Leave out either runtime_git or runtime_registry.");
+}
 if variable::get("auth") && !http && !grpc {
     abort("A worker has no callers to ask for a token. Leave out auth=true, or choose a protocol.");
 }
@@ -61,11 +68,34 @@ variable::set("grpc", grpc);
 variable::set("rest", http && grpc);
 variable::set("by_hand", http && !grpc);
 variable::set("worker", !http && !grpc && !workspace);
-variable::set("copy", copy);
+variable::set("copy", git == "" && registry == "");
+variable::set("vendored", git == "");
 variable::set("in_workspace", member);
+
+// Where the manifests take each of Bosun's crates from.
+for source in [["runtime", ""], ["build", "/bosun-build"], ["patch", "/prost-reflect-build"]] {
+    let keys = if git != "" {
+        `git = "${git}"`
+    } else if registry == "" || source[0] == "patch" {
+        `path = "vendor/bosun${source[1]}"`
+    } else if registry == "crates-io" {
+        `version = "${VERSION}"`
+    } else {
+        `version = "${VERSION}", registry = "${registry}"`
+    };
+    variable::set(source[0] + "_source", keys);
+}
 
 delete_tests("runtime/src");
 delete_tests("runtime/crates");
+if registry != "" {
+    // The patch stays. It has the name of another author's crate, so no registry has it.
+    for name in names_in("runtime") {
+        if name != "prost-reflect-build" {
+            file::delete("runtime/" + name);
+        }
+    }
+}
 file::rename("runtime", "template/vendor/bosun");
 file::rename("template/vendor/rustfmt.toml", "template/vendor/bosun/rustfmt.toml");
 file::rename("charts/service", "template/deploy/chart");
@@ -112,7 +142,7 @@ if !postgres {
         unwanted += ["build.rs"];
     }
 }
-if !copy {
+if git != "" {
     unwanted += ["vendor"];
 }
 for path in unwanted {

@@ -38,8 +38,8 @@ fetch() {
       --define | -d)
         # cargo-generate would ignore a misspelt one.
         case ${value%%=*} in
-          protocols | postgres | auth | runtime_git) printf '%s\n' "$value" >>"$scratch/values" ;;
-          *) fail "there is no option '${value%%=*}', only protocols, postgres, auth and runtime_git" ;;
+          protocols | postgres | auth | runtime_git | runtime_registry) printf '%s\n' "$value" >>"$scratch/values" ;;
+          *) fail "there is no option '${value%%=*}', only protocols, postgres, auth, runtime_git and runtime_registry" ;;
         esac
         ;;
       --force) force=true ;;

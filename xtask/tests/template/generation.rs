@@ -94,7 +94,8 @@ fn a_git_url_and_a_path_give_the_same_service() -> Result<()> {
 /// cargo-generate would render one as nothing, and succeed.
 #[test]
 fn no_placeholder_is_misspelt() -> Result<()> {
-    let known = "project-name crate_name protocols postgres runtime_git source auth workspace";
+    let known = "project-name crate_name protocols postgres auth workspace runtime_git \
+                 runtime_registry source runtime_source build_source patch_source";
     let mut seen = 0;
     for (file, bytes) in files(&root().join("template"))? {
         if file.starts_with(".github") || file.starts_with("scripts") {
