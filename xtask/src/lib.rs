@@ -16,6 +16,7 @@ pub mod bench;
 pub mod demo;
 pub mod e2e;
 pub mod lock;
+pub mod package;
 pub mod portable;
 pub mod soak;
 pub mod test;

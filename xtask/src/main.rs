@@ -45,6 +45,11 @@ const TASKS: &[Task] = &[
         "Rewrite the template's and the shop's lock files",
         xtask::lock::run,
     ),
+    (
+        "package",
+        "Package the crates and the chart in target/dist [--registry NAME]",
+        xtask::package::run,
+    ),
 ];
 
 fn main() -> ExitCode {

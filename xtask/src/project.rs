@@ -91,7 +91,7 @@ pub fn snapshot() -> Result<TempDir> {
 }
 
 /// Copies a folder of the checkout, less what git ignores.
-fn copy_sources(source: &Path, copy: &Path) -> Result<()> {
+pub(crate) fn copy_sources(source: &Path, copy: &Path) -> Result<()> {
     let files = Command::new("git")
         .args(["ls-files", "-z", "--cached", "--others"])
         .arg("--exclude-standard")
