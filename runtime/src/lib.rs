@@ -48,7 +48,7 @@ mod tune;
 
 pub use bosun_config::{ListenerSpec, PoolSpec, Secret};
 pub use bosun_context::error::{Error, JobError, Result};
-pub use bosun_context::{Context, Pool, RequestTimeout, deadline, request_id};
+pub use bosun_context::{Context, Pool, RequestTimeout, WithTimeout, deadline, request_id};
 pub use bosun_engine::lifecycle::Drain;
 pub use bosun_engine::net::PeerCertificates;
 #[cfg(feature = "grpc")]

@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::App;
 use super::background::Background;
 use super::endpoints::{EndpointBuilder, Endpoints};
+use super::mistakes::set_up_failed;
 use super::readiness::Check;
 use super::tasks::guarded;
 
@@ -33,15 +34,15 @@ where
 }
 
 /// What a set-up leaves to be started.
-pub(super) struct Prepared {
+pub(super) struct Work {
     pub(super) endpoints: Endpoints,
     pub(super) checks: Vec<Check>,
     pub(super) background: Vec<Background>,
 }
 
-/// The main thread's end of it.
+/// The main thread's handle to the `app` thread.
 pub(super) struct AppThread {
-    prepared: oneshot::Receiver<Result<Prepared>>,
+    work: oneshot::Receiver<Result<Work>>,
     finished: oneshot::Receiver<()>,
 }
 
@@ -53,15 +54,16 @@ impl AppThread {
         setup: Setup,
         builder: EndpointBuilder,
     ) -> io::Result<Self> {
-        let (hand_over, prepared) = oneshot::channel();
+        let (hand_over, work) = oneshot::channel();
         let (finish, finished) = oneshot::channel();
         threads.spawn_loop("app".into(), event_loop, move |threads, runtime| {
             LocalSet::new().block_on(&runtime, async {
                 let stopping = app.lifecycle.reached(Phase::Stopping);
                 let serve = async {
                     let outcome = guarded(async {
-                        setup(&mut app).await?;
-                        Ok(Prepared {
+                        let outcome = setup(&mut app).await;
+                        app.mistakes.check(outcome)?;
+                        Ok(Work {
                             endpoints: builder.build(mem::take(&mut app.registered))?,
                             checks: mem::take(&mut app.checks),
                             background: mem::take(&mut app.background),
@@ -80,15 +82,15 @@ impl AppThread {
             });
             runtime.shutdown_background();
         })?;
-        Ok(Self { prepared, finished })
+        Ok(Self { work, finished })
     }
 
-    pub(super) async fn set_up(&mut self) -> Result<Prepared> {
-        let outcome = (&mut self.prepared).await?;
-        outcome.map_err(|error| Error::internal(format!("the set-up failed: {error}")))
+    pub(super) async fn set_up(&mut self) -> Result<Work> {
+        let outcome = (&mut self.work).await?;
+        outcome.map_err(set_up_failed)
     }
 
-    /// Resolves only if the thread dies, until the phase is `Stopping`.
+    /// Before the phase is `Stopping`, this resolves only if the thread dies.
     pub(super) async fn death(&mut self) -> Error {
         let _ = (&mut self.finished).await;
         Error::internal("the app thread died")
@@ -110,7 +112,7 @@ impl AppThread {
 async fn run_hooks(app: &mut App) {
     let deadline = Instant::now() + HOOKS_TIMEOUT;
     while let Some((hook, work)) = app.hooks.pop() {
-        // One that hangs leaves time for the rest.
+        // A hook that hangs leaves a fifth of the time to the hooks after it.
         let left = deadline.saturating_duration_since(Instant::now());
         let spared = if app.hooks.is_empty() { 0 } else { 1 };
         match timeout_at(deadline - left * spared / 5, guarded(work)).await {

@@ -5,12 +5,12 @@ mod app_thread;
 mod background;
 mod cli;
 mod commands;
-mod drain;
 mod endpoints;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod identity;
 mod launch;
+mod mistakes;
 mod own_command;
 mod parts;
 mod pools;

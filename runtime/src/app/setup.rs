@@ -17,13 +17,17 @@ use futures_util::{FutureExt, Stream};
 
 use super::background::Background;
 use super::endpoints::Registered;
+use super::mistakes::Mistakes;
 use super::pools::PoolHandles;
 use super::readiness::Check;
 use super::{Identity, Tasks};
 
 /// A service under construction, as its set-up function sees it.
 ///
-/// The set-up runs on the `app` thread. Requests are served once it has returned `Ok`.
+/// The set-up runs on the `app` thread. Requests are served once the set-up has returned `Ok`.
+///
+/// A mistake in a call, such as a period of zero or a gRPC service that is added twice, fails the
+/// set-up just as an `Err` does: the service names each mistake and exits with 1.
 pub struct App {
     pub(super) registered: Registered,
     /// The declared listeners' names.
@@ -36,6 +40,7 @@ pub struct App {
     pub(super) auth: AuthSettings,
     pub(super) lifecycle: Lifecycle,
     pub(super) tasks: Tasks,
+    pub(super) mistakes: Mistakes,
     pub(super) checks: Vec<Check>,
     pub(super) background: Vec<Background>,
     pub(super) hooks: Vec<(&'static str, BoxFuture<'static, Result<()>>)>,
@@ -56,7 +61,7 @@ impl App {
     /// Runs `handler` for each connection to a listener that was declared with
     /// [`Service::listener`](crate::Service::listener). See [`tcp`](crate::tcp).
     ///
-    /// It runs on a reactor, so it must not block. An error or a panic closes its connection alone.
+    /// The handler runs on a reactor, so it must not block. An error or a panic closes its connection alone.
     pub fn listen<F>(
         &mut self,
         name: &str,
@@ -89,8 +94,8 @@ impl App {
 
     /// Asks `hook` about each new connection, after the CIDR lists and before the TLS handshake.
     ///
-    /// It runs on the thread that accepted, so it must not block. The connection is closed if it
-    /// answers `false`, panics, or outlasts `BOSUN_HEADER_TIMEOUT`.
+    /// The hook runs on the thread that accepted, so it must not block. The connection is closed if
+    /// the hook answers `false`, panics, or outlasts `BOSUN_HEADER_TIMEOUT`.
     pub fn admit<F>(&mut self, hook: impl Fn(SocketAddr) -> F + Send + Sync + 'static) -> &mut Self
     where
         F: Future<Output = bool> + Send + 'static,
@@ -119,8 +124,8 @@ impl App {
 impl App {
     /// Makes `/readyz` and gRPC health fail while `check` does. Liveness is never affected.
     ///
-    /// It runs before the service starts, and then a second after each result. Taking more than
-    /// 2 s is a failure, and so is a blocked thread that lets the last result grow 5 s old.
+    /// The check runs before the service starts, and then a second after each result. Taking more
+    /// than 2 s is a failure, and so is a blocked thread that lets the last result grow 5 s old.
     ///
     /// Checks may share a name. The second is then shown as `name #2`.
     pub fn readiness<F>(
@@ -138,13 +143,8 @@ impl App {
 
     /// Runs `work` when the service starts and then each `period`, never two at once.
     ///
-    /// It runs in every replica, on a thread of its own. A failure is logged and counted, and the
-    /// schedule goes on. The drain waits for a run that has begun.
-    ///
-    /// # Panics
-    ///
-    /// If `period` is zero.
-    #[track_caller]
+    /// The work runs in every replica, on a thread of its own. A failure is logged and counted, and
+    /// the schedule goes on. The drain waits for a run that has begun.
     pub fn every<F>(
         &mut self,
         name: &'static str,
@@ -154,10 +154,11 @@ impl App {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        assert!(
-            !period.is_zero(),
-            "give the task {name} a period above zero"
-        );
+        if period.is_zero() {
+            (self.mistakes).add(format!(
+                "the task {name:?} has a period of zero; give it a longer one"
+            ));
+        }
         let work = Background::Every(name, period, Box::new(move || Box::pin(work())));
         self.background.push(work);
         self
@@ -165,9 +166,9 @@ impl App {
 
     /// Runs a long-lived task on a thread of its own, once the service starts.
     ///
-    /// It should return when the [drain](Self::drain) starts, which waits for it. If it fails or
-    /// panics, the service drains and exits with 1 rather than carry on without it. If it blocks
-    /// for `BOSUN_STALL_FATAL`, liveness fails.
+    /// The task should return when the [drain](Self::drain) starts, since the drain waits for it.
+    /// If the task fails or panics, the service drains and exits with 1. If the task blocks for
+    /// `BOSUN_STALL_FATAL`, liveness fails.
     pub fn spawn(
         &mut self,
         name: &'static str,
@@ -181,15 +182,10 @@ impl App {
     /// [`messaging`](crate::messaging).
     ///
     /// `subscribe` is called once the service starts, and again, with backoff, whenever it fails
-    /// or its stream gives an error or ends. Until it has succeeded, the service is not ready.
+    /// or its stream gives an error or ends. The service is not ready until `subscribe` succeeds.
     ///
-    /// Like a request's, the handler has an id, a deadline, a span and the panic guard, and must
-    /// not block. At SIGTERM the stream is dropped, and the drain waits for the messages in hand.
-    ///
-    /// # Panics
-    ///
-    /// If another consumer has the same destination and group.
-    #[track_caller]
+    /// Like a request's handler, `handler` has an id, a deadline, a span and the panic guard, and
+    /// must not block. At SIGTERM the stream is dropped, and the drain waits for the messages in hand.
     pub fn consume<M, S, E, SF, HF>(
         &mut self,
         spec: ConsumerSpec,
@@ -204,8 +200,10 @@ impl App {
         HF: Future<Output = Result<()>> + Send + 'static,
     {
         let service = (&*self.tasks.stats, &self.lifecycle, self.request_timeout);
-        let consumer = Consumer::new(spec, service, subscribe, handler);
-        self.background.push(Background::Consumer(consumer));
+        match Consumer::new(spec, service, subscribe, handler) {
+            Ok(consumer) => self.background.push(Background::Consumer(consumer)),
+            Err(mistake) => self.mistakes.add(mistake),
+        }
         self
     }
 
@@ -250,6 +248,7 @@ impl App {
             auth: settings.auth.clone(),
             lifecycle: lifecycle.clone(),
             tasks: tasks.clone(),
+            mistakes: Mistakes::default(),
             checks: Vec::new(),
             background: Vec::new(),
             hooks: Vec::new(),

@@ -55,16 +55,7 @@ impl Breaker {
     }
 
     /// Opens after this many failures in a row; 10 by default.
-    ///
-    /// # Panics
-    ///
-    /// If `count` is zero.
-    #[track_caller]
     pub fn failures(mut self, count: u32) -> Self {
-        assert!(
-            count > 0,
-            "give at least 1 failure, or use `Breaker::off()`"
-        );
         self.failures = Some(count);
         self
     }
@@ -85,6 +76,15 @@ impl Breaker {
     pub fn http_statuses(mut self, statuses: impl IntoIterator<Item = StatusCode>) -> Self {
         self.http_statuses = statuses.into_iter().collect();
         self
+    }
+
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        match self.failures {
+            Some(0) => {
+                Err("a breaker opens after 0 failures; give 1 or more, or use `Breaker::off()`")
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn counts_code(&self, code: bosun_engine::stats::Code) -> bool {

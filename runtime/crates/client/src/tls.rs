@@ -1,14 +1,13 @@
 //! A client's certificates, and reloading those that are files.
 
-use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::BoxError;
+use bosun_engine::pem::Pem;
 use parking_lot::Mutex;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, RootCertStore};
 
 use super::refreshed::Refreshed;
@@ -20,20 +19,20 @@ pub(super) const RELOAD: Duration = Duration::from_secs(1);
 pub(super) type ClientTls = Arc<ClientConfig>;
 
 #[derive(Clone)]
-pub(super) enum Pem {
+pub(super) enum PemSource {
     Text(Vec<u8>),
     File(PathBuf),
 }
 
 #[derive(Clone, Default)]
 pub(super) struct TlsOptions {
-    pub(super) authorities: Option<Pem>,
+    pub(super) authorities: Option<PemSource>,
     /// The chain and the key.
-    pub(super) identity: Option<[Pem; 2]>,
+    pub(super) identity: Option<[PemSource; 2]>,
 }
 
 /// The text of the authorities, the chain and the key.
-type Contents = [Option<Vec<u8>>; 3];
+type Contents = [Option<Pem>; 3];
 
 impl TlsOptions {
     pub(super) fn load(
@@ -47,11 +46,10 @@ impl TlsOptions {
         }
         let contents = self.read()?;
         let config = self.config(&contents, target, protocols)?;
-        if !(self.sources().iter()).any(|pem| matches!(pem, Some(Pem::File(_)))) {
+        if !(self.sources().iter()).any(|pem| matches!(pem, Some(PemSource::File(_)))) {
             return Ok(Refreshed::new(config, None));
         }
 
-        // Contents are compared, not times, so it does not matter how the files were replaced.
         let (seen, upstream) = (Mutex::new(Ok(contents)), target.clone());
         let reload = move |_: &ClientTls| {
             let contents = self.read();
@@ -69,13 +67,15 @@ impl TlsOptions {
         Ok(Refreshed::new(config, Some(Box::new(reload))))
     }
 
-    fn sources(&self) -> [Option<&Pem>; 3] {
+    fn sources(&self) -> [Option<&PemSource>; 3] {
         let identity = |part: usize| self.identity.as_ref().map(|pair| &pair[part]);
         [self.authorities.as_ref(), identity(0), identity(1)]
     }
 
     fn read(&self) -> Result<Contents, String> {
-        let [authorities, chain, key] = self.sources().map(|pem| pem.map(Pem::read).transpose());
+        let [authorities, chain, key] = self
+            .sources()
+            .map(|pem| pem.map(PemSource::read).transpose());
         Ok([authorities?, chain?, key?])
     }
 
@@ -101,9 +101,8 @@ impl TlsOptions {
             .with_root_certificates(roots);
         let mut config = match (&self.identity, chain, key) {
             (Some([chain_source, key_source]), Some(chain), Some(key)) => {
-                // The parser's error can quote the key, so it is left out.
-                let key = PrivateKeyDer::from_pem_slice(key)
-                    .map_err(|_| key_source.lacks("an unencrypted PEM key", "identity"))?;
+                let key = (key.private_key())
+                    .ok_or_else(|| key_source.lacks("an unencrypted PEM key", "identity"))?;
                 builder.with_client_auth_cert(chain_source.certificates(chain, "identity")?, key)?
             }
             _ => builder.with_no_client_auth(),
@@ -113,28 +112,24 @@ impl TlsOptions {
     }
 }
 
-impl Pem {
-    fn read(&self) -> Result<Vec<u8>, String> {
-        let text = match self {
-            Self::Text(text) => text.clone(),
+impl PemSource {
+    fn read(&self) -> Result<Pem, String> {
+        match self {
+            Self::Text(text) => Ok(Pem::new(text)),
             Self::File(path) if path.to_string_lossy().contains("-----BEGIN") => {
-                return Err("PEM text was given in place of a file's name".into());
+                Err("PEM text was given in place of a file's name".into())
             }
-            Self::File(path) => fs::read(path)
-                .map_err(|error| format!("{} cannot be read: {error}", path.display()))?,
-        };
-        let bom = "\u{feff}".as_bytes();
-        Ok(text.strip_prefix(bom).unwrap_or(&text).to_vec())
+            Self::File(path) => Pem::read(path)
+                .map_err(|error| format!("{} cannot be read: {error}", path.display())),
+        }
     }
 
     fn certificates(
         &self,
-        text: &[u8],
+        pem: &Pem,
         method: &str,
     ) -> Result<Vec<CertificateDer<'static>>, String> {
-        let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text).collect();
-        let found = found.ok().filter(|found| !found.is_empty());
-        found.ok_or_else(|| self.lacks("PEM certificates", method))
+        (pem.certificates()).ok_or_else(|| self.lacks("PEM certificates", method))
     }
 
     fn lacks(&self, what: &str, method: &str) -> String {

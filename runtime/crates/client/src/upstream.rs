@@ -14,7 +14,7 @@ use super::grpc::Channel;
 use super::http::Http;
 use super::state::SharedUpstream;
 use super::target::Target;
-use super::tls::{Pem, TlsOptions};
+use super::tls::{PemSource, TlsOptions};
 
 /// Builds a client with options. [`grpc`](super::grpc()) and [`http`](super::http()) take none.
 ///
@@ -74,25 +74,25 @@ impl Upstream {
 
     /// Trusts these certificate authorities, in PEM, in place of the system's.
     pub fn trust(mut self, authorities: impl Into<Vec<u8>>) -> Self {
-        self.tls.authorities = Some(Pem::Text(authorities.into()));
+        self.tls.authorities = Some(PemSource::Text(authorities.into()));
         self
     }
 
     /// As [`trust`](Self::trust), from a file that is reloaded when it changes.
     pub fn trust_file(mut self, authorities: impl Into<PathBuf>) -> Self {
-        self.tls.authorities = Some(Pem::File(authorities.into()));
+        self.tls.authorities = Some(PemSource::File(authorities.into()));
         self
     }
 
     /// Presents this certificate chain and private key, both in PEM, to the upstream.
     pub fn identity(mut self, chain: impl Into<Vec<u8>>, key: impl Into<Vec<u8>>) -> Self {
-        self.tls.identity = Some([chain.into(), key.into()].map(Pem::Text));
+        self.tls.identity = Some([chain.into(), key.into()].map(PemSource::Text));
         self
     }
 
     /// As [`identity`](Self::identity), from files that are reloaded when they change.
     pub fn identity_files(mut self, chain: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
-        self.tls.identity = Some([chain.into(), key.into()].map(Pem::File));
+        self.tls.identity = Some([chain.into(), key.into()].map(PemSource::File));
         self
     }
 
@@ -120,6 +120,7 @@ impl Upstream {
         resolver: Resolver,
     ) -> Result<Arc<SharedUpstream>> {
         let target = Target::parse(&self.address).map_err(Error::internal)?;
+        self.breaker.check().map_err(Error::internal)?;
         let tls = (self.tls.load(&target, protocols))
             .map_err(|cause| Error::internal(format!("TLS to {target}: {cause}")))?;
         Ok(Arc::new(SharedUpstream {

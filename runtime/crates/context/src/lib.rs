@@ -37,7 +37,7 @@ pub use self::id::{REQUEST_ID, RequestId};
 pub use self::pool::Pool;
 pub use self::retry_after::retry_after;
 pub use self::route::{Route, RouteSlot};
-pub use self::timeout::RequestTimeout;
+pub use self::timeout::{RequestTimeout, WithTimeout};
 use self::trace::Trace;
 
 #[derive(Debug)]

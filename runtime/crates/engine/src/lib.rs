@@ -22,6 +22,7 @@ pub mod load_shed;
 pub mod memory;
 pub mod net;
 pub mod os;
+pub mod pem;
 pub mod plan;
 pub mod pool;
 pub mod stats;

@@ -144,6 +144,15 @@ fn list(items: &BTreeSet<String>) -> String {
 /// Work that would otherwise never end should end when the drain starts. What is still running
 /// after `BOSUN_DRAIN_TIMEOUT` is cut.
 ///
+/// A shutdown has three steps, because a service that closed its port at the signal would fail the
+/// requests that load balancers still send:
+///
+/// | When | What should happen | How to know |
+/// | --- | --- | --- |
+/// | At SIGTERM | Stop fetching work, as consumers do | [`requested`](Self::requested) |
+/// | Half-way through `BOSUN_DRAIN_DELAY` | Ask open connections to reconnect | `tcp::Connection::is_draining`; Bosun does it for HTTP and gRPC |
+/// | After `BOSUN_DRAIN_DELAY`, when the ports close | End streams and tasks | [`started`](Self::started) |
+///
 /// ```
 /// use futures_util::{Stream, StreamExt};
 ///
@@ -155,6 +164,11 @@ fn list(items: &BTreeSet<String>) -> String {
 pub struct Drain(Lifecycle);
 
 impl Drain {
+    /// Resolves when the service is told to stop. Requests still arrive until the drain starts.
+    pub fn requested(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.0.reached(Phase::Unready)
+    }
+
     /// Resolves when the service has stopped accepting connections.
     pub fn started(&self) -> impl Future<Output = ()> + Send + use<> {
         self.0.reached(Phase::Draining)

@@ -95,7 +95,7 @@ impl Meter {
     fn too_large(&self, code: Code, message: String) -> Error {
         match self.context.is_grpc() {
             true => Error::new(code, message),
-            false => Error::rejected(StatusCode::PAYLOAD_TOO_LARGE, message),
+            false => Error::http(StatusCode::PAYLOAD_TOO_LARGE, message),
         }
     }
 }

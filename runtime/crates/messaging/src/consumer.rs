@@ -28,14 +28,15 @@ pub struct Consumer {
 }
 
 impl Consumer {
-    /// From now on it has metrics, and fails readiness until it has subscribed.
-    #[track_caller]
+    /// From now on the consumer has metrics, and fails readiness until it has subscribed.
+    ///
+    /// The error is a mistake in `spec`, with its remedy.
     pub fn new<M, S, E, SF, HF>(
         spec: ConsumerSpec,
         (stats, lifecycle, default_timeout): (&Stats, &Lifecycle, Duration),
         subscribe: impl FnOnce() -> SF + Clone + Send + 'static,
         handler: impl FnOnce(Arc<M>) -> HF + Clone + Send + 'static,
-    ) -> Self
+    ) -> Result<Self, String>
     where
         M: Message,
         S: Stream<Item = Result<M, E>> + 'static,
@@ -43,13 +44,15 @@ impl Consumer {
         SF: Future<Output = Result<S>> + 'static,
         HF: Future<Output = Result<()>> + Send + 'static,
     {
+        spec.check()?;
         let name = spec.names.to_string();
         let own = Arc::new(ConsumerStats::new(spec.names));
         let mut all = stats.consumers.lock();
-        assert!(
-            all.iter().all(|other| other.names.to_string() != name),
-            "there is already a consumer of {name}; raise its concurrency, or give each a `group`"
-        );
+        if all.iter().any(|other| other.names.to_string() == name) {
+            return Err(format!(
+                "there is already a consumer of {name}; raise its concurrency, or give each a `group`"
+            ));
+        }
         all.push(Arc::clone(&own));
 
         let status = Status {
@@ -69,7 +72,7 @@ impl Consumer {
             Box::pin(consume(subscription, start, concurrency, own, lifecycle))
         };
         let run = Box::new(run);
-        Self { name, run }
+        Ok(Self { name, run })
     }
 
     /// Returns once the service is stopping and every message taken is settled or cut.

@@ -47,26 +47,14 @@ impl ConsumerSpec {
 
     /// How many messages may be unacknowledged at once; 16 by default. With 1, they are handled in
     /// the order of the stream.
-    ///
-    /// # Panics
-    ///
-    /// If `messages` is zero.
-    #[track_caller]
     pub fn concurrency(mut self, messages: usize) -> Self {
-        assert!(messages > 0, "give a consumer a concurrency of at least 1");
         self.concurrency = messages;
         self
     }
 
     /// How long a handler may take; `BOSUN_REQUEST_TIMEOUT` by default. Keep it below the time
     /// after which the broker delivers a message again.
-    ///
-    /// # Panics
-    ///
-    /// If `timeout` is zero.
-    #[track_caller]
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        assert!(!timeout.is_zero(), "give a consumer a timeout above zero");
         self.timeout = Some(timeout);
         self
     }
@@ -76,5 +64,17 @@ impl ConsumerSpec {
     pub fn affects_readiness(mut self, affects: bool) -> Self {
         self.affects_readiness = affects;
         self
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        let mistake = match self {
+            Self { concurrency: 0, .. } => "a concurrency of 0; give it at least 1",
+            Self {
+                timeout: Some(Duration::ZERO),
+                ..
+            } => "a timeout of zero; give it a longer one",
+            _ => return Ok(()),
+        };
+        Err(format!("the consumer of {} has {mistake}", self.names))
     }
 }

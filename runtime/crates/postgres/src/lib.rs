@@ -6,6 +6,7 @@
 
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
+mod errors;
 mod migrations;
 mod monitor;
 mod parameters;

@@ -5,10 +5,12 @@
 
 use std::time::Duration;
 
-use bosun_context::error::{Result, read_only_errors};
+use bosun_context::error::Result;
+use bosun_engine::pem::Pem;
 use sqlx::{PgConnection, PgPool, Row};
 use tokio::task::JoinHandle;
 
+use super::errors::read_only_errors;
 use super::route::DatabaseRoute;
 
 /// Behind a pooler, a query that takes longer is taken to be in its queue.
@@ -18,7 +20,7 @@ pub struct Monitor {
     route: DatabaseRoute,
     pool: PgPool,
     /// The route and the certificates that the pool's options were made for.
-    applied: (Option<bool>, Vec<Option<Vec<u8>>>),
+    applied: (Option<bool>, Vec<Option<Pem>>),
     connection: Option<PgConnection>,
     /// What the server last was, if it has ever taken writes. A replica's pool is left alone.
     is_writable: Option<bool>,

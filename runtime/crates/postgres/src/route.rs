@@ -5,7 +5,7 @@
 
 use std::io;
 
-use bosun_context::error::{Error, Result, database_for_log};
+use bosun_context::error::{Error, Result};
 use sqlx::error::DatabaseError;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{Connection, PgConnection, Row};
@@ -96,5 +96,5 @@ fn refuses_options(error: &dyn DatabaseError) -> bool {
 }
 
 pub(super) fn cannot_connect(cause: sqlx::Error) -> Error {
-    Error::unavailable("cannot connect to PostgreSQL").caused_by(database_for_log(cause.into()))
+    Error::unavailable("cannot connect to PostgreSQL").caused_by(cause)
 }

@@ -2,12 +2,12 @@
 //!
 //! Invariant: no part of the URL is logged or quoted.
 
-use std::fs;
 use std::net::IpAddr;
 use std::path::Path;
 
 use bosun_config::Secret;
 use bosun_context::error::Result;
+use bosun_engine::pem::Pem;
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use url::Url;
@@ -37,10 +37,10 @@ impl PemSource {
     }
 
     /// Blocks.
-    pub(super) fn read(&self) -> std::io::Result<Vec<u8>> {
+    pub(super) fn read(&self) -> std::io::Result<Pem> {
         match self.is_inline() {
-            true => Ok(self.0.clone().into()),
-            false => fs::read(&self.0),
+            true => Ok(Pem::new(self.0.as_bytes())),
+            false => Pem::read(&self.0),
         }
     }
 }
@@ -103,7 +103,8 @@ impl DatabaseUrl {
             _ => return Err(refuse("needs both sslcert and sslkey, or neither")),
         };
         if let Some([_, key]) = &identity
-            && String::from_utf8_lossy(&key.read().unwrap_or_default()).contains("ENCRYPTED")
+            && String::from_utf8_lossy(key.read().unwrap_or_default().as_bytes())
+                .contains("ENCRYPTED")
         {
             return Err(refuse(
                 "names an encrypted sslkey, and sqlx cannot honour sslpassword; give it an \
@@ -151,7 +152,7 @@ impl DatabaseUrl {
     }
 
     /// What its certificate files hold now. Blocks.
-    pub(super) fn certificates(&self) -> Vec<Option<Vec<u8>>> {
+    pub(super) fn certificates(&self) -> Vec<Option<Pem>> {
         let sources = self.root_cert.iter().chain(self.identity.iter().flatten());
         sources.map(|source| source.read().ok()).collect()
     }

@@ -119,10 +119,7 @@ fn check_media_type(head: &Parts) -> Result<()> {
         (head.headers.get(header::CONTENT_ENCODING)).is_none_or(|name| name == "identity");
     match is_plain && head.headers.get(CONTENT_TYPE).is_none_or(is_json) {
         true => Ok(()),
-        false => Err(Error::rejected(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            advice.into(),
-        )),
+        false => Err(Error::http(StatusCode::UNSUPPORTED_MEDIA_TYPE, advice)),
     }
 }
 

@@ -45,6 +45,7 @@ pub(crate) async fn from_grpc(
         Err(error) => Err(error),
     };
     let mut response = outcome.into_response();
+    metadata.remove(bosun_context::error::HTTP_STATUS);
     for (name, value) in &metadata {
         if !name.as_str().starts_with("grpc-") && name != CONTENT_TYPE && name != CONTENT_LENGTH {
             response.headers_mut().append(name, value.clone());

@@ -32,7 +32,7 @@ impl RestRoute {
         let body = match self.binding.takes_body() {
             true if body.size_hint().lower() > limit as u64 => {
                 let text = "the request's body is too large".into();
-                return Err(Error::rejected(StatusCode::PAYLOAD_TOO_LARGE, text));
+                return Err(Error::http(StatusCode::PAYLOAD_TOO_LARGE, text));
             }
             true => to_bytes(body, limit).await.map_err(Error::reading_body)?,
             false => Default::default(),

@@ -2,6 +2,7 @@
 
 mod connections;
 mod download;
+mod errors;
 mod outbound;
 mod path;
 mod redirect;

@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bosun_context::error::is_lost_connection;
 use bosun_context::retry_after;
 use bosun_engine::os::clock::Moment;
 use bosun_engine::stats::KnownMethod;
@@ -14,6 +13,7 @@ use reqwest::{Client, Request, Response};
 use reqwest_middleware::{Error, Middleware, Next};
 
 use super::connections::HttpConnections;
+use super::errors::is_lost_connection;
 use super::redirect::{AcceptRedirect, NotFollowed, SentRequest, without_secrets};
 use crate::attempt::{Attempt, Availability};
 use crate::call::{self, Call};
@@ -77,7 +77,7 @@ impl Outbound {
     }
 }
 
-#[tonic::async_trait]
+#[async_trait::async_trait]
 impl Middleware for Outbound {
     async fn handle(
         &self,

@@ -30,6 +30,12 @@ impl IntoPath for String {
     }
 }
 
+impl IntoPath for &String {
+    fn below(self, base: &Url) -> Option<Url> {
+        self.as_str().below(base)
+    }
+}
+
 impl<const N: usize> IntoPath for [&str; N] {
     fn below(self, base: &Url) -> Option<Url> {
         // Without one of these segments, the call would reach another resource.

@@ -16,11 +16,11 @@ pub(super) struct Details {
     pub(super) problem_type: Option<Cow<'static, str>>,
     pub(super) reason: Option<Cow<'static, str>>,
     pub(super) retry_after: Option<Duration>,
-    /// For what no gRPC code maps to, such as 413.
+    /// An HTTP status that the gRPC code does not imply, such as 410.
     pub(super) status: Option<StatusCode>,
     /// `WWW-Authenticate`.
     pub(super) challenge: Option<HeaderValue>,
-    /// An upstream's details as they came. One of a kind that is set above takes its place.
+    /// An upstream's details as they came. A field above replaces the relayed detail of its kind.
     #[cfg(feature = "grpc")]
     pub(super) relayed: Vec<prost_types::Any>,
 }

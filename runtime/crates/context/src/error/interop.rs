@@ -8,13 +8,13 @@ use axum::BoxError;
 
 use super::Error;
 
-/// An [`Error`] as a standard error. A later `?` unwraps it again.
+/// An [`Error`] as a standard error. A later `?` turns it back into an `Error`.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(super) struct Boxed(pub(super) Error);
 
 impl Boxed {
-    /// All of it but the cause.
+    /// A copy of the error without its cause.
     pub(super) fn for_the_client(&self) -> Error {
         let Error(own) = &self.0;
         let mut copy = Error::with_code(own.code, own.message.clone());

@@ -26,7 +26,7 @@ pub enum JobError {
 }
 
 impl JobError {
-    /// These carry no cause: refusals are counted, and logging each would add to the overload.
+    /// The errors carry no cause: refusals are counted, and logging each would add to the overload.
     pub(super) fn to_error(self) -> Error {
         match self {
             Self::Overloaded => Error::overloaded(),

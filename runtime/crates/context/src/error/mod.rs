@@ -2,8 +2,8 @@
 //!
 //! Invariant: a client sees an error's message and never its cause. The log gets the cause.
 
-#[cfg(feature = "postgres")]
-mod database;
+mod classifier;
+mod codes;
 mod details;
 mod interop;
 mod job;
@@ -11,10 +11,8 @@ pub mod problem;
 mod rejection;
 #[cfg(feature = "grpc")]
 mod status;
-mod upstream;
 
 use std::borrow::Cow;
-use std::error::Error as StdError;
 use std::time::Duration;
 use std::{fmt, iter};
 
@@ -23,26 +21,23 @@ use axum::response::{IntoResponse, Response};
 use bosun_engine::stats::Code;
 use http::{HeaderValue, StatusCode};
 
-#[cfg(feature = "postgres")]
-pub use self::database::{database_for_log, read_only_errors, without_names};
+pub use self::classifier::{Cause, Classifier};
+pub use self::codes::client_left;
 use self::details::Details;
 use self::interop::Boxed;
 pub use self::job::JobError;
 #[cfg(feature = "grpc")]
-pub use self::status::Refused;
-pub use self::upstream::Calling;
-#[cfg(feature = "client")]
-pub use self::upstream::is_lost_connection;
+pub use self::status::{Calling, HTTP_STATUS, Refused};
 
 /// A result whose error is Bosun's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error that a handler can return over either protocol.
 ///
-/// Over HTTP it is an RFC 9457 problem document, and over gRPC a status. `?` makes one from any
-/// other error: the client is told only that the request failed, and the cause goes to the log
-/// with the request's id. axum's own rejections keep their status. `?` also takes it into
-/// `anyhow::Error` and `Box<dyn Error>`.
+/// Over HTTP it is an RFC 9457 problem document, and over gRPC a status. `?` makes an `Error` from
+/// any other error: the client is told only that the request failed, and the cause goes to the log
+/// with the request's id. axum's own rejections keep their status. `?` also converts an `Error`
+/// into `anyhow::Error` or `Box<dyn Error>`.
 ///
 /// ```
 /// fn price(sku: &str) -> bosun::Result<u32> {
@@ -107,6 +102,31 @@ impl Error {
         Self::opaque().caused_by(cause)
     }
 
+    /// Any HTTP error status, such as 410, 412, 422 or 429.
+    ///
+    /// A gRPC client gets the code that is nearest in meaning, and a REST route in front of a gRPC
+    /// method answers with the status itself. A status outside 400 to 599 reports no error, so the
+    /// client gets 500 and the log says why.
+    ///
+    /// ```
+    /// use axum::http::StatusCode;
+    ///
+    /// let error = bosun::Error::http(StatusCode::GONE, "the order was archived");
+    /// assert_eq!(error.status(), 410); // Or NOT_FOUND.
+    /// ```
+    pub fn http(status: StatusCode, message: impl Into<Cow<'static, str>>) -> Self {
+        let Some(code) = codes::code_of(status) else {
+            return Self::internal(format!(
+                "`Error::http` was given {status}, which is no error; return it as a response"
+            ));
+        };
+        let mut error = Self::with_code(code, message);
+        if status != codes::status_of(code) {
+            error.details().status = Some(status);
+        }
+        error
+    }
+
     /// Attaches a cause, which is logged and not sent.
     #[must_use]
     pub fn caused_by(mut self, cause: impl Into<BoxError>) -> Self {
@@ -149,40 +169,14 @@ impl Error {
         self
     }
 
-    /// A fault of the client's, with a status that no gRPC code may have.
-    #[doc(hidden)]
-    pub fn rejected(status: StatusCode, message: String) -> Self {
-        let mut error = Self::invalid(message);
-        error.details().status = Some(status);
-        error
-    }
-
     fn details(&mut self) -> &mut Details {
         self.0.details.get_or_insert_default()
     }
 
     /// The HTTP status.
     pub fn status(&self) -> StatusCode {
-        if let Some(status) = self.0.details.as_ref().and_then(|details| details.status) {
-            return status;
-        }
-        match self.0.code {
-            Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => {
-                StatusCode::BAD_REQUEST
-            }
-            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
-            Code::PermissionDenied => StatusCode::FORBIDDEN,
-            Code::NotFound => StatusCode::NOT_FOUND,
-            Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
-            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
-            Code::Cancelled => client_left(),
-            Code::Unimplemented => StatusCode::NOT_IMPLEMENTED,
-            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            Code::DeadlineExceeded => StatusCode::GATEWAY_TIMEOUT,
-            Code::Ok | Code::Unknown | Code::Internal | Code::DataLoss => {
-                StatusCode::INTERNAL_SERVER_ERROR
-            }
-        }
+        let own = self.0.details.as_ref().and_then(|details| details.status);
+        own.unwrap_or_else(|| codes::status_of(self.0.code))
     }
 
     /// An internal error whose cause is in the log already, as a panic's is.
@@ -194,6 +188,11 @@ impl Error {
     #[doc(hidden)]
     pub fn timed_out() -> Self {
         Self::with_code(Code::DeadlineExceeded, "the request ran out of time")
+    }
+
+    #[doc(hidden)]
+    pub fn upstream_unavailable() -> Self {
+        Self::unavailable("a service that this one needs is unavailable")
     }
 
     #[doc(hidden)]
@@ -215,7 +214,7 @@ impl Error {
     #[doc(hidden)]
     pub fn reading_body(error: axum::Error) -> Self {
         match rejection::classify(&error) {
-            Some((status, text)) => Self::rejected(status, text),
+            Some((status, text)) => Self::http(status, text),
             None => Self::invalid("the request's body broke off"),
         }
     }
@@ -241,7 +240,9 @@ impl Error {
 
     fn log(&self) {
         if self.0.cause.is_none() {
-        } else if self.status().is_server_error() {
+            return;
+        }
+        if self.status().is_server_error() {
             tracing::error!(error = %self, "request failed");
         } else {
             tracing::info!(error = %self, "request refused");
@@ -251,11 +252,6 @@ impl Error {
 
 const OPAQUE: &str = "internal error";
 
-/// The status that nginx made customary for a client that left before the response.
-pub fn client_left() -> StatusCode {
-    StatusCode::from_u16(499).expect("499 is in range")
-}
-
 impl<E: Into<BoxError>> From<E> for Error {
     fn from(error: E) -> Self {
         let cause = error.into();
@@ -263,7 +259,7 @@ impl<E: Into<BoxError>> From<E> for Error {
             return job.to_error();
         }
         if let Some((status, text)) = rejection::classify(&*cause) {
-            return Self::rejected(status, text);
+            return Self::http(status, text);
         }
         #[cfg(feature = "grpc")]
         if let Some(own) = cause.downcast_ref().filter(|own| status::is_refusal(own)) {
@@ -274,21 +270,14 @@ impl<E: Into<BoxError>> From<E> for Error {
             error.0.cause = Some(cause);
             return error;
         }
-        let known = chain(&*cause)
-            .find_map(upstream::classify)
-            .map(|failure| match failure {
-                upstream::UpstreamFailure::TimedOut => Self::timed_out(),
-                upstream::UpstreamFailure::Unavailable(message) => Self::unavailable(message),
-            });
-        known
-            .unwrap_or_else(Self::opaque)
-            .caused_by(upstream::for_log(cause))
+        let known = chain(&*cause).find_map(classifier::classify);
+        #[cfg(feature = "grpc")]
+        let cause = status::naming_upstream(cause);
+        known.unwrap_or_else(Self::opaque).caused_by(cause)
     }
 }
 
-fn chain<'a>(
-    error: &'a (dyn StdError + 'static),
-) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+fn chain(error: &Cause) -> impl Iterator<Item = &Cause> {
     iter::successors(Some(error), |&error| error.source())
 }
 
@@ -310,9 +299,8 @@ impl fmt::Display for Error {
                 text = format!("{text}: {cause}");
             }
         }
-        #[cfg(feature = "client")]
-        for query in chain(&**cause).filter_map(upstream::query) {
-            text = text.replace(&format!("?{query}"), "");
+        for cause in chain(&**cause) {
+            classifier::redact(cause, &mut text);
         }
         f.write_str(&text)
     }

@@ -3,17 +3,28 @@
 use std::borrow::Cow;
 use std::error::Error as _;
 
+use axum::BoxError;
 use bosun_engine::stats::Code;
+use http::StatusCode;
 use prost::Message;
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 use tonic_types::{ErrorDetails, RpcStatusExt, StatusExt, pb};
 
-use super::Error;
 use super::details::Details;
+use super::{Cause, Classifier, Error, codes};
+use crate::grpc_headers;
 
 /// Describes the `google.rpc.Help` link that stands for a problem's `type`.
 const PROBLEM_TYPE: &str = "problem type";
+
+/// The metadata that carries an HTTP status which the gRPC code does not imply, such as 410.
+pub const HTTP_STATUS: &str = "bosun-http-status";
+
+/// Names the upstream in the log.
+#[derive(Debug, thiserror::Error)]
+#[error("calling {0}")]
+pub struct Calling(pub String, #[source] pub BoxError);
 
 /// The source of a status that Bosun puts in a request's stream, so that `?` passes it on.
 #[derive(Debug, thiserror::Error)]
@@ -52,7 +63,37 @@ impl Error {
         {
             error.details().relayed = decoded.details;
         }
+        let carried = status.metadata().get(HTTP_STATUS);
+        if let Some(carried) = carried.and_then(|it| StatusCode::from_bytes(it.as_bytes()).ok())
+            && codes::code_of(carried) == Some(error.0.code)
+        {
+            error.details().status = Some(carried);
+        }
         error
+    }
+}
+
+inventory::submit!(Classifier {
+    classify,
+    redact: |_, _| {},
+});
+
+/// Of an upstream's statuses, only an outage says something about this service's own request.
+fn classify(cause: &Cause) -> Option<Error> {
+    match cause.downcast_ref::<Status>()?.code() {
+        tonic::Code::DeadlineExceeded => Some(Error::timed_out()),
+        tonic::Code::Unavailable => Some(Error::upstream_unavailable()),
+        _ => None,
+    }
+}
+
+/// Puts the upstream's address before a status that an outbound call returned, for the log.
+pub(super) fn naming_upstream(cause: BoxError) -> BoxError {
+    let status = cause.downcast_ref::<Status>();
+    let status = status.filter(|status| status.source().is_none());
+    match status.and_then(|status| grpc_headers::upstream(status.metadata().as_ref())) {
+        Some(upstream) => Calling(upstream.to_owned(), cause).into(),
+        None => cause,
     }
 }
 
@@ -105,6 +146,9 @@ impl From<Error> for Status {
             own.set_retry_info(Some(delay));
             let millis = i32::try_from(delay.as_millis()).unwrap_or(i32::MAX);
             metadata.insert("grpc-retry-pushback-ms", millis.into());
+        }
+        if let Some(status) = details.status {
+            metadata.insert(HTTP_STATUS, status.as_u16().into());
         }
         if let Some(challenge) = details.challenge {
             (metadata.as_mut()).insert(http::header::WWW_AUTHENTICATE, challenge);

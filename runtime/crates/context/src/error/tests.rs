@@ -1,5 +1,8 @@
-use super::*;
+use std::error::Error as StdError;
+
 use tonic::{Code, Status};
+
+use super::*;
 
 #[test]
 fn a_cause_is_shown_to_the_log_alone() {
@@ -7,15 +10,6 @@ fn a_cause_is_shown_to_the_log_alone() {
     assert_eq!(error.to_string(), "password rejected");
     let status = Status::from(error);
     assert_eq!((status.code(), status.message()), (Code::Internal, OPAQUE));
-}
-
-#[test]
-fn a_failed_call_is_logged_without_its_query() {
-    let response = http::Response::builder().status(403).body("").unwrap();
-    let error = reqwest::Response::from(response).error_for_status();
-    let url = "http://payments/charges?key=hunter2".parse().unwrap();
-    let logged = Error::from(error.unwrap_err().with_url(url)).to_string();
-    assert!(logged.contains("(http://payments/charges)"), "{logged}");
 }
 
 #[test]
@@ -80,12 +74,44 @@ fn an_error_passes_through_other_error_types_unharmed() {
 }
 
 #[test]
-fn an_http_upstreams_unavailability_is_passed_on_and_its_other_errors_are_not() {
-    for (upstream, own) in [(404, 500), (500, 500), (502, 503), (503, 503), (504, 504)] {
-        let response = http::Response::builder().status(upstream).body("").unwrap();
-        let error = reqwest::Response::from(response)
-            .error_for_status()
-            .unwrap_err();
-        assert_eq!(Error::from(error).status(), own);
+fn every_http_error_status_is_kept_through_anyhow_and_through_a_grpc_status() {
+    for number in 400..600 {
+        let error = || Error::http(StatusCode::from_u16(number).unwrap(), "no");
+        assert_eq!(error().into_response().status(), number);
+        assert!(
+            error()
+                .into_json()
+                .contains(&format!(r#""status":{number}"#))
+        );
+        assert_eq!(Error::from(anyhow::Error::from(error())).status(), number);
+        assert_eq!(Error::relay(error().into()).status(), number);
+    }
+}
+
+#[test]
+fn an_http_status_has_the_nearest_grpc_code() {
+    for (number, code) in [
+        (410, Code::NotFound),
+        (412, Code::FailedPrecondition),
+        (422, Code::InvalidArgument),
+        (429, Code::ResourceExhausted),
+        (502, Code::Unavailable),
+        (599, Code::Internal),
+    ] {
+        let error = Error::http(StatusCode::from_u16(number).unwrap(), "no");
+        assert_eq!(Status::from(error).code(), code);
+    }
+}
+
+#[test]
+fn a_status_that_reports_no_error_becomes_500() {
+    for number in [100, 200, 304, 600] {
+        let error = Error::http(StatusCode::from_u16(number).unwrap(), "fine");
+        assert_eq!(error.status(), 500);
+        assert!(error.to_string().contains(&number.to_string()), "{error}");
+
+        let mut upstream = Status::not_found("no");
+        upstream.metadata_mut().insert(HTTP_STATUS, number.into());
+        assert_eq!(Error::relay(upstream).status(), 404);
     }
 }

@@ -1,20 +1,19 @@
 //! The server's certificates, and reloading them.
 
 use std::fmt::Display;
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
 use bosun_config::{Problem, Tls};
 use parking_lot::{Mutex, RwLock};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::CertificateDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
 use super::Socket;
 use super::secured::{self, Handshake, SocketPointer};
+use crate::pem::Pem;
 
 /// The certificates that a client proved itself with, its own first.
 ///
@@ -55,9 +54,9 @@ impl Certificates {
         })
     }
 
-    /// Takes up the files if they changed and are usable, and says which if they changed. Blocks.
+    /// Reads the files again, blocking, and puts them to use if they changed and are usable.
     ///
-    /// Contents are compared, not times or inodes, so it does not matter how they were replaced.
+    /// Returns `None` if the files are unchanged, and otherwise whether they were usable.
     pub fn reload(&self) -> Option<bool> {
         let files = Files::read(&self.paths).map_err(|problem| problem.to_string());
         let mut seen = self.seen.lock();
@@ -129,20 +128,21 @@ const CLIENT_CA: &str = "BOSUN_TLS_CLIENT_CA";
 
 #[derive(PartialEq)]
 struct Files {
-    cert: String,
-    key: String,
-    client_ca: Option<String>,
+    cert: Pem,
+    key: Pem,
+    client_ca: Option<Pem>,
 }
 
 impl Files {
     fn read(paths: &Tls) -> Result<Self, Problem> {
-        let read = |variable, path| match fs::read_to_string(path) {
-            Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-            Err(error) => Err(problem(
-                variable,
-                path,
-                format!("cannot be read: {error}; name a PEM file"),
-            )),
+        let read = |variable, path| {
+            Pem::read(path).map_err(|error| {
+                problem(
+                    variable,
+                    path,
+                    format!("cannot be read: {error}; name a PEM file"),
+                )
+            })
         };
         let client_ca = paths.client_ca.as_deref();
         Ok(Self {
@@ -154,13 +154,12 @@ impl Files {
 
     fn server_config(&self, paths: &Tls) -> Result<Arc<ServerConfig>, Problem> {
         let chain = certificates(CERT, &paths.cert, &self.cert)?;
-        // The parser's error can quote the file, so it is left out.
-        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(|_| {
+        let key = self.key.private_key().ok_or_else(|| {
             let why = "holds no private key; name a PEM file with an unencrypted one";
             problem(KEY, &paths.key, why)
         })?;
         let provider = crate::crypto::provider();
-        let verifier = match paths.client_ca.as_deref().zip(self.client_ca.as_deref()) {
+        let verifier = match paths.client_ca.as_deref().zip(self.client_ca.as_ref()) {
             None => WebPkiClientVerifier::no_client_auth(),
             Some((path, pem)) => {
                 let mut roots = RootCertStore::empty();
@@ -216,16 +215,11 @@ fn unusable_pair(paths: &Tls, error: &rustls::Error) -> Problem {
 fn certificates(
     variable: &str,
     path: &Path,
-    pem: &str,
+    pem: &Pem,
 ) -> Result<Vec<CertificateDer<'static>>, Problem> {
-    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
-        Ok(found) if !found.is_empty() => Ok(found),
-        _ => Err(problem(
-            variable,
-            path,
-            "holds no whole certificate; name a PEM file with a BEGIN CERTIFICATE block",
-        )),
-    }
+    let why = "holds no whole certificate; name a PEM file with a BEGIN CERTIFICATE block";
+    pem.certificates()
+        .ok_or_else(|| problem(variable, path, why))
 }
 
 fn problem(variable: &str, path: &Path, why: impl Display) -> Problem {

@@ -12,7 +12,6 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bosun_context::error::without_names;
 use bosun_engine::single_threaded;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
@@ -22,6 +21,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::statements::{Statements, frame};
+use super::errors::without_names;
 use super::url::DatabaseUrl;
 
 const MAX_CONNECTIONS: usize = 4096;

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use sqlx::postgres::PgSslMode;
@@ -72,15 +71,13 @@ fn config(mode: PgSslMode, url: &DatabaseUrl) -> io::Result<ClientConfig> {
     let Some([cert, key]) = &url.identity else {
         return Ok(builder.with_no_client_auth());
     };
-    let key = (key.read().ok()).and_then(|pem| PrivateKeyDer::from_pem_slice(&pem).ok());
+    let key = key.read().unwrap_or_default().private_key();
     let key = key.ok_or_else(|| io::Error::other("sslkey should name a PEM file with a key"))?;
     (builder.with_client_auth_cert(certificates(cert, "sslcert")?, key)).map_err(io::Error::other)
 }
 
 fn certificates(source: &PemSource, name: &str) -> io::Result<Vec<CertificateDer<'static>>> {
-    let pem = source.read().unwrap_or_default();
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).collect();
-    let found = found.ok().filter(|found| !found.is_empty());
+    let found = source.read().unwrap_or_default().certificates();
     found.ok_or_else(|| io::Error::other(format!("{name} should name a PEM file of certificates")))
 }
 

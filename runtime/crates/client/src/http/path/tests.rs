@@ -12,3 +12,13 @@ proptest::proptest! {
         assert_eq!((url.authority(), url.as_str()), ("catalog:7070", Url::parse(&whole).unwrap().as_str()));
     }
 }
+
+#[test]
+fn a_formatted_path_is_taken_owned_or_borrowed() {
+    let (base, path) = ("http://catalog".parse().unwrap(), format!("/items/{}", 7));
+    assert_eq!(
+        <&String as IntoPath>::below(&path, &base).unwrap().path(),
+        "/items/7"
+    );
+    assert_eq!(path.below(&base).unwrap().path(), "/items/7");
+}

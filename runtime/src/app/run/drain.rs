@@ -3,29 +3,28 @@
 use std::time::Duration;
 
 use bosun_config::Settings;
-use bosun_engine::lifecycle::{Lifecycle, Phase};
-use bosun_engine::net::{CloseSignal, Connections};
+use bosun_engine::Engine;
+use bosun_engine::lifecycle::Phase;
+use bosun_engine::net::CloseSignal;
 use bosun_engine::pool::JobPool;
-use bosun_engine::{Engine, Pools};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Tasks;
+use super::foundation::Foundation;
 
-/// How long a quiet connection is given to send one more request, and so hear that it should go.
+/// How long a quiet connection has to send one more request, whose response tells it to reconnect.
 const RECONNECT_GRACE: Duration = Duration::from_secs(1);
-/// The longest wait for what takes a healthy thread no time, and a stalled one for ever.
+/// The longest wait for the listeners to close. A healthy thread closes them at once, and a stalled
+/// thread never does.
 const LISTENER_CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-pub(super) async fn run(
-    settings: &Settings,
-    lifecycle: &Lifecycle,
-    engine: &Engine,
-    connections: &Connections,
-    pools: &Pools,
-    tasks: &Tasks,
-) {
-    // The delay is for load balancers.
+pub(super) async fn run(settings: &Settings, engine: &Engine, foundation: &Foundation) {
+    let (pools, tasks) = (&foundation.pools, &foundation.tasks);
+    let (lifecycle, connections) = (
+        &foundation.shared.lifecycle,
+        &foundation.shared.net.connections,
+    );
+    // The delay is for load balancers, and a service with no listener has none.
     let delay = match engine.has_listeners() {
         true => settings.drain_delay,
         false => Duration::ZERO,

@@ -3,20 +3,29 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use axum::BoxError;
+use bosun_context::error::{Cause, Classifier, Error};
 use sqlx::postgres::{PgDatabaseError, PgSeverity};
 
 const READ_ONLY_TRANSACTION: &str = "25006";
 
 static READ_ONLY_ERRORS: AtomicU64 = AtomicU64::new(0);
 
-/// How many writes a read-only server has refused. When it grows, pools look for a new primary.
-pub fn read_only_errors() -> u64 {
+inventory::submit!(Classifier { classify, redact });
+
+/// How many writes a read-only server has refused. When the count grows, pools look for a new
+/// primary. sqlx's pool does not see the errors of its queries, so they are counted as `?` converts
+/// them.
+pub(super) fn read_only_errors() -> u64 {
     READ_ONLY_ERRORS.load(Relaxed)
 }
 
+fn classify(cause: &Cause) -> Option<Error> {
+    let error = cause.downcast_ref()?;
+    is_unavailable(error).then(|| Error::unavailable("the database is unavailable"))
+}
+
 /// Whether the same query might work on another connection.
-pub(super) fn is_unavailable(error: &sqlx::Error) -> bool {
+fn is_unavailable(error: &sqlx::Error) -> bool {
     if server_error(error).is_some_and(|error| error.code() == READ_ONLY_TRANSACTION) {
         READ_ONLY_ERRORS.fetch_add(1, Relaxed);
         return true;
@@ -40,15 +49,18 @@ fn ends_connection(error: &sqlx::Error) -> bool {
 }
 
 /// An error in connecting quotes the user, the database or the host, which are parts of a secret.
-pub fn database_for_log(cause: BoxError) -> BoxError {
-    match cause.downcast_ref().filter(|error| ends_connection(error)) {
-        Some(error) => without_names(&error.to_string()).into(),
-        None => cause,
+fn redact(cause: &Cause, text: &mut String) {
+    if let Some(error) = cause.downcast_ref().filter(|error| ends_connection(error)) {
+        let message = error.to_string();
+        if let Some(start) = text.find(&message) {
+            // What follows is the error's own causes, which may repeat the names.
+            text.replace_range(start.., &without_names(&message));
+        }
     }
 }
 
 /// Leaves out what is quoted, and what follows a phrase that introduces a name.
-pub fn without_names(message: &str) -> String {
+pub(super) fn without_names(message: &str) -> String {
     const PHRASES: [&str; 4] = [
         "no such database",
         "no such user",
@@ -60,3 +72,6 @@ pub fn without_names(message: &str) -> String {
     let parts = message.split(['"', '«', '»']).enumerate();
     String::from_iter(parts.map(|(index, part)| if index % 2 == 0 { part } else { "(hidden)" }))
 }
+
+#[cfg(test)]
+mod tests;
