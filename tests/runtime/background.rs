@@ -43,6 +43,27 @@ async fn a_failed_run_is_logged_and_the_next_one_comes() {
 }
 
 #[tokio::test]
+async fn a_task_hears_the_request_to_stop_while_the_service_still_serves() {
+    let heard = Counter::default();
+    let hears = heard.clone();
+    let service = start(&[("BOSUN_DRAIN_DELAY", "1h")], |app| {
+        let drain = app.drain();
+        app.http(Router::new().route("/", get(async || "ahoy")));
+        app.spawn("poller", async move {
+            drain.requested().await;
+            assert!(!drain.is_started());
+            hears.add();
+            Ok(())
+        });
+    })
+    .await;
+    let (client, url) = (service.http(), service.url("/"));
+    drop(service);
+    heard.reached(1).await;
+    assert_eq!(client.get(url).send().await.unwrap().status(), 200);
+}
+
+#[tokio::test]
 async fn a_long_running_task_hears_the_drain_and_is_awaited_before_the_hooks() {
     let (finished, in_order) = (Counter::default(), Counter::default());
     let confirm = in_order.clone();

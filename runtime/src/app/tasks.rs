@@ -98,5 +98,10 @@ impl<T> Drop for Unread<T> {
 /// Turns a panic, which the panic hook has logged, into an error.
 pub(super) async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let outcome = AssertUnwindSafe(work).catch_unwind().await;
-    outcome.unwrap_or_else(|_| Err(Error::internal("it panicked")))
+    outcome.unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+        let text = text.unwrap_or("no message");
+        Err(Error::internal(format!("it panicked: {text}")))
+    })
 }

@@ -34,7 +34,10 @@ fn answer(method: &str, request: Request<Query>) -> Reply {
     let tenant = request.metadata().get("x-tenant").cloned();
     let mut query = request.into_inner();
     if query.fail != 0 && method != "Update" {
-        let error = Error::new(Code::from(query.fail), "as asked");
+        let error = match http::StatusCode::from_u16(query.fail as u16) {
+            Ok(status) => Error::http(status, "as asked"),
+            Err(_) => Error::new(Code::from(query.fail), "as asked"),
+        };
         let error = error
             .with_reason("ASKED")
             .with_violation("fail", "it is set");

@@ -205,6 +205,18 @@ async fn a_status_becomes_a_problem_with_its_details() {
 }
 
 #[tokio::test]
+async fn a_method_can_answer_with_a_status_that_no_grpc_code_has() {
+    let service = start().await;
+    for status in [410, 412, 418, 422, 429, 502] {
+        let url = service.url(&format!("/v1/books/7?fail={status}"));
+        let response = service.http().get(url).send().await.unwrap();
+        assert_eq!(response.status(), status);
+        assert!(!response.headers().contains_key("bosun-http-status"));
+        assert_eq!(response.json::<Value>().await.unwrap()["status"], status);
+    }
+}
+
+#[tokio::test]
 async fn a_server_stream_is_events_that_end_with_any_error() {
     let service = start().await;
     let watch = async |query: &str| {

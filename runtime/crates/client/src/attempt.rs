@@ -64,9 +64,10 @@ impl Attempt {
         &self.upstream
     }
 
-    /// Whether `deadline` has passed, or so nearly that another's timer for it may have fired.
-    pub(super) fn has_reached(&self, deadline: Moment) -> bool {
-        deadline <= Moment::now() + TIMER_SLACK.min(deadline.since(self.started) / 4)
+    /// Whether `deadline` has passed, or is so near that the server's or the upstream's timer for
+    /// it may have fired.
+    pub(super) fn has_reached(&self, deadline: Moment, now: Moment) -> bool {
+        deadline <= now + TIMER_SLACK.min(deadline.since(self.started) / 4)
     }
 
     /// Takes the time so far as the address's latency. Errors are often fast, so they give none.
@@ -135,20 +136,23 @@ impl Attempt {
             self.failed(now, false);
         }
     }
-}
 
-impl Drop for Attempt {
-    fn drop(&mut self) {
-        let now = Moment::now();
+    fn record(&self, now: Moment) {
         match self.verdict {
             Some(Availability::Available) => self.succeeded(now),
             Some(Availability::Unavailable) => self.failed(now, false),
             Some(Availability::Lost) => self.failed(now, true),
             Some(Availability::TimedOut) => self.timed_out(now),
             // When a hung upstream uses up a request's deadline, the server drops the handler first.
-            None if self.has_reached(self.limit) => self.timed_out(now),
+            None if self.has_reached(self.limit, now) => self.timed_out(now),
             Some(Availability::Untested) | None => {}
         }
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        self.record(Moment::now());
     }
 }
 

@@ -94,7 +94,7 @@ async fn simulate(
         &lifecycle,
         Duration::from_millis(TIMEOUT_MS),
     );
-    let consumer = Consumer::new(spec, service, subscribe, handler);
+    let consumer = Consumer::new(spec, service, subscribe, handler).unwrap();
     let stop = async {
         sleep(Duration::from_millis(stop_ms)).await;
         lifecycle.advance(Phase::Unready);
@@ -212,7 +212,7 @@ async fn consume_partition(records: &[(bool, u32)], concurrency: usize) -> Parti
     };
     let spec = ConsumerSpec::new("test", "log").concurrency(concurrency);
     let service = (&Stats::new(0, [], []), &lifecycle, Duration::from_secs(1));
-    let consumer = Consumer::new(spec, service, subscribe, handler).run(Executor::new([]));
+    let consumer = Consumer::new(spec, service, subscribe, handler).unwrap().run(Executor::new([]));
     let outcome = tokio::time::timeout(Duration::from_hours(1), consumer).await;
     assert!(outcome.is_err() && lifecycle.phase() == Phase::Starting);
     std::mem::take(&mut *shared.lock())

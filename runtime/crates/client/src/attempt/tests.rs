@@ -2,7 +2,7 @@ use super::*;
 use crate::balance::system_resolver;
 use crate::{Breaker, Upstream};
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn a_call_dropped_at_its_deadline_counts_only_if_the_upstream_is_to_blame() {
     for (case, allowed, waited, counts) in [
         ("it hung", 1000, 1000, true),
@@ -13,9 +13,9 @@ async fn a_call_dropped_at_its_deadline_counts_only_if_the_upstream_is_to_blame(
     ] {
         let upstream = Upstream::new("catalog:1").breaker(Breaker::default().failures(1));
         let upstream = LocalUpstream::new(&upstream.share(&[], system_resolver()).unwrap());
-        let attempt = Attempt::start(&upstream, Moment::now() + Duration::from_millis(allowed));
-        tokio::time::advance(Duration::from_millis(waited)).await;
-        drop(attempt);
+        let mut attempt = Attempt::start(&upstream, Moment::NEVER).unwrap();
+        attempt.limit = attempt.started + Duration::from_millis(allowed);
+        attempt.record(attempt.started + Duration::from_millis(waited));
         let is_open = Attempt::start(&upstream, Moment::NEVER).is_err();
         assert_eq!(is_open, counts, "{case}");
     }
