@@ -62,6 +62,7 @@ where
     S: DeserializeOwned + Send + 'static,
     F: AsyncFnOnce(&mut App, S) -> Result<()> + Send + 'static,
 {
+    service.check()?;
     bosun_telemetry::init_for_tests(&service.identity.layers);
     let defaults = DEFAULTS.map(|(name, value)| (name.to_owned(), value.to_owned()));
     let own = variables.into_iter().map(|(k, v)| (k.into(), v.into()));

@@ -26,6 +26,7 @@ mod kv;
 mod lifecycle;
 mod listeners;
 mod memory;
+mod mistakes;
 mod overload;
 mod pauses;
 mod peers;

@@ -1,5 +1,7 @@
 //! The command line that every service has. Settings come from variables, never from flags.
 
+use std::collections::BTreeSet;
+
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
 
@@ -32,6 +34,14 @@ pub(crate) fn parse(name: &str, version: &str, custom: &[(&str, &str)]) -> Comma
     interpret(&grammar(name, version, custom).get_matches()).unwrap_or_else(|error| error.exit())
 }
 
+/// The names that a service's own commands cannot have.
+pub(super) fn built_in_commands() -> BTreeSet<String> {
+    let mut grammar = grammar("service", "0", &[]);
+    grammar.build(); // This adds `help`.
+    let commands = grammar.get_subcommands();
+    BTreeSet::from_iter(commands.map(|command| command.get_name().to_owned()))
+}
+
 fn grammar(name: &str, version: &str, custom: &[(&str, &str)]) -> clap::Command {
     let json = Arg::new("json")
         .long("json")
@@ -61,10 +71,6 @@ fn grammar(name: &str, version: &str, custom: &[(&str, &str)]) -> clap::Command 
         )
         .subcommand(tune_grammar());
     for &(name, summary) in custom {
-        assert!(
-            name != "help" && grammar.find_subcommand(name).is_none(),
-            "there is already a command called `{name}`; give `.command(..)` another name"
-        );
         grammar = grammar.subcommand(
             clap::Command::new(name.to_owned())
                 .about(summary.to_owned())

@@ -133,7 +133,7 @@ fn print(text: impl Display) -> ExitCode {
     }
 }
 
-fn fail(error: impl Display) -> ExitCode {
+pub(super) fn fail(error: impl Display) -> ExitCode {
     let _ = writeln!(io::stderr(), "error: {error}");
     ExitCode::FAILURE
 }

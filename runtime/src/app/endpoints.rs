@@ -24,8 +24,6 @@ pub(super) struct Registered {
     pub(super) has_routes: bool,
     pub(super) http: Router,
     pub(super) parts: Parts,
-    /// What was wrong with the calls that have no `Result` to say so.
-    pub(super) mistakes: Vec<Error>,
     pub(super) handlers: Vec<(String, ConnectionHandler)>,
     pub(super) admission: Vec<Hook>,
 }
@@ -49,9 +47,6 @@ pub(super) struct EndpointBuilder {
 impl EndpointBuilder {
     pub(super) fn build(self, mut registered: Registered) -> Result<Endpoints> {
         let settings = &self.settings;
-        if let Some(mistake) = registered.mistakes.into_iter().next() {
-            return Err(mistake);
-        }
         let rules = AdmissionRules::new(settings, registered.admission);
         let endpoint = |index: usize, alpn, protocol: Arc<dyn Protocol>| {
             let listener = &settings.listeners[index];

@@ -24,8 +24,9 @@ impl App {
         S: NamedService + Clone + Send + Sync + 'static,
     {
         self.registered.has_routes = true;
-        let added = self.registered.parts.grpc.add(service);
-        self.registered.mistakes.extend(added.err());
+        if let Err(mistake) = self.registered.parts.grpc.add(service) {
+            self.mistakes.add(mistake);
+        }
         self
     }
 

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use tracing_subscriber::{Layer, Registry};
 
 use super::cli::{self, Command};
+use super::mistakes::{Mistakes, set_up_failed};
 use super::{App, CommandContext, Identity, commands};
 
 /// Describes the calling crate as a [`Service`], with the name and version of its `Cargo.toml`.
@@ -149,12 +150,15 @@ impl Service {
     ///
     /// `setup` gets the service's own settings, read from `APP_*` variables and the `[app]` table.
     /// Take `()` if there are none. The exit code is 0 after a drain, 2 for a bad setting or
-    /// argument, and 1 for any other failure.
+    /// argument, and 1 for any other failure, such as a mistake in the declarations or the set-up.
     pub fn run<S, F>(self, setup: F) -> ExitCode
     where
         S: DeserializeOwned + Send + 'static,
         F: AsyncFnOnce(&mut App, S) -> Result<()> + Send + 'static,
     {
+        if let Err(mistakes) = self.check() {
+            return commands::fail(mistakes);
+        }
         let (identity, environment) = (&self.identity, &Environment::from_process());
         let custom = Vec::from_iter(self.commands.iter().map(|c| (c.name, c.about)));
         match cli::parse(identity.name, identity.version, &custom) {
@@ -170,6 +174,23 @@ impl Service {
                 (command.run)(identity, environment, args)
             }
         }
+    }
+
+    /// Fails, as a set-up does, on the mistakes in what was declared.
+    pub(crate) fn check(&self) -> Result<()> {
+        let mut mistakes = Mistakes::default();
+        for mistake in self.identity.declared.mistakes() {
+            mistakes.add(mistake);
+        }
+        let mut taken = cli::built_in_commands();
+        for &Custom { name, .. } in &self.commands {
+            if !taken.insert(name.to_owned()) {
+                mistakes.add(format!(
+                    "there is already a command called `{name}`; give `.command(..)` another name"
+                ));
+            }
+        }
+        mistakes.check(Ok(())).map_err(set_up_failed)
     }
 }
 

@@ -1,7 +1,8 @@
 //! What a service's code declares, which its settings then complete.
 
-use super::listener_spec::ListenerSpec;
-use super::pool_spec::PoolSpec;
+use super::Problem;
+use super::listener_spec::{self, ListenerSpec};
+use super::pool_spec::{self, PoolSpec};
 use super::provider::SettingsProvider;
 
 #[derive(Clone, Debug, Default)]
@@ -12,4 +13,13 @@ pub struct Declared {
     pub providers: Vec<SettingsProvider>,
     /// A field of the typed settings, and a conventional variable that also sets it.
     pub aliases: Vec<(String, String)>,
+}
+
+impl Declared {
+    /// What is wrong with the declarations themselves, whatever the settings are.
+    pub fn mistakes(&self) -> Vec<Problem> {
+        let mut mistakes = pool_spec::problems(&self.pools);
+        mistakes.extend(listener_spec::problems(&self.listeners));
+        mistakes
+    }
 }

@@ -212,7 +212,9 @@ async fn consume_partition(records: &[(bool, u32)], concurrency: usize) -> Parti
     };
     let spec = ConsumerSpec::new("test", "log").concurrency(concurrency);
     let service = (&Stats::new(0, [], []), &lifecycle, Duration::from_secs(1));
-    let consumer = Consumer::new(spec, service, subscribe, handler).unwrap().run(Executor::new([]));
+    let consumer = Consumer::new(spec, service, subscribe, handler)
+        .unwrap()
+        .run(Executor::new([]));
     let outcome = tokio::time::timeout(Duration::from_hours(1), consumer).await;
     assert!(outcome.is_err() && lifecycle.phase() == Phase::Starting);
     std::mem::take(&mut *shared.lock())

@@ -31,7 +31,7 @@ impl RestRoute {
         let limit = meter.connection.settings().max_body;
         let body = match self.binding.takes_body() {
             true if body.size_hint().lower() > limit as u64 => {
-                let text = "the request's body is too large".into();
+                let text = "the request's body is too large";
                 return Err(Error::http(StatusCode::PAYLOAD_TOO_LARGE, text));
             }
             true => to_bytes(body, limit).await.map_err(Error::reading_body)?,

@@ -53,9 +53,3 @@ fn a_misspelt_command_exits_with_2_and_a_suggestion() {
     assert_eq!(error.exit_code(), 2);
     assert!(error.to_string().contains("'migrate'"), "{error}");
 }
-
-#[test]
-#[should_panic = "already a command called `plan`"]
-fn a_built_in_command_cannot_be_shadowed() {
-    grammar("orders", "1.2.3", &[("plan", "")]);
-}

@@ -51,7 +51,7 @@ impl CallEnd {
             Self::Answered(Code::Cancelled, _)
                 | Self::Failed(CallFailure::Reset(_) | CallFailure::NoStatus(_))
         );
-        let is_late = attempt.has_reached(deadline);
+        let is_late = attempt.has_reached(deadline, Moment::now());
         if could_be_timer && is_late {
             self = Self::Failed(CallFailure::Timeout);
         }

@@ -1,3 +1,5 @@
+use std::fs;
+
 use super::*;
 
 const BASE: &str = "postgres://ada:hunter2@db/orders";
@@ -115,7 +117,7 @@ fn verify_ca_needs_an_authority_which_may_be_in_libpqs_default_file() {
     for parameters in ["sslmode=verify-ca", "sslmode=require"] {
         let url = parse(parameters).unwrap();
         assert!(url.needs_own_tls());
-        assert_eq!(url.certificates(), [Some(b"ours".to_vec())]);
+        assert!(url.certificates() == [Some(Pem::new(b"ours"))]);
     }
 }
 
