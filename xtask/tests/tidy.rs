@@ -146,10 +146,15 @@ fn the_engine_depends_on_no_protocol() {
 }
 
 #[test]
-fn only_os_and_uring_call_linux() {
+fn only_os_uring_and_stacks_call_linux() {
+    let allowed = [
+        "[engine]::os",
+        "[engine]::net::uring",
+        "[diagnostics]::stack::linux",
+    ];
     for (own, module) in runtime() {
         let own = own.join("::");
-        if own.starts_with("[engine]::os") || own.starts_with("[engine]::net::uring") {
+        if allowed.iter().any(|module| own.starts_with(module)) {
             continue;
         }
         for path in &module.paths {

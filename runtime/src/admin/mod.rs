@@ -33,7 +33,9 @@ pub(crate) fn open(settings: &Settings, service: Observed) -> Result<Ports> {
     let bind = |address| net::bind_plain("BOSUN_DEBUG_LISTEN", address);
     let debug = match settings.debug_listen.map(bind) {
         Some(Ok((listener, address))) => {
-            port::serve(listener, bosun_diagnostics::routes(service, settings))?;
+            let has_profiler = cfg!(feature = "profiler");
+            let routes = bosun_diagnostics::routes(service, settings, has_profiler);
+            port::serve(listener, routes)?;
             Some(address)
         }
         // Nobody asked for this port, and another service on the machine may well have it.

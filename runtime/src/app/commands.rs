@@ -24,7 +24,7 @@ where
         Err(problems) => return refuse(&problems),
     };
     bosun_engine::os::memory::return_large_blocks(launch.plan.spare_per_heap());
-    let telemetry = identity.start_telemetry(&launch.settings, environment);
+    let telemetry = identity.start_telemetry(&launch.settings, environment, &launch.plan);
     let outcome = block_on(async {
         let signals = Signals::install()?;
         let setup = erase(setup, own);
@@ -109,7 +109,7 @@ where
         Ok(plan) => plan,
         Err(problems) => return refuse(&problems),
     };
-    let telemetry = identity.start_telemetry(&loaded.settings, environment);
+    let telemetry = identity.start_telemetry(&loaded.settings, environment, &plan);
     #[cfg(feature = "client")]
     let _caller = identity.register_caller(&loaded.settings, 1);
     let body: own_command::Body = Box::new(|context| Box::pin(body(own, context)));

@@ -1,6 +1,8 @@
 //! What is known of a service without running its set-up.
 
 use bosun_config::{Declared, Environment, Settings};
+use bosun_diagnostics::Stacks;
+use bosun_engine::plan::Plan;
 use bosun_telemetry::{Layers, Telemetry};
 
 #[derive(Clone, Debug)]
@@ -12,8 +14,20 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    pub(super) fn start_telemetry(&self, settings: &Settings, env: &Environment) -> Telemetry {
-        bosun_telemetry::init((self.name, self.version), &self.layers, settings, env)
+    pub(super) fn start_telemetry(
+        &self,
+        settings: &Settings,
+        env: &Environment,
+        plan: &Plan,
+    ) -> Telemetry {
+        let stacks = Stacks::new(plan.memory_limit);
+        bosun_telemetry::init(
+            (self.name, self.version),
+            &self.layers,
+            settings,
+            env,
+            stacks,
+        )
     }
 
     /// Tells outbound calls whose they are, for as long as the result is kept.

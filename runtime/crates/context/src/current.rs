@@ -6,8 +6,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use bosun_engine::os::frame::Label;
-use bosun_engine::os::stack::Labelled;
+use bosun_engine::os::label::{Label, Labelled};
 use bosun_engine::{Activity, CurrentRequest, RequestSummary};
 use parking_lot::Mutex;
 

@@ -9,12 +9,12 @@ const TOP: usize = 96;
 const ROW: usize = 18;
 /// Narrower frames are left out, which bounds the file's size.
 const MIN_SHARE: f64 = 0.001;
-/// A function only passes a call on if one callee has this share of its samples.
+/// A function only passes a call on if one callee has this share of the function's samples.
 const PASSES_ON: f64 = 0.95;
 /// The rows of routes and of threads.
 const LABEL_ROWS: usize = 2;
 
-/// A frame in its place. `before` samples lie to its left.
+/// A frame's place in the graph. `before` samples lie to the left of the frame.
 struct Placed<'a> {
     node: &'a Node,
     row: usize,
@@ -54,7 +54,8 @@ fn lay_out(profile: &Profile) -> Vec<Placed<'_>> {
         for &id in &parent.children {
             let node = profile.node(id);
             if f64::from(node.samples) >= least {
-                let is_shown = row < LABEL_ROWS || parent.frame.is_own() || says_much(profile, id);
+                let is_shown =
+                    row < LABEL_ROWS || parent.frame.is_own() || is_worth_a_row(profile, id);
                 placed.extend(is_shown.then_some(Placed { node, row, before }));
                 pending.push((id, row + usize::from(is_shown), before));
             }
@@ -64,8 +65,9 @@ fn lay_out(profile: &Profile) -> Vec<Placed<'_>> {
     placed
 }
 
-/// The server's frames between a thread and a handler would fill the first screens.
-fn says_much(profile: &Profile, id: NodeId) -> bool {
+/// Whether a frame is worth a row. The server's frames between a thread and a handler would
+/// otherwise fill the first screens.
+fn is_worth_a_row(profile: &Profile, id: NodeId) -> bool {
     let widest = |node: &&Node| {
         let children = node.children.iter().map(|id| profile.node(*id));
         children.max_by_key(|child| child.samples)
@@ -84,7 +86,7 @@ impl Placed<'_> {
         let Node { frame, samples, .. } = self.node;
         let [x, width] = [self.before, *samples].map(|n| f64::from(n) * 100.0 / f64::from(total));
         let y = TOP + self.row * ROW;
-        // One crate, one colour.
+        // The functions of one crate share a colour.
         let origin = frame
             .function
             .trim_start_matches(['<', '&'])
@@ -114,7 +116,7 @@ fn escape(text: &str) -> String {
 }
 
 /// Whether a function belongs to the scaffolding under every thread and task. A generic
-/// function that was inlined may have no path to tell by, and counts too.
+/// function that was inlined may have no path to tell by, and counts as scaffolding too.
 fn is_plumbing(name: &str) -> bool {
     let name = name.trim_start_matches(['<', '&']);
     let origins = [

@@ -1,7 +1,10 @@
-//! The debug port: a live picture of the threads, and CPU profiles.
+//! Shows why a service is slow: with stacks, CPU profiles and a live picture of the threads.
 //!
-//! These pages show stacks and request ids, so they have a listener of their own, on loopback. The
-//! peer's address could not guard them: a mesh sidecar delivers remote traffic from loopback too.
+//! [`Stacks`] takes and names stacks for the engine's watchdog and for the panic hook. [`routes`]
+//! serves the threads page and the profiles.
+//!
+//! Those pages show stacks and request ids, so they have a listener of their own, on loopback. The
+//! peer's address could not guard the pages: a mesh sidecar delivers remote traffic from loopback too.
 //!
 //! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
 //! package re-exports is stable. This crate may depend on `bosun-telemetry` and the crates below
@@ -9,14 +12,12 @@
 
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
-#[cfg(feature = "profiler")]
 mod flame;
 mod measurements;
-#[cfg(feature = "profiler")]
 mod profile;
 mod report;
 mod snapshot;
-#[cfg(feature = "profiler")]
+mod stack;
 mod tree;
 mod verdict;
 
@@ -35,27 +36,21 @@ use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST};
 use http::uri::Authority;
 
 use self::report::{Observer, Report};
+pub use self::stack::Stacks;
 
 /// The pages load nothing but their own data.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
                       connect-src 'self'; img-src data:";
+const NO_PROFILER: &str =
+    "this build has no profiler; turn on the `profiler` feature of bosun-runtime\n";
 
-#[cfg(not(feature = "profiler"))]
-mod profile {
-    pub(crate) async fn serve(_: &str, _: http::Uri) -> (http::StatusCode, &'static str) {
-        let remedy =
-            "this build has no profiler; turn on the `profiler` feature of bosun-runtime\n";
-        (http::StatusCode::NOT_IMPLEMENTED, remedy)
-    }
-
-    pub(crate) fn seconds_left() -> Option<u64> {
-        None
-    }
-}
-
-pub fn routes(service: Arc<Observed>, settings: &Settings) -> Router {
+/// The debug port's routes. Without `has_profiler`, `/debug/profile` only says how to turn it on.
+pub fn routes(service: Arc<Observed>, settings: &Settings, has_profiler: bool) -> Router {
     let home = || get(async || Redirect::temporary("/debug/threads"));
-    let name = service.name;
+    let profile = match has_profiler {
+        true => profile::route(service.name, Stacks::new(service.plan.memory_limit)),
+        false => get((StatusCode::NOT_IMPLEMENTED, NO_PROFILER)),
+    };
     let page = concat!(
         include_str!("threads.html"),
         "<script>\n",
@@ -67,10 +62,7 @@ pub fn routes(service: Arc<Observed>, settings: &Settings) -> Router {
         .route("/debug", home())
         .route("/debug/threads", get(Html(page)))
         .route("/debug/threads.json", get(threads))
-        .route(
-            "/debug/profile",
-            get(move |query| profile::serve(name, query)),
-        )
+        .route("/debug/profile", profile)
         .layer(middleware::from_fn(local_only))
         .with_state(Arc::new(Observer::new(service, settings)))
 }
@@ -79,8 +71,8 @@ async fn threads(State(observer): State<Arc<Observer>>) -> Json<Report> {
     Json(observer.report().await)
 }
 
-/// A web page can reach loopback through the operator's browser, by a name of its own that it
-/// points there. That name would be in `Host`.
+/// A web page can reach loopback through the operator's browser, by pointing a name of its own at
+/// loopback (DNS rebinding). That name would be in `Host`.
 async fn local_only(request: Request, next: Next) -> Response {
     let host = request.headers().get(HOST).and_then(|h| h.to_str().ok());
     if !host.is_some_and(is_local) {

@@ -4,14 +4,16 @@
 
 use std::collections::HashMap;
 use std::fmt::{self, Write};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use axum::body::Body;
 use axum::extract::Query;
 use axum::response::{IntoResponse, Response};
-use bosun_engine::os::stack::StackSampler;
-use bosun_engine::os::{self, Stack, clock};
+use axum::routing::{MethodRouter, get};
+use bosun_engine::os::stack::Stack;
+use bosun_engine::os::{self, clock};
 use futures_util::stream;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
@@ -22,17 +24,18 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::flame;
 use super::tree::Recording;
+use crate::stack::{StackSampler, Stacks};
 
-/// 99 a second of CPU time, which keeps out of step with work that recurs 100 times.
+/// 99 samples for each second of CPU time, to keep out of step with work that recurs at 100 Hz.
 const PERIOD: Duration = Duration::from_micros(10_101);
 const DRAIN_EVERY: Duration = Duration::from_millis(20);
 const DRAINS_PER_THREAD_SEARCH: usize = 5;
 const MAX_SECONDS: u64 = 120;
 const CHUNK: usize = 32 << 10;
-/// How long a client may leave a chunk unread, while no other profile can be taken.
+/// How long a client may leave a chunk unread. No other profile can be taken meanwhile.
 const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// When the sampling of the current profile ends. It stays set until that has been sent.
+/// When the sampling of the current profile ends. The time stays set until the profile has been sent.
 static CURRENT: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// The right to take a profile.
@@ -63,7 +66,7 @@ pub(super) fn seconds_left() -> Option<u64> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ProfileQuery {
+struct ProfileQuery {
     seconds: Option<u64>,
     #[serde(default)]
     format: ProfileFormat,
@@ -77,12 +80,20 @@ enum ProfileFormat {
     Folded,
 }
 
-pub(super) async fn serve(service: &'static str, Query(options): Query<ProfileQuery>) -> Response {
+/// `service` is the name in the graph's title.
+pub(super) fn route<S: Clone + Send + Sync + 'static>(
+    service: &'static str,
+    stacks: Arc<Stacks>,
+) -> MethodRouter<S> {
+    get(move |Query(options)| serve(service, stacks, options))
+}
+
+async fn serve(service: &'static str, stacks: Arc<Stacks>, options: ProfileQuery) -> Response {
     let seconds @ 1..=MAX_SECONDS = options.seconds.unwrap_or(10) else {
         let remedy = format!("seconds must be from 1 to {MAX_SECONDS}\n");
         return (StatusCode::BAD_REQUEST, remedy).into_response();
     };
-    take(service, seconds, options.format)
+    take(service, stacks, seconds, options.format)
         .await
         .unwrap_or_else(|error| {
             let (status, text) = match error.kind() {
@@ -94,7 +105,12 @@ pub(super) async fn serve(service: &'static str, Query(options): Query<ProfileQu
         })
 }
 
-async fn take(service: &'static str, seconds: u64, format: ProfileFormat) -> io::Result<Response> {
+async fn take(
+    service: &'static str,
+    stacks: Arc<Stacks>,
+    seconds: u64,
+    format: ProfileFormat,
+) -> io::Result<Response> {
     let end = clock::instant() + Duration::from_secs(seconds);
     let turn = Turn::take(end)?;
     let (reply, recorded) = oneshot::channel();
@@ -102,8 +118,8 @@ async fn take(service: &'static str, seconds: u64, format: ProfileFormat) -> io:
     os::thread::spawn("profiler", move || {
         let profile = match record(end, || reply.is_closed()) {
             Ok(recording) => {
-                let _ = os::thread::be_nicer(10); // Naming is heavy, and reactors come first.
-                recording.resolve()
+                let _ = os::thread::be_nicer(10); // Naming takes CPU time, which reactors need more.
+                recording.resolve(&stacks)
             }
             Err(error) => {
                 drop(turn);
@@ -148,7 +164,7 @@ fn record(end: Instant, abandoned: impl Fn() -> bool) -> io::Result<Recording> {
             groups.retain(|tid, _| sampler.follows(*tid));
         }
     }
-    // Without this, the rest would look like the whole.
+    // CPU time that no sample covers gets a row, or the samples would pass for all of the time.
     let due = (clock::process_cpu() - cpu_before).div_duration_f64(PERIOD) as u32;
     if due > taken + taken / 5 + 10 {
         let labels = ["(not sampled)", "short-lived threads, or lost samples"];
@@ -157,7 +173,7 @@ fn record(end: Instant, abandoned: impl Fn() -> bool) -> io::Result<Recording> {
     Ok(recording)
 }
 
-/// `worker` for `worker-3`.
+/// A thread's name without its number, such as `worker` for `worker-3`.
 fn group_of(tid: os::thread::Tid) -> String {
     if tid as u32 == std::process::id() {
         return "main".into();
@@ -169,8 +185,9 @@ fn group_of(tid: os::thread::Tid) -> String {
     }
 }
 
-/// Writes a response's body from another thread, as fast as the client reads it. `None` ends it.
+/// Writes a response's body from another thread, as fast as the client reads the body.
 struct Chunks {
+    /// `None` marks the end of a complete body.
     chunks: mpsc::Sender<Option<String>>,
     buffer: String,
     runtime: Handle,

@@ -9,7 +9,7 @@ const el = (tag, className, ...children) => {
 };
 const having = (properties, node) => Object.assign(node, properties);
 
-/** Gives a node these children, unless it has their like: redrawing would undo a selection. */
+/** Replaces a node's children only if the new children differ, since redrawing undoes a text selection. */
 function fill(node, ...children) {
   const next = el("div", "", ...children);
   if (node.innerHTML !== next.innerHTML) node.replaceChildren(...next.childNodes);
@@ -24,7 +24,7 @@ const size = (bytes) => {
   const [n, unit] = bytes < 2 ** 30 ? [bytes / 2 ** 20, "MiB"] : [bytes / 2 ** 30, "GiB"];
   return `${n.toLocaleString("en", { maximumFractionDigits: n < 100 ? 1 : 0 })} ${unit}`;
 };
-/** `12 of 64 MiB`, with one unit where both have the same. */
+/** `12 of 64 MiB`, with one unit where both sizes have the same unit. */
 const sizeOf = (part, whole) => `${size(part)} of ${size(whole)}`.replace(/ (\w+)( of .* \1)$/, "$2");
 
 const alarm = (text, isRaised) => el("span", isRaised ? "alarm" : "", text);
@@ -46,7 +46,7 @@ function say(kind, sentence, ...links) {
   fill($("verdict"), ...parts, ...links.flatMap((link) => [" ", link]));
 }
 
-/** The id of what a verdict blames, and a name for it. */
+/** The id of the element that a verdict blames, and the text of a link to that element. */
 function blamed({ kind, subject }) {
   if (subject) return [`${kind === "stall" || kind === "reactors" ? "thread" : "pool"}-${subject}`, subject];
   return {
@@ -125,7 +125,7 @@ function drawSlowest(id, head, rows, none) {
   fill($(id), rows.length ? table(heads, rows.map(line)) : el("span", "soft", none));
 }
 
-// A stall keeps its element and its place, so that a stack which is being read stays as it is.
+// A stall keeps its element and its place, so that a stack does not move while somebody reads it.
 function drawStalls(stalls) {
   const list = $("stalls");
   const ids = stalls.map((stall) => `stall-${stall.id}`);
@@ -183,7 +183,7 @@ function draw(report) {
   document.title = `${service}: threads`;
   fill($("service"), service);
   fill($("summary"), `${plan.model} · ${plan.backend} · ${unready ? `not ready: ${unready}` : "ready"}`);
-  // A report that was on its way at the click knows of no profile.
+  // A report that was requested before the click does not show the new profile.
   const isJustAsked = recordingEnds - performance.now() > 9000;
   if (report.profile_seconds_left === null ? !isJustAsked : recordingEnds === null) setRecording(report.profile_seconds_left);
 

@@ -5,17 +5,17 @@ use std::fmt::{self, Write};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use bosun_engine::os::Stack;
-use bosun_engine::os::frame::Frame;
-use bosun_engine::os::stack::Names;
+use bosun_engine::os::stack::{Frame, Stack};
+
+use crate::stack::Stacks;
 
 const MAX_ADDRESSES: usize = 20_000;
 const MAX_FRAMES: usize = 50_000;
-/// Room beyond the limit on addresses, so that a late route or thread is still counted as itself.
+/// Room beyond the limit on addresses, so that a late route or thread still gets its own row.
 const MAX_LABELS: usize = 4_000;
 const TRUNCATED: &str = "[too many distinct stacks]";
 
-/// A node's position. It comes after its parent's.
+/// A node's position. A child's position comes after its parent's.
 pub(super) type NodeId = u32;
 pub(super) const ROOT: NodeId = 0;
 
@@ -33,7 +33,7 @@ impl<K> Default for Tree<K> {
 }
 
 impl<K: Hash + Eq> Tree<K> {
-    /// Follows a path and adds its new nodes. At the limit, fails with the last node that it has.
+    /// Follows a path and adds its new nodes. At the limit, fails with the last node reached.
     fn descend(
         &mut self,
         from: NodeId,
@@ -68,7 +68,7 @@ enum Step {
     Address(usize),
 }
 
-/// Samples as they are taken.
+/// A profile whose addresses have no names yet.
 #[derive(Default)]
 pub(super) struct Recording(Tree<Step>);
 
@@ -83,37 +83,36 @@ impl Recording {
         tree.samples[node as usize] += samples;
     }
 
-    /// Slow: it reads the program's file.
-    pub(super) fn resolve(self) -> Profile {
-        Profile::new(self.into_frames())
+    /// Names the addresses, which is slow.
+    pub(super) fn resolve(self, stacks: &Stacks) -> Profile {
+        Profile::new(self.into_frames(stacks))
     }
 
-    fn into_frames(self) -> Tree<Frame> {
+    fn into_frames(self, stacks: &Stacks) -> Tree<Frame> {
         let address = |step: &Step| match step {
             Step::Address(address) => Some(*address),
             Step::Label(_) => None,
         };
-        let mut names = Names::default();
-        names.learn(self.0.children.keys().filter_map(|(_, step)| address(step)));
+        let names = stacks.names_of(self.0.children.keys().filter_map(|(_, step)| address(step)));
 
         let mut named = Tree::default();
-        // For each node so far, what it has become, and its address.
-        let mut done = vec![(Ok(ROOT), None)];
+        // For each node of the recording so far, its node in `named`.
+        let mut done = vec![Ok(ROOT)];
         for (parent, step, samples) in self.0.into_nodes() {
-            let (parent, caller) = done[parent as usize];
+            let parent = done[parent as usize];
             let frames = match &step {
                 Step::Label(label) => vec![Frame::named(Arc::clone(label))],
-                Step::Address(address) => names.frames(*address, caller),
+                Step::Address(address) => names.at(*address),
             };
             // A library's function is one frame, whichever of its lines runs.
-            let frames = frames.into_iter().map(|frame| match frame.is_own() {
+            let frames = frames.into_iter().rev().map(|frame| match frame.is_own() {
                 true => frame,
                 false => Frame::named(frame.function),
             });
             let node = parent.and_then(|parent| named.descend(parent, frames, MAX_FRAMES));
             let (Ok(counted) | Err(counted)) = node;
             named.samples[counted as usize] += samples;
-            done.push((node, address(&step)));
+            done.push(node);
         }
         named
     }
@@ -124,9 +123,9 @@ pub(super) struct Profile(Vec<Node>);
 
 pub(super) struct Node {
     pub(super) frame: Frame,
-    /// With its children's.
+    /// The node's own samples and those of its descendants.
     pub(super) samples: u32,
-    /// In the order of their names.
+    /// Sorted by name.
     pub(super) children: Vec<NodeId>,
 }
 
@@ -166,16 +165,16 @@ impl Profile {
         &self.0[id as usize]
     }
 
-    /// One line for each path, as speedscope and other viewers read.
+    /// Writes a line for each call path, in the format that speedscope and other viewers read.
     pub(super) fn write_folded(&self, out: &mut impl Write) -> fmt::Result {
         let mut path = String::new();
-        // Each with the length of its parent's path.
+        // Each node that is yet to be written, with the length of its parent's path.
         let mut pending = vec![(ROOT, 0)];
         while let Some((id, length)) = pending.pop() {
             let node = self.node(id);
             path.truncate(length);
             path.push_str(if length == 0 { "" } else { ";" });
-            // An array type holds the separator.
+            // The name of an array type contains `;`, which is the format's separator.
             let name = node.frame.to_string().replace(';', ",");
             path.push_str(&name.replace(char::is_control, "?"));
             let children = node.children.iter();

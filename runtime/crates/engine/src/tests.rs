@@ -1,10 +1,15 @@
 //! What the engine's tests share.
 
+use std::io;
+use std::sync::Arc;
+
 use bosun_config::{Declared, Loaded, PoolSpec, Problem};
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use crate::os::clock::Moment;
+use crate::os::stack::{Frame, Stack, StackSource};
+use crate::os::thread::Tid;
 use crate::pool::{Job, Running};
 use crate::stats::Refusal;
 
@@ -27,6 +32,23 @@ pub(crate) fn assert_problems(problems: &[Problem], wanted: &[&str]) {
         assert!(is_there, "no {part:?} in {lines:#?}");
     }
     assert_eq!(lines.len(), wanted.len(), "{lines:#?}");
+}
+
+/// Stands in for the diagnostics crate, which depends on this crate.
+pub(crate) struct NoStacks;
+
+impl StackSource for NoStacks {
+    fn capture(&self, _: Tid) -> io::Result<Stack> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn name(&self, _: &Stack) -> Vec<Frame> {
+        Vec::new()
+    }
+
+    fn backtrace(self: Arc<Self>) -> Box<dyn FnOnce() -> String + Send> {
+        Box::new(String::new)
+    }
 }
 
 /// A job that runs `work`, and the way to its result.

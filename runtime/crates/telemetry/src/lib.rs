@@ -17,11 +17,12 @@ mod settings;
 mod subscriber;
 
 use std::io;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bosun_config::{Environment, Settings};
 use bosun_context::RequestContext;
 use bosun_context::trace::{B3, Policy, Propagators, TracerProvider};
+use bosun_engine::os::stack::StackSource;
 use opentelemetry::global;
 use opentelemetry::propagation::{TextMapCompositePropagator, TextMapPropagator};
 use opentelemetry_sdk::Resource;
@@ -55,6 +56,7 @@ pub fn init(
     layers: &Layers,
     settings: &Settings,
     env: &Environment,
+    stacks: Arc<dyn StackSource>,
 ) -> Telemetry {
     Telemetry(PROCESS.get_or_init(|| {
         let mut otel = OtelSettings::read(name, version, env);
@@ -62,7 +64,7 @@ pub fn init(
         let stdout = |resource: &_, export| Log::stdout(settings.log_format, env, resource, export);
         let process = Process::start(otel, &settings.log_filter, layers, stdout);
         let process = process.expect("a new process can start a thread");
-        process.log.hook_panics();
+        process.log.hook_panics(stacks);
         for warning in warnings {
             tracing::warn!("{warning}");
         }

@@ -61,6 +61,7 @@ impl<'a> Running<'a> {
             lifecycle: shared.lifecycle.clone(),
             stats: Arc::clone(&shared.stats),
             threads: threads.clone(),
+            stacks: bosun_diagnostics::Stacks::new(launch.plan.memory_limit),
         };
         shared.lifecycle.advance(Phase::Serving);
         let engine = Engine::start(context, sockets)?;

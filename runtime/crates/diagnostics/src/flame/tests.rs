@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use bosun_engine::os::frame::{Frame, SourceFile};
+use bosun_engine::os::stack::{Frame, SourceFile};
 
 use super::*;
 
-/// Each path's names are apart by `|`. Those in `app` are the service's own.
+/// `|` separates the functions of a path. Functions in `app` are the service's own.
 fn graph(paths: &[(&str, u32)]) -> String {
     let frame = |name: &str| {
         let (path, is_own) = ("src/app.rs".into(), true);

@@ -21,7 +21,7 @@ fn endless_distinct_stacks_take_bounded_room_and_lose_no_sample() {
         recording.add([route, "worker"], &Stack((n..n + 5).collect()), 2);
     }
     assert!(recording.0.samples.len() <= MAX_ADDRESSES + MAX_LABELS);
-    let profile = recording.resolve();
+    let profile = recording.resolve(&Stacks::new(usize::MAX));
     let routes = profile.node(ROOT).children.iter();
     let samples = Vec::from_iter(routes.map(|route| profile.node(*route).samples));
     assert_eq!(samples, [18_000, 2_000]);

@@ -8,6 +8,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::threads::Threads;
 use crate::lifecycle::Lifecycle;
 use crate::net::{Acceptor, Admission, Admitted, Listener, NetContext, Protocol};
+use crate::os::stack::StackSource;
 use crate::plan::{Host, Plan};
 use crate::stats::Stats;
 
@@ -20,6 +21,7 @@ pub struct EngineContext {
     pub lifecycle: Lifecycle,
     pub stats: Arc<Stats>,
     pub threads: Threads,
+    pub stacks: Arc<dyn StackSource>,
 }
 
 /// Who may connect to a listener, and what is spoken there.

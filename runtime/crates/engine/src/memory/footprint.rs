@@ -7,10 +7,20 @@ use std::time::Duration;
 use super::usage::Usage;
 use crate::os::clock::{AtomicMoment, Moment};
 use crate::os::memory::Resident;
+use crate::os::process;
 use crate::plan::MemoryGroup;
 
 /// The cgroup's figures take as long to read as 100 kB take to serve, so they are kept for this long.
 const FRESH: Duration = Duration::from_millis(10);
+
+/// How many more bytes the process can take before it reaches `limit`, or before its cgroup, which
+/// other processes may share, reaches the cgroup's limit. This reads several files.
+pub fn spare(limit: usize) -> usize {
+    let own = limit.saturating_sub(Resident::open().read().unwrap_or(0));
+    let group = process::cgroup_root().and_then(MemoryGroup::find);
+    let shared = group.and_then(|group| Some(group.limit.saturating_sub(group.unreclaimable()?)));
+    own.min(shared.unwrap_or(usize::MAX))
+}
 
 /// The default measures nothing.
 pub(crate) struct Footprint {

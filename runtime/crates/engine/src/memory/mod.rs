@@ -29,6 +29,7 @@ pub use self::account::{Account, Charge};
 pub use self::answer::AnswerRoom;
 pub use self::budget::{Budget, OutOfMemory, Shortage};
 pub(crate) use self::footprint::Footprint;
+pub use self::footprint::spare;
 pub(crate) use self::monitor::monitor;
 pub use self::queue::LONGEST_WAIT;
 pub use self::refusal::Refusal;

@@ -5,13 +5,14 @@
 
 pub mod clock;
 pub mod files;
-pub mod frame;
+pub mod label;
 #[cfg(not(portable))]
 mod linux;
 pub mod machine;
 #[cfg(portable)]
 mod portable;
 pub mod socket;
+pub mod stack;
 pub mod stdout;
 pub mod thread;
 pub mod timer;
@@ -21,6 +22,4 @@ mod types;
 use self::linux as sys;
 #[cfg(portable)]
 use self::portable as sys;
-pub use self::sys::{IS_LINUX, memory, process, stack};
-#[cfg(feature = "profiler")]
-pub use self::types::Stack;
+pub use self::sys::{IS_LINUX, memory, process};

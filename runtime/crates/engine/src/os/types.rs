@@ -22,21 +22,6 @@ pub struct CpuDemand {
     pub waiting: Duration,
 }
 
-/// Where a thread was, as return addresses, innermost first. To match them, the first is one past
-/// the address of the instruction that was to run.
-#[derive(Debug)]
-pub struct Stack(pub Vec<usize>);
-
-/// A stack that a running thread has recorded.
-#[cfg_attr(not(feature = "profiler"), allow(dead_code))]
-pub struct Sample {
-    pub tid: Tid,
-    /// How many periods of CPU time it stands for.
-    pub weight: u32,
-    pub label: Option<String>,
-    pub stack: Stack,
-}
-
 /// What the kernel knows of a TCP connection's progress.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TcpStatus {

@@ -68,7 +68,7 @@ impl Quota {
 
 impl MemoryGroup {
     /// Looks under `root`, which is `/` outside tests.
-    pub(super) fn find(root: &Path) -> Option<Self> {
+    pub(crate) fn find(root: &Path) -> Option<Self> {
         let (version, directories) = directories(root, "memory")?;
         let file = match version {
             Version::V1 => "memory.limit_in_bytes",

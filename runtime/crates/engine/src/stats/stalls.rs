@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 
 use crate::os::clock::{AtomicMoment, Moment};
-use crate::os::frame::Frame;
+use crate::os::stack::Frame;
 
 const GROUPS_KEPT: usize = 16;
 const STALLS_KEPT_IN_GROUP: usize = 8;

@@ -1,10 +1,11 @@
 //! The panic hook.
 
 use std::panic::{self, PanicHookInfo};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bosun_engine::os::stack;
+use bosun_engine::os::stack::StackSource;
 use tracing::Level;
 
 use super::Log;
@@ -15,19 +16,19 @@ type Hook = Box<dyn Fn(&PanicHookInfo<'_>) + Send + Sync>;
 
 impl Log {
     /// A hook that the service set earlier runs after Bosun's.
-    pub(crate) fn hook_panics(&self) {
+    pub(crate) fn hook_panics(&self, stacks: Arc<dyn StackSource>) {
         // The standard one would print the panic a second time. Taking a hook puts that one back.
         let (earlier, standard) = (take_hook(), take_hook());
         let earlier = Some(earlier).filter(|hook| !std::ptr::eq(&**hook, &*standard));
         let log = self.clone();
         panic::set_hook(Box::new(move |info| {
-            log.panic(info);
+            log.panic(info, Arc::clone(&stacks));
             earlier.as_ref().inspect(|hook| hook(info));
         }));
     }
 
     /// Logs a panic as one record. It goes around the filter, so that no setting hides it.
-    fn panic(&self, info: &PanicHookInfo<'_>) {
+    fn panic(&self, info: &PanicHookInfo<'_>, stacks: Arc<dyn StackSource>) {
         let text = info.payload_as_str().unwrap_or("(not text)");
         let mut fields = Fields::default();
         fields.set_text("message", "panicked");
@@ -42,7 +43,12 @@ impl Log {
         let is_wanted = std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0");
         let write = |record: Record<'_>| self.write(&record);
         if cfg!(panic = "abort") || origin.thread_name() == "main" {
-            record(&origin, fields, is_wanted.then(|| stack::own()()), write);
+            record(
+                &origin,
+                fields,
+                is_wanted.then(|| stacks.backtrace()()),
+                write,
+            );
             return self.flush(); // The process is about to end.
         }
         // Naming a backtrace's frames can take a second, which a reactor does not have. The
@@ -52,7 +58,7 @@ impl Log {
         let Some(writer) = writer else {
             return record(&origin, fields, None, write);
         };
-        let (log, backtrace) = (self.clone(), stack::own());
+        let (log, backtrace) = (self.clone(), stacks.backtrace());
         writer.write_slow(move |out| {
             record(&origin, fields, Some(backtrace()), |record| {
                 NAMING.store(false, Relaxed);

@@ -12,7 +12,7 @@ use crate::lifecycle::Phase;
 use crate::net::{self, Admission, AdmissionRules, Closer, Connection, Listener, NetContext};
 use crate::plan::{Host, plan};
 use crate::pool::JobPool;
-use crate::tests::{job, load};
+use crate::tests::{NoStacks, job, load};
 
 /// The one-byte requests of [`Commands`].
 const KILL_REACTOR: u8 = b'r';
@@ -99,6 +99,7 @@ impl Service {
             lifecycle: lifecycle.clone(),
             stats: Arc::clone(&stats),
             threads,
+            stacks: Arc::new(NoStacks),
         };
         lifecycle.advance(Phase::Serving);
         Self {

@@ -1,8 +1,8 @@
-//! Finds threads that make no progress, and keeps each one's load figures. Runs on the main thread.
+//! Finds threads that make no progress, and keeps each thread's load figures. Runs on the main thread.
 //!
-//! It only reads counters that the threads keep anyway. A thread is stalled when it is not parked,
-//! has begun no new turn of a request, and its runtime reports a worker that has not come round its
-//! loop. An overloaded reactor is late, but it keeps turning, so it is not stalled.
+//! The watchdog only reads counters that the threads keep anyway. A thread is stalled when it is not
+//! parked, has not polled another request, and its runtime reports a worker that has not finished an
+//! iteration of its event loop. An overloaded reactor is late but keeps polling, so it is not stalled.
 
 mod cause;
 mod load;
@@ -35,10 +35,10 @@ pub(super) struct Watchdog {
     period: Duration,
 }
 
-/// By the address of each one's heartbeat.
+/// Keyed by the address of each thread's heartbeat.
 type Records = HashMap<usize, ThreadRecord>;
 
-/// Whose stall it is.
+/// The thread that a stall is counted for.
 enum Subject {
     Worker(usize),
     Other(Arc<ThreadStats>, IfStuck),
@@ -46,7 +46,7 @@ enum Subject {
 
 /// What the last tick saw of a thread.
 struct ThreadRecord {
-    /// Keeps its address from being used again.
+    /// Keeps the heartbeat's address from being reused.
     _heartbeat: Arc<Heartbeat>,
     turns: u64,
     stall: Option<OngoingStall>,
@@ -59,14 +59,13 @@ impl Watchdog {
         balancer: &Arc<WorkerBalancer>,
     ) -> Self {
         let period = context.settings.stall_warn / 5;
-        let has_pool = context.plan.pools[0].threads > 0;
         Self {
             context: Arc::clone(context),
             balancer: Arc::clone(balancer),
             runtimes,
             others: Vec::new(),
             threads: HashMap::new(),
-            reporter: Reporter::new(Arc::clone(&context.stats), has_pool),
+            reporter: Reporter::new(context),
             period: period.clamp(Duration::from_millis(2), Duration::from_millis(100)),
         }
     }
@@ -89,7 +88,7 @@ impl Watchdog {
             let heartbeats = Arc::clone(&runtime.heartbeats);
             let subject = |heartbeat: &Heartbeat| {
                 let number = heartbeats.worker_of(heartbeat).map(|number| index + number);
-                // One that has yet to park may be any of them.
+                // A thread that has never parked has no number yet, and may be any frozen worker.
                 let is_frozen = |number: &usize| frozen.contains(number);
                 let number = number.map_or(frozen.first().copied(), |n| Some(n).filter(is_frozen));
                 number.map(Subject::Worker)
@@ -119,9 +118,9 @@ impl Watchdog {
         }
     }
 
-    /// Records one runtime's threads, and says whether any has begun no new turn. A stall that has
-    /// ended stays behind in `before`. `frozen` says whose stall a thread's would be, if its runtime
-    /// has seen no progress either.
+    /// Records one runtime's threads, and says whether any has polled nothing since the last tick.
+    /// A stall that has ended stays behind in `before`. `frozen` gives a thread's [`Subject`], if the
+    /// thread's runtime has seen no progress either.
     fn inspect(
         &mut self,
         before: &mut Records,
@@ -178,7 +177,7 @@ impl Watchdog {
                 Subject::Other(thread, _) => thread.name.clone(),
             },
             role,
-            // The last tick saw the turn that has not ended, which began in the period before.
+            // The last tick saw the poll that has not ended, which began in the period before.
             span: Arc::new(StallSpan::new(Moment::now() - elapsed - self.period / 2)),
             samples: StallSamples::default(),
             reported: false,
@@ -187,7 +186,7 @@ impl Watchdog {
         let samples = &mut stall.samples;
         let schedule = thread::schedule(heartbeat.tid);
         samples.extend(elapsed, self.period, schedule, throttled);
-        // The reactors report a want of CPU for everyone.
+        // Only reactors report a lack of CPU, since a lack of CPU affects all threads alike.
         let length = match role {
             Role::Reactor => samples.length(),
             Role::Other => samples.unthrottled(),

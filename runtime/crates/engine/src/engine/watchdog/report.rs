@@ -1,24 +1,24 @@
 //! Turns a stall into a log line and an entry for the debug page.
 //!
 //! Taking a stack may wait for the stalled thread, and naming its functions reads the program's
-//! file. Each has a thread of its own, so that the main thread does neither, and one stall's
-//! names do not make the next one's stack late.
+//! file. Each of those steps has a thread of its own, so that the main thread does neither, and
+//! naming one stall's frames does not delay taking the next stall's stack.
 
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Duration;
 
 use super::cause::StallSamples;
+use crate::engine::context::EngineContext;
 use crate::engine::heartbeat::Heartbeat;
-use crate::os::frame::Frame;
-use crate::os::stack::{self, Names};
+use crate::os::stack::{Frame, StackSource};
 use crate::os::{self, clock};
 use crate::stats::{Diagnosis, Stall, StallSpan, Stats};
 
 const BACKLOG: usize = 256;
-/// The libraries' frames that a report has at most, and how many of them are callers of all the
-/// service's own.
+/// The most frames of libraries that a report has.
 const LIBRARY_FRAMES: usize = 64;
+/// How many callers of the service's outermost frame a report keeps.
 const OUTER_FRAMES: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ pub(super) struct OngoingStall {
 
 type Task<T> = Box<dyn FnOnce(&mut T) + Send>;
 
-/// Runs tasks in order, on a thread that starts with the first and keeps a `T` for them.
+/// Runs tasks in order, on a thread that starts with the first task and keeps a `T` for all tasks.
 struct Stage<T>(Option<SyncSender<Task<T>>>);
 
 impl<T> Default for Stage<T> {
@@ -65,7 +65,7 @@ impl<T> Default for Stage<T> {
 }
 
 impl<T: Default + 'static> Stage<T> {
-    /// If this fails, the stall is still counted.
+    /// If the queue is full or the thread cannot start, the task is dropped. The stall still counts.
     fn send(&mut self, thread: &str, task: impl FnOnce(&mut T) + Send + 'static) {
         if self.0.is_none() {
             let (tasks, queue) = sync_channel::<Task<T>>(BACKLOG);
@@ -83,16 +83,18 @@ impl<T: Default + 'static> Stage<T> {
 
 pub(super) struct Reporter {
     stats: Arc<Stats>,
+    stacks: Arc<dyn StackSource>,
     /// Whether the business pool has threads of its own.
     has_pool: bool,
-    stages: Stage<Stage<Names>>,
+    stages: Stage<Stage<()>>,
 }
 
 impl Reporter {
-    pub(super) fn new(stats: Arc<Stats>, has_pool: bool) -> Self {
+    pub(super) fn new(context: &EngineContext) -> Self {
         Self {
-            stats,
-            has_pool,
+            stats: Arc::clone(&context.stats),
+            stacks: Arc::clone(&context.stacks),
+            has_pool: context.plan.pools[0].threads > 0,
             stages: Stage::default(),
         }
     }
@@ -114,17 +116,19 @@ impl Reporter {
         let (tid, activity) = (heartbeat.tid, Arc::clone(&heartbeat.activity));
         let turns = activity.turns();
 
-        let take = move || match stack::capture(tid) {
-            // Its stack would blame the wrong code.
+        let stacks = Arc::clone(&self.stacks);
+        let take = move || match stacks.capture(tid) {
+            // The thread has moved on, so the stack would blame the wrong code.
             _ if activity.turns() != turns => Err("the stall ended first".to_owned()),
             taken => taken.map_err(|error| error.to_string()),
         };
-        self.in_order(take, move |stack, names| {
+        let stacks = Arc::clone(&self.stacks);
+        self.in_order(take, move |stack| {
             let diagnosis = Diagnosis {
                 route,
                 cause,
                 advice,
-                stack: stack.map(|stack| shorten(names.resolve(&stack))),
+                stack: stack.map(|stack| shorten(stacks.name(&stack))),
             };
             log(&stall, &diagnosis, role, length);
             stats.stalls.record(stall, diagnosis);
@@ -134,9 +138,9 @@ impl Reporter {
     pub(super) fn recovered(&mut self, stall: OngoingStall) {
         let OngoingStall { thread, role, .. } = stall;
         let duration_ms = stall.span.length().as_millis() as u64;
-        let log = move |(), _: &mut Names| {
+        let log = move |()| {
             let (reactor, name) = role.fields(&thread);
-            // As loud as the report, since only this has the whole length.
+            // A warning like the report, since only this line has the stall's whole length.
             tracing::warn!(reactor, name, duration_ms, "{} recovered", role.noun());
         };
         self.in_order(|| (), log);
@@ -145,16 +149,16 @@ impl Reporter {
     fn in_order<T: Send + 'static>(
         &mut self,
         urgent: impl FnOnce() -> T + Send + 'static,
-        slow: impl FnOnce(T, &mut Names) + Send + 'static,
+        slow: impl FnOnce(T) + Send + 'static,
     ) {
         self.stages.send("stall-stack", move |next| {
             let found = urgent();
-            next.send("stall-report", move |names| slow(found, names));
+            next.send("stall-report", move |()| slow(found));
         });
     }
 }
 
-/// Leaves out the server's frames under the service's, which are the same in every report.
+/// Leaves out the server's frames that call the service's code, which are the same in every report.
 fn shorten(mut frames: Vec<Frame>) -> Vec<Frame> {
     if let Some(outermost) = frames.iter().rposition(Frame::is_own) {
         frames.truncate(outermost + 1 + OUTER_FRAMES);

@@ -5,7 +5,6 @@ pub mod memory;
 pub(super) mod pin;
 pub mod process;
 pub(super) mod socket;
-pub mod stack;
 pub(super) mod thread;
 
 use std::io;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::os::frame::SourceFile;
+use crate::os::stack::SourceFile;
 
 /// A stall in a library, under the service's `handler` at this line.
 fn record(log: &StallLog, cause: StallCause, line: u32, seconds: Option<u64>) {

@@ -1,23 +1,27 @@
 //! Unwinds a thread that is asleep in the kernel, from outside and without waking it.
 //!
-//! `/proc` gives its stack pointer and program counter, and no other register. Most frames need no
-//! more. Where one needs the frame pointer or the link register, the stack is searched for a frame
-//! record from which the unwind tables lead all the way to the thread's start.
+//! `/proc` gives the thread's stack pointer and program counter, and no other register. Those two
+//! are enough for most frames. Where a frame needs the frame pointer or the link register, the
+//! stack is searched for a frame record from which the unwind tables lead to the thread's start.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::{fs, io};
 
+use bosun_engine::os::stack::Stack;
+use bosun_engine::os::thread::Tid;
 use gimli::{
     AArch64, BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Register, RegisterRule, UnwindContext,
     UnwindSection, Vendor, X86_64,
 };
 
 use super::MAX_FRAMES;
-use super::image::{Image, Mapping, Memory};
-use super::instructions::{IS_ARM, IS_X86, least_frame_size};
-use crate::os::types::{Stack, Tid};
+use super::image::{Elf, Image};
+use super::mapping::{Mapping, Memory};
+use super::prologue::least_frame_size;
 
+const IS_X86: bool = cfg!(target_arch = "x86_64");
+const IS_ARM: bool = cfg!(target_arch = "aarch64");
 /// The whole of a stack of the default size.
 const MAX_STACK_BYTES: usize = 2 << 20;
 const WORD: usize = size_of::<usize>();
@@ -26,7 +30,7 @@ const FP: Register = if IS_ARM { AArch64::X29 } else { X86_64::RBP };
 /// Pointer authentication signs a return address in its upper bits.
 const ADDRESS_BITS: usize = usize::MAX >> if IS_ARM { 16 } else { 0 };
 
-/// `None` if the thread is running, or ran meanwhile.
+/// `None` if the thread is running, or ran while its stack was being copied.
 pub(super) fn unwind(tid: Tid) -> io::Result<Option<Stack>> {
     let read = |file| {
         let path = format!("/proc/self/task/{tid}/{file}");
@@ -42,7 +46,7 @@ pub(super) fn unwind(tid: Tid) -> io::Result<Option<Stack>> {
     let stack = stack.ok_or(io::ErrorKind::NotFound)?.range.clone();
     mappings.retain(|one| one.is_code);
 
-    // The scheduler's counts tell whether it has run, and come back to the same place.
+    // The scheduler's counts tell whether the thread has run and come back to the same place.
     let state = || io::Result::Ok((read("schedstat").ok(), read("syscall")?));
     let before = state()?;
     let Some(first) = Registers::parse(&before.1).filter(|now| stack.contains(&now.sp)) else {
@@ -71,7 +75,8 @@ struct Registers {
 }
 
 impl Registers {
-    /// The file ends with both registers, or says `running`.
+    /// A thread's `syscall` file ends with the stack pointer and the program counter, or says
+    /// `running`.
     fn parse(syscall: &str) -> Option<Self> {
         let mut fields = syscall.split_ascii_whitespace().rev();
         let mut next = || usize::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok();
@@ -86,7 +91,7 @@ struct Rule {
     cfa: (Register, isize),
     saved_fp: Option<isize>,
     return_address: ReturnAddress,
-    /// Where the function has just set its frame pointer.
+    /// The address of the instruction after the one that sets the function's frame pointer.
     prologue: Option<usize>,
 }
 
@@ -107,7 +112,7 @@ struct Unwinder {
     rules: RefCell<HashMap<usize, Option<Rule>>>,
 }
 
-/// Frames that follow from one another, and whether nothing is missing after them.
+/// A frame and its callers, and whether the callers reach the thread's start.
 struct Walk {
     frames: Vec<Registers>,
     is_complete: bool,
@@ -168,14 +173,14 @@ impl Unwinder {
     /// The callers of a frame that needs a register which is not known.
     fn search(&self, frame: Registers) -> Option<Vec<Registers>> {
         let rule = self.rule(frame.pc)?;
-        // A frame's unused bytes hold the records of earlier calls, so those are passed over.
+        // A frame's unused bytes hold the records of earlier calls, so the search skips the frame.
         let prologue = rule.prologue.filter(|_| IS_X86).and_then(|start| {
             let end = (frame.pc - 1).clamp(start, start + 128);
             self.memory.copy(start..end).ok()
         });
         let lowest = frame.sp + prologue.map_or(0, |code| least_frame_size(&code));
         let caller = |record: usize| match rule.return_address {
-            // The record is the caller's own, so that frame is lost.
+            // The first record belongs to the caller, so the caller's frame is lost.
             ReturnAddress::InRegister => {
                 let fp = self.word(record).filter(|fp| *fp > record)?;
                 Some(Registers {
@@ -193,7 +198,7 @@ impl Unwinder {
         let records = (lowest..self.base + self.bytes.len()).step_by(WORD);
         let mut longest = Vec::new();
         for walk in records.filter_map(caller).map(|first| self.walk(first)) {
-            // Any address in the thread's first function would pass for a complete walk of one.
+            // Any address in the thread's first function would pass for a complete walk of one frame.
             if walk.is_complete && walk.frames.len() > longest.len().min(1) {
                 return Some(walk.frames);
             }
@@ -212,15 +217,20 @@ impl Unwinder {
     fn rule(&self, pc: usize) -> Option<Rule> {
         let at = pc.checked_sub(1)?;
         let (mapping, image) = self.code.iter().find(|(one, _)| one.range.contains(&at))?;
-        let image = image.get_or_init(|| Image::open(mapping)).as_ref()?;
+        let open = || Image::open(mapping.file()?);
+        let image = image.get_or_init(open).as_ref()?;
         let mut rules = self.rules.borrow_mut();
-        *rules.entry(at).or_insert_with(|| read_rule(image, at))
+        *rules
+            .entry(at)
+            .or_insert_with(|| read_rule(&image.parse()?, mapping, at))
     }
 }
 
-fn read_rule(image: &Image, address: usize) -> Option<Rule> {
-    let address = address.wrapping_sub(image.bias) as u64;
-    let [index, frames] = [".eh_frame_hdr", ".eh_frame"].map(|name| image.section(name));
+/// The row of the file's unwind tables that covers the address `in_memory`.
+fn read_rule(elf: &Elf<'_>, mapping: &Mapping, in_memory: usize) -> Option<Rule> {
+    let address = elf.address_of(mapping.file_offset(in_memory))?;
+    let bias = in_memory.wrapping_sub(address as usize);
+    let [index, frames] = [".eh_frame_hdr", ".eh_frame"].map(|name| elf.section(name));
     let bases = BaseAddresses::default().set_eh_frame_hdr(index.0);
     let bases = bases.set_eh_frame(frames.0);
     let index = EhFrameHdr::from(index.1).parse(&bases, WORD as u8).ok()?;
@@ -239,7 +249,7 @@ fn read_rule(image: &Image, address: usize) -> Option<Rule> {
             return None;
         };
         if register == FP {
-            prologue.get_or_insert((row.start_address() as usize).wrapping_add(image.bias));
+            prologue.get_or_insert((row.start_address() as usize).wrapping_add(bias));
         }
         if row.contains(address) {
             return Some(Rule {

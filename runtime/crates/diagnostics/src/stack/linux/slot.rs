@@ -7,8 +7,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicUsize};
 use std::thread;
 
-use super::{MAX_FRAMES, label};
-use crate::os::types::{Sample, Stack};
+use bosun_engine::os::label;
+use bosun_engine::os::stack::Stack;
+
+use super::MAX_FRAMES;
+use crate::stack::Sample;
 
 const MAX_LABEL_BYTES: usize = 160;
 
@@ -59,7 +62,7 @@ impl Slot {
             depth < MAX_FRAMES
         };
         // SAFETY: on Linux this is `_Unwind_Backtrace`, which is thread-safe and allocates
-        // nothing. The handler is installed only where it finds its tables without a lock, too.
+        // nothing. The handler is installed only where the unwinder also takes no lock.
         unsafe { backtrace::trace_unsynchronized(record) };
         self.depth.store(depth, Relaxed);
 
@@ -75,7 +78,7 @@ impl Slot {
         state.store(Self::FULL, Release);
     }
 
-    /// Empties the slot. The caller holds the turn that makes it the only reader.
+    /// Empties the slot. The caller must hold the lock that makes it the slot's only reader.
     pub(super) fn take(&self) -> Option<Sample> {
         if self.state.load(Acquire) != Self::FULL {
             return None;

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use crate::os::frame::SourceFile;
+use bosun_engine::os::stack::SourceFile;
 
-/// What marks a path as a library's, and how many folders after the mark say nothing.
+/// Text that marks a path as a library's, and how many folders to drop after that text, such as
+/// a commit's hash or a registry's name.
 const LIBRARIES: [(&str, usize); 5] = [
     ("/rustc/", 1),
     ("/rustlib/src/rust/", 0),
@@ -13,16 +14,20 @@ const LIBRARIES: [(&str, usize); 5] = [
     ("/git/checkouts/", 0),
 ];
 
-/// `path` is whole, and `root` is the folder that the compiler ran in.
-pub(super) fn file(path: &Path, root: &Path) -> SourceFile {
+/// The folder that holds all of Bosun's crates: `vendor/bosun` in a generated service. Crates from
+/// a registry have no such folder, and are told like any other library.
+pub(super) fn bosun() -> Option<&'static str> {
+    env!("CARGO_MANIFEST_DIR").strip_suffix("/crates/diagnostics")
+}
+
+/// `path` is absolute, `root` is the folder that the compiler ran in, and `bosun` is [`bosun`].
+pub(super) fn file(path: &Path, root: &Path, bosun: Option<&str>) -> SourceFile {
     let text = path.to_string_lossy();
     let library = |path: &str| SourceFile {
         path: path.to_owned(),
         is_own: false,
     };
-    if let Ok(inside) =
-        path.strip_prefix(env!("CARGO_MANIFEST_DIR").trim_end_matches("/crates/engine"))
-    {
+    if let Some(inside) = bosun.and_then(|bosun| path.strip_prefix(bosun).ok()) {
         return library(&format!("bosun/{}", inside.display()));
     }
     for (mark, folders) in LIBRARIES {

@@ -10,29 +10,29 @@
 use std::env::consts::ARCH;
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, io, mem, ptr};
 
-use super::slot::Slot;
-use crate::os::types::Tid;
+use bosun_engine::os::thread::Tid;
 
-/// Ignored by default and by debuggers, and hardly used for its own purpose.
+use super::slot::Slot;
+
+/// Processes and debuggers ignore `SIGURG` by default, and few programs use TCP's urgent data.
 const SIGNAL: c_int = libc::SIGURG;
 
 pub(super) static CAPTURED: Slot = Slot::new();
-#[cfg(feature = "profiler")]
 pub(super) static SAMPLES: [Slot; 256] = [const { Slot::new() }; 256];
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
     /// One stack, in [`CAPTURED`].
     Capture,
-    /// A stack in [`SAMPLES`] for each such period.
-    #[cfg(feature = "profiler")]
+    /// A stack in [`SAMPLES`] for each such period of CPU time.
     Sample(Duration),
 }
 
-/// Signals one thread as it uses CPU time, until it is dropped.
+/// Signals one thread as the thread uses CPU time. Dropping the timer stops the signals.
 pub(super) struct CpuTimer(libc::timer_t);
 
 impl CpuTimer {
@@ -40,10 +40,10 @@ impl CpuTimer {
         install()?;
         let period = match purpose {
             Purpose::Capture => Duration::ZERO,
-            #[cfg(feature = "profiler")]
             Purpose::Sample(period) => period,
         };
-        // What `pthread_getcpuclockid` gives, which takes no thread id.
+        // The kernel's id for a thread's CPU clock. `pthread_getcpuclockid` computes the same, but
+        // needs a `pthread_t`.
         let clock = (!tid << 3) | 6;
         // SAFETY: all zeroes is a valid `sigevent` and `itimerspec`, and each pointer is valid for
         // its call.
@@ -72,7 +72,7 @@ impl CpuTimer {
 
 impl Drop for CpuTimer {
     fn drop(&mut self) {
-        // SAFETY: the timer is this value's own, and is deleted once.
+        // SAFETY: this value owns the timer, and deletes it once.
         unsafe { libc::timer_delete(self.0) };
     }
 }
@@ -87,21 +87,17 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, signal_frame: *mut
     if !unsafe { info.si_value() }.sival_ptr.is_null() {
         CAPTURED.fill(signal_frame, 1);
     } else {
-        #[cfg(feature = "profiler")]
-        {
-            use std::sync::atomic::AtomicUsize;
-            use std::sync::atomic::Ordering::Relaxed;
-            static NEXT: AtomicUsize = AtomicUsize::new(0);
-            // SAFETY: `si_overrun`, the periods that went by unsignalled, lies where `si_uid` does.
-            let weight = unsafe { info.si_uid() }.saturating_add(1);
-            SAMPLES[NEXT.fetch_add(1, Relaxed) % SAMPLES.len()].fill(signal_frame, weight);
-        }
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        // SAFETY: `si_overrun`, the periods that went by unsignalled, lies where `si_uid` does.
+        let weight = unsafe { info.si_uid() }.saturating_add(1);
+        SAMPLES[NEXT.fetch_add(1, Relaxed) % SAMPLES.len()].fill(signal_frame, weight);
     }
-    // SAFETY: as above.
+    // SAFETY: `errno` is this thread's own.
     unsafe { libc::__errno_location().write(errno) };
 }
 
-/// Installs the handler for good, where that is safe and takes nobody's place.
+/// Installs the signal handler for the life of the process. Fails where the handler would not be
+/// safe, or where the service has a handler of its own.
 pub(super) fn install() -> io::Result<()> {
     static SAFETY: LazyLock<Result<(), String>> = LazyLock::new(|| {
         let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
@@ -129,7 +125,7 @@ pub(super) fn install() -> io::Result<()> {
     }
 }
 
-/// Whether a signal can take a stack here without the thread noticing, or why not.
+/// Whether this platform lets a signal take a stack without disturbing the thread, or why not.
 pub(super) fn is_safe(arch: &str, kernel: &str, glibc: Option<&str>) -> Result<(), String> {
     let version = |text: &str| {
         let mut numbers = text.split(|c: char| !c.is_ascii_digit());
@@ -137,12 +133,13 @@ pub(super) fn is_safe(arch: &str, kernel: &str, glibc: Option<&str>) -> Result<(
         next().zip(next())
     };
     let needs = |what: String| Err(format!("the stack of a running thread needs {what}"));
-    // Older ones take the loader's lock to find unwind tables, and the thread may be taking it.
+    // An older glibc takes the loader's lock to find unwind tables, and the interrupted thread may
+    // be taking that lock itself.
     if glibc.and_then(version) < Some((2, 35)) {
         let found = glibc.unwrap_or("another C library");
         return needs(format!("glibc 2.35 or later, not {found}"));
     }
-    // Older ones expire CPU timers in the tick's interrupt, which may come inside a system call.
+    // An older kernel expires CPU timers in the tick's interrupt, which may be inside a system call.
     let (major, minor) = match arch {
         "x86_64" => (5, 10),
         "aarch64" => (5, 16),
@@ -156,7 +153,7 @@ pub(super) fn is_safe(arch: &str, kernel: &str, glibc: Option<&str>) -> Result<(
 
 fn glibc_version() -> Option<&'static str> {
     #[cfg(target_env = "gnu")]
-    // SAFETY: it returns a static C string.
+    // SAFETY: the function returns a static C string.
     let version = unsafe { std::ffi::CStr::from_ptr(libc::gnu_get_libc_version()) }.to_str();
     #[cfg(not(target_env = "gnu"))]
     let version = Err(());

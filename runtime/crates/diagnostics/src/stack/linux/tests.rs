@@ -1,5 +1,6 @@
 #![allow(unsafe_code)]
 
+mod memory;
 mod optimized;
 mod parts;
 mod unnoticed;
@@ -9,10 +10,13 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread;
 use std::time::Instant;
 
-use super::*;
-use crate::os::frame::Frame;
+use bosun_engine::os::label::{Label, Labelled};
+use bosun_engine::os::stack::{Frame, StackSource};
 
-/// Runs `work` on a thread, which is to end when the sender is dropped.
+use super::*;
+use crate::stack::{Names, Stacks};
+
+/// Runs `work` on a thread, and returns the thread's id. `work` should end when the sender is dropped.
 fn spawn<T: Send + 'static>(
     work: impl FnOnce(&Receiver<()>) -> T + Send + 'static,
 ) -> (Tid, Sender<()>, thread::JoinHandle<T>) {
@@ -29,7 +33,7 @@ fn goes_on(stopped: &Receiver<()>) -> bool {
     stopped.try_recv() == Err(TryRecvError::Empty)
 }
 
-/// Repeats `attempt` until it gives a value. Otherwise it says what it found instead.
+/// Repeats `attempt` until it succeeds. After a timeout, the test fails with the last error.
 fn until<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
     let deadline = Instant::now() + Duration::from_secs(120);
     loop {
@@ -46,11 +50,11 @@ fn sampler() -> StackSampler {
     until(|| StackSampler::start(Duration::from_millis(1)).map_err(|error| error.to_string()))
 }
 
-/// Tries `take` until it gives a stack that passes through `function`. Innermost first.
+/// Tries `take` until it gives a stack that passes through `function`. The frames are innermost first.
 fn stack_through(function: &str, mut take: impl FnMut() -> Option<Stack>) -> Vec<Frame> {
-    let mut names = Names::default();
+    let stacks = Stacks::new(usize::MAX);
     until(|| {
-        let frames = names.resolve(&take().ok_or("no stack")?);
+        let frames = stacks.name(&take().ok_or("no stack")?);
         match frames.iter().any(|one| one.function.ends_with(function)) {
             true => Ok(frames),
             false => Err(format!("no {function} in {frames:#?}")),
@@ -66,7 +70,7 @@ fn a_blocked_thread_shows_its_callers_with_their_lines() {
     }
     let (tid, _stop, _) = spawn(blocked);
     let frames = stack_through("::blocked", || asleep::unwind(tid).unwrap());
-    let place = format!("::blocked (bosun/src/os/linux/stack/tests.rs:{LINE})");
+    let place = format!("::blocked (bosun/crates/diagnostics/src/stack/linux/tests.rs:{LINE})");
     let has = |text: &str| frames.iter().any(|one| one.to_string().contains(text));
     assert!(has(&place) && has("thread_start"), "{frames:#?}");
 }
@@ -74,7 +78,7 @@ fn a_blocked_thread_shows_its_callers_with_their_lines() {
 #[test]
 fn a_thread_inside_the_allocator_is_sampled_with_its_label_and_captured_at_once() {
     struct Busy;
-    impl crate::os::frame::Label for Busy {
+    impl Label for Busy {
         fn read(&self, take: &mut dyn FnMut(&str)) {
             take(const { str::from_utf8(&[b'x'; 500]) }.unwrap());
         }

@@ -3,8 +3,7 @@
 use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{mem, ptr};
 
 use super::*;
@@ -42,7 +41,7 @@ fn interrupted_calls() -> usize {
     usize::from(read) + others.into_iter().filter(|is| *is).count()
 }
 
-/// This is why no thread sends another a signal.
+/// Shows why Bosun never signals one thread from another.
 #[test]
 fn a_plain_signal_does_interrupt_a_read() {
     signal::install().unwrap();

@@ -1,7 +1,4 @@
-use std::io::Write;
 use std::path::Path;
-
-use gimli::Reader;
 
 use super::*;
 
@@ -28,6 +25,7 @@ fn a_signal_is_used_only_where_it_is_safe() {
 
 #[test]
 fn the_services_files_are_told_from_libraries() {
+    let bosun = Some("/src/crates/shop/vendor/bosun");
     for (path, short, is_own) in [
         (
             "/src/crates/shop/src/http.rs",
@@ -51,8 +49,23 @@ fn the_services_files_are_told_from_libraries() {
             false,
         ),
         ("/src/vendor/h2/src/lib.rs", "vendor/h2/src/lib.rs", false),
+        (
+            "/src/crates/shop/vendor/bosun/src/app/run.rs",
+            "bosun/src/app/run.rs",
+            false,
+        ),
+        (
+            "/src/crates/shop/vendor/bosun/crates/engine/src/lib.rs",
+            "bosun/crates/engine/src/lib.rs",
+            false,
+        ),
+        (
+            "/c/registry/src/index-19/bosun-engine-0.3.0/src/lib.rs",
+            "bosun-engine-0.3.0/src/lib.rs",
+            false,
+        ),
     ] {
-        let file = source::file(Path::new(path), Path::new("/src"));
+        let file = source::file(Path::new(path), Path::new("/src"), bosun);
         assert_eq!((&*file.path, file.is_own), (short, is_own));
     }
 }
@@ -61,25 +74,6 @@ fn the_services_files_are_told_from_libraries() {
 fn a_prologue_gives_the_size_of_its_frame() {
     // push r15; push rbx; sub rsp, 0x118; mov rbx, rdi; push rax
     let code = b"\x41\x57\x53\x48\x81\xec\x18\x01\x00\x00\x48\x89\xfb\x50";
-    assert_eq!(instructions::least_frame_size(code), 16 + 0x118);
-    assert_eq!(instructions::least_frame_size(&code[..5]), 16);
-}
-
-#[test]
-fn a_file_is_read_across_blocks_and_not_past_a_range() {
-    let mut random = fastrand::Rng::with_seed(1);
-    let bytes = Vec::from_iter((0..700_000).map(|_| random.u8(..)));
-    let mut file = tempfile::tempfile().unwrap();
-    file.write_all(&bytes).unwrap();
-    let whole = reader::FileReader::new(file).unwrap();
-    for _ in 0..500 {
-        let start = random.usize(..bytes.len());
-        let longest = (bytes.len() - start).min(1 << random.u8(..16));
-        let length = random.usize(..=longest);
-        let mut part = whole.at(start).unwrap().split(length).unwrap();
-        let wanted = &bytes[start..start + length];
-        assert_eq!(part.to_slice().unwrap(), wanted);
-        assert_eq!(part.find(0).ok(), wanted.iter().position(|byte| *byte == 0));
-        assert!(part.skip(length).is_ok() && part.read_u8().is_err());
-    }
+    assert_eq!(prologue::least_frame_size(code), 16 + 0x118);
+    assert_eq!(prologue::least_frame_size(&code[..5]), 16);
 }

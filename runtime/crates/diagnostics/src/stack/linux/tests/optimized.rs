@@ -3,8 +3,7 @@
 use std::ffi::{CString, c_void};
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fs, mem};
 
 use super::*;
@@ -32,12 +31,12 @@ async fn handler(stop: &AtomicBool, blocks: bool) {
 }
 
 fn doze() {
-    std::thread::sleep(Duration::from_millis(50)); // doze
+    bosun_engine::wait(Duration::from_millis(50)); // doze
 }
 
 #[inline(never)]
 fn forward(stop: &AtomicBool) -> u64 {
-    compute(black_box(1), stop)
+    compute(black_box(1), stop) // forward
 }
 
 #[inline(never)]
@@ -61,6 +60,12 @@ fn leave_stale_frames(depth: u32) {
 }
 "#;
 
+/// Stands in for the copy of Bosun in a generated service. A generic function is compiled with the
+/// service's code, so it has a file and a line.
+const VENDORED: &str =
+    "pub fn wait(time: impl Into<std::time::Duration>) { std::thread::sleep(time.into()) }";
+const ENGINE: &str = "vendor/bosun/crates/engine";
+
 type Serve = extern "C" fn(&AtomicBool, bool);
 
 fn build(folder: &Path, flags: &str) -> Serve {
@@ -68,8 +73,17 @@ fn build(folder: &Path, flags: &str) -> Serve {
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../template/Cargo.toml.liquid");
     let template = fs::read_to_string(template).unwrap();
     let profile = &template[template.find("[profile.release]").unwrap()..];
+    let dependency = format!("[dependencies]\nbosun-engine.path = '{ENGINE}'\n");
     let manifest = "[package]\nname = 'orders'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib']\n";
-    let manifest = [manifest, profile.split("{%").next().unwrap()].concat();
+    let manifest = [manifest, &dependency, profile.split("{%").next().unwrap()].concat();
+    let engine = folder.join(ENGINE);
+    fs::create_dir_all(engine.join("src")).unwrap();
+    fs::write(
+        engine.join("Cargo.toml"),
+        "[package]\nname = 'bosun-engine'\nedition = '2024'",
+    )
+    .unwrap();
+    fs::write(engine.join("src/lib.rs"), VENDORED).unwrap();
     fs::create_dir(folder.join("src")).unwrap();
     fs::write(folder.join("Cargo.toml"), manifest).unwrap();
     fs::write(folder.join("src/lib.rs"), SERVICE).unwrap();
@@ -95,19 +109,22 @@ fn build(folder: &Path, flags: &str) -> Serve {
     }
 }
 
-/// The service's own frames, innermost first, when it is in `innermost`.
-fn own_frames(serve: Serve, blocks: bool, innermost: &str) -> Vec<String> {
+/// The service's own frames and all others, innermost first, while the service is in `innermost`.
+fn frames_in(serve: Serve, blocks: bool, innermost: &str) -> [Vec<String>; 2] {
     static STOP: AtomicBool = AtomicBool::new(false);
     STOP.store(false, Relaxed);
     let (tid, _stop, thread) = spawn(move |_| serve(&STOP, blocks));
     let frames = stack_through(innermost, || capture(tid).ok());
     STOP.store(true, Relaxed);
     thread.join().unwrap();
-    Vec::from_iter(frames.iter().filter(|f| f.is_own()).map(Frame::to_string))
+    [true, false].map(|is_own| {
+        let some = frames.iter().filter(|frame| frame.is_own() == is_own);
+        some.map(Frame::to_string).collect()
+    })
 }
 
 #[test]
-fn inlined_functions_and_tail_calls_have_names_files_and_lines() {
+fn inlined_functions_have_names_files_and_lines() {
     let at = |function: &str, text: &str| {
         let line = SERVICE
             .lines()
@@ -116,7 +133,7 @@ fn inlined_functions_and_tail_calls_have_names_files_and_lines() {
             + 1;
         format!("{function} (src/lib.rs:{line})")
     };
-    // With frame pointers, a blocked thread cannot be unwound without finding its own.
+    // With frame pointers, a blocked thread cannot be unwound until its frame pointer is found.
     for flags in ["", "-Cforce-frame-pointers=yes"] {
         let folder = tempfile::tempdir().unwrap();
         let serve = build(folder.path(), flags);
@@ -126,22 +143,21 @@ fn inlined_functions_and_tail_calls_have_names_files_and_lines() {
             at("orders::doze", "// doze"),
             at(handler, "// handler blocks"),
         ];
-        let frames = own_frames(serve, true, "nanosleep");
+        let [frames, others] = frames_in(serve, true, "nanosleep");
+        let vendored = format!("bosun_engine::wait ({ENGINE}/src/lib.rs:1)");
+        assert!(others.contains(&vendored), "{others:#?}");
         assert_eq!(
             frames,
             [&blocked[..], std::slice::from_ref(&outermost)].concat()
         );
 
-        let frames = own_frames(serve, false, "orders::mix");
+        let [frames, _] = frames_in(serve, false, "orders::mix");
         let inner = [
             at("orders::mix", "// mix"),
             at("orders::compute", "// compute"),
         ];
         assert_eq!(frames[..2], inner);
-        assert!(
-            frames[2].starts_with("orders::forward (src/lib.rs:"),
-            "{frames:#?}"
-        );
+        assert_eq!(frames[2], at("orders::forward", "// forward"));
         assert_eq!(frames[3..], [at(handler, "// handler computes"), outermost]);
     }
 }

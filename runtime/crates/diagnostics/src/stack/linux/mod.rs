@@ -1,37 +1,36 @@
-//! Takes the stacks of other threads, for stall reports and CPU profiles, and names their frames.
+//! Takes and names stacks on Linux.
 //!
 //! Invariant: no thread is ever signalled inside a system call, since many calls would then fail
 //! with `EINTR`, whatever `SA_RESTART` says. A thread that is asleep is unwound from outside
-//! ([`asleep`]). One that runs unwinds itself, when a timer on its own CPU time expires
-//! ([`signal`]). Both follow the unwind tables that every Rust binary carries.
+//! ([`asleep`]). A thread that is running unwinds itself when a timer on its own CPU time expires
+//! ([`signal`]). Both methods follow the unwind tables that every Rust program carries.
 //!
-//! Finding names ([`Names`]) allocates and reads files, so it happens later and on another thread.
+//! A stack is only addresses at first. Naming the addresses ([`names`]) is slow, so it happens later
+//! and in a child process ([`symbolizer`]).
 
 mod asleep;
-mod dwarf;
 mod image;
-mod instructions;
-mod label;
+mod lookup;
+mod mapping;
 mod names;
-mod reader;
-#[cfg(feature = "profiler")]
+mod prologue;
 mod sampler;
 mod signal;
 mod slot;
 mod source;
+mod symbolizer;
 
 use std::io;
 use std::time::Duration;
 
+use bosun_engine::os::clock;
+use bosun_engine::os::stack::Stack;
+use bosun_engine::os::thread::Tid;
 use parking_lot::Mutex;
 
-pub use self::label::Labelled;
-pub use self::names::Names;
-#[cfg(feature = "profiler")]
-pub use self::sampler::StackSampler;
+pub(super) use self::names::name;
+pub(crate) use self::sampler::StackSampler;
 use self::signal::{CAPTURED, CpuTimer, Purpose};
-use crate::os::clock;
-use crate::os::types::{Stack, Tid};
 
 /// Deeper stacks lose their outermost frames.
 const MAX_FRAMES: usize = 192;
@@ -41,11 +40,11 @@ const CAPTURE_LIMIT: Duration = Duration::from_millis(250);
 const RETRY_EVERY: Duration = Duration::from_millis(2);
 
 /// Takes the stack of a thread of this process, whether it is running or blocked.
-pub(crate) fn capture(tid: Tid) -> io::Result<Stack> {
+pub(super) fn capture(tid: Tid) -> io::Result<Stack> {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
     let deadline = clock::instant() + CAPTURE_LIMIT;
-    CAPTURED.take(); // An answer that came too late for an earlier call.
+    CAPTURED.take(); // Discards a stack that came too late for an earlier call.
     let mut timer = None;
     loop {
         let from_outside = match asleep::unwind(tid) {
@@ -71,19 +70,18 @@ pub(crate) fn capture(tid: Tid) -> io::Result<Stack> {
     }
 }
 
-/// Takes the calling thread's stack. The result names it, a frame to a line, which is slow.
+/// Takes the calling thread's stack. The returned function passes the stack to `describe`.
 ///
 /// The standard library's backtraces would keep tens of megabytes of debug information for good.
-pub fn own() -> impl FnOnce() -> String + Send {
+pub(super) fn backtrace(
+    describe: impl FnOnce(Stack) -> String + Send,
+) -> impl FnOnce() -> String + Send {
     let mut addresses = Vec::new();
     backtrace::trace(|frame| {
         addresses.extend(Some(frame.ip().addr()).filter(|address| *address != 0));
         addresses.len() < MAX_FRAMES
     });
-    move || {
-        let frames = Names::default().resolve(&Stack(addresses));
-        Vec::from_iter(frames.iter().map(ToString::to_string)).join("\n")
-    }
+    move || describe(Stack(addresses))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Lets the signal handler ask what the interrupted thread is working on.
+//! Lets the profiler's signal handler ask what the interrupted thread is working on.
 
 #![allow(unsafe_code)]
 
@@ -9,17 +9,22 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::os::frame::Label;
+/// What a thread's samples are grouped by in a profile.
+pub trait Label: 'static {
+    /// Passes on the label's text, if there is one now. A signal handler calls this method at any
+    /// instruction of the thread, so the method must not allocate or wait.
+    fn read(&self, take: &mut dyn FnMut(&str));
+}
 
 thread_local! {
-    /// Constant and without a destructor, so that reading it runs no code.
+    /// Constant and without a destructor, so that reading the pointer runs no code.
     static LABEL: AtomicPtr<Arc<dyn Label>> = const { AtomicPtr::new(ptr::null_mut()) };
 }
 
-/// Labels the samples of the thread that made it, until it is dropped.
+/// Labels the samples of the creating thread, until this guard is dropped.
 pub struct Labelled<T> {
     value: Arc<T>,
-    /// `Rc` keeps this at one address, and on one thread.
+    /// `Rc` keeps the label at one address, and on one thread.
     _published: Rc<Arc<dyn Label>>,
 }
 
@@ -47,7 +52,7 @@ impl<T> Drop for Labelled<T> {
 }
 
 /// Passes on the calling thread's label, if it has one.
-pub(super) fn read(take: &mut dyn FnMut(&str)) {
+pub fn read(take: &mut dyn FnMut(&str)) {
     // SAFETY: this thread's `Labelled` withdraws the pointer before it frees what that points to,
     // and does not run while a signal handler does.
     if let Some(label) = unsafe { LABEL.with(|label| label.load(SeqCst)).as_ref() } {
