@@ -87,6 +87,61 @@ fn redis_clients_are_served_in_every_model() {
 }
 
 #[tokio::test]
+async fn node_clients_connect_and_quit_in_both_protocol_versions() {
+    let (node, modules) = xtask::tools::node_redis_clients().unwrap();
+    let (_kv, address) = start(&[]).await;
+    let mut clients = Command::new(node);
+    clients.arg(xtask::root().join("tests/node/redis_clients.cjs"));
+    clients
+        .arg(address.port().to_string())
+        .env("NODE_PATH", modules);
+    let output = soon(clients.kill_on_drop(true).output()).await.unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(
+        String::from_utf8_lossy(&output.stdout),
+        "ioredis/2\nnode-redis/2\nioredis/3\nnode-redis/3\n",
+        "{errors}"
+    );
+}
+
+#[tokio::test]
+async fn node_clients_script_passes_the_linter_and_the_type_checker() {
+    let (node, modules) = xtask::tools::node_redis_clients().unwrap();
+    // The type checker looks for `node_modules` only in the folders above the script.
+    let folder = tempfile::tempdir_in(modules.parent().unwrap()).unwrap();
+    let script = folder.path().join("redis_clients.cjs");
+    std::fs::copy(xtask::root().join("tests/node/redis_clients.cjs"), &script).unwrap();
+    for (checker, options) in [
+        ("oxlint", "--deny-warnings"),
+        (
+            "tsc",
+            "--checkJs --noEmit --skipLibCheck --module nodenext --types node",
+        ),
+    ] {
+        let mut check = Command::new(&node);
+        check.arg(modules.join(".bin").join(checker));
+        check.args(options.split(' ')).arg(&script);
+        let output = check.current_dir(&folder).output().await.unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success(), "{checker}: {report}");
+    }
+}
+
+#[tokio::test]
+async fn hello_changes_the_version_only_if_it_succeeds_and_quit_closes() {
+    let (_kv, address) = start(&[]).await;
+    let mut client = connect(address).await;
+    let commands = b"HELLO 4\nHELLO 3 AUTH a b\nGET a\nHELLO 3\nGET a\nHELLO 2\nQUIT\nPING\n";
+    client.write_all(commands).await.unwrap();
+    let replies = rest(&mut client).await;
+    assert!(replies.starts_with("-NOPROTO"), "{replies}");
+    for part in ["\r\n$-1\r\n%5\r\n", "proto\r\n:3\r\n_\r\n*10\r\n"] {
+        assert!(replies.contains(part), "{replies}");
+    }
+    assert!(replies.ends_with("proto\r\n:2\r\n+OK\r\n"), "{replies}");
+}
+
+#[tokio::test]
 async fn a_bad_frame_gets_an_error_and_a_close_after_the_replies_before_it() {
     let (kv, address) = start(&[]).await;
     for frame in [

@@ -47,7 +47,7 @@ needs! {
     }
     Nats "nats-server" { template: "workspace::the_shop"; }
     Nginx "nginx" { runtime: "upstreams::nginx::"; }
-    Node "Node.js" { chart: "custom_resources::"; }
+    Node "Node.js" { chart: "custom_resources::"; runtime: "kv::node_clients"; }
     Pgbouncer "PgBouncer" { runtime: "postgres::pgbouncer::"; }
     Postgres "PostgreSQL" {
         bosun: "postgres::tests::";
@@ -77,7 +77,8 @@ needs! {
     Ipv6 "IPv6 on loopback" { runtime: "admission::a_dual_stack" "admission::ipv6"; }
     LinuxRuntime "what the runtime does only on Linux, reuseport included" {
         runtime: "memory::" "threads::pinning" "threads::cpus_are" "threads::threads_that_a_pinned"
-            "threads::a_thread_that_pinned" "threads::only_" "watchdog::a_starved"
+            "threads::a_thread_that_pinned" "threads::processes_that"
+            "threads::only_" "watchdog::a_starved"
             "commands::plan_describes" "http2::a_response_that_is_cut" "kv::large_commands"
             "kv::clients_that_never_read"
             "overload::a_handler_whose_caller" "telemetry::debug::a_profile" "telemetry::debug::chromium"

@@ -125,7 +125,9 @@ fn provide(need: Need, lab: &Path) -> Result<Option<PathBuf>> {
         Need::Haproxy => tools::haproxy(),
         Need::Helm => tools::helm(),
         Need::Nats => tools::nats(),
-        Need::Node => tools::custom_resource_schemas().map(|(node, _)| node),
+        Need::Node => tools::node_redis_clients()
+            .and_then(|_| tools::custom_resource_schemas())
+            .map(|(node, _)| node),
         Need::Nginx => tools::nginx(),
         Need::Ss => tools::ss(),
         Need::Pgbouncer => tools::pgbouncer(),

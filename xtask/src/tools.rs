@@ -82,25 +82,42 @@ pub fn nats() -> Result<PathBuf> {
 
 /// Node.js, and a `node_modules` with the schemas of Gateway API and the Prometheus operator.
 pub fn custom_resource_schemas() -> Result<(PathBuf, PathBuf)> {
-    const PACKAGES: [&str; 2] = [
+    let packages = [
         "@kubernetes-models/gateway-api@2.0.0",
         "@kubernetes-models/prometheus-operator@6.0.0",
     ];
+    node_with("schemas", &packages)
+}
+
+/// Node.js, and a `node_modules` with ioredis, node-redis, and the checkers of the script that uses them.
+pub fn node_redis_clients() -> Result<(PathBuf, PathBuf)> {
+    let packages = [
+        "ioredis@6.2.0",
+        "redis@6.4.0",
+        "oxlint@1.100.0",
+        "typescript@7.1.2",
+        "@types/node@26.6.12",
+    ];
+    node_with("redis-clients", &packages)
+}
+
+/// Node.js, and a `node_modules` with these packages, in the cache's folder `name`.
+fn node_with(name: &str, packages: &[&str]) -> Result<(PathBuf, PathBuf)> {
     Need::Node.claim();
     let npm = conda("npm", "nodejs")?;
-    let _installing = lock("schemas")?;
-    let folder = cache()?.join("schemas");
+    let _installing = lock(name)?;
+    let folder = cache()?.join(name);
     let installed = folder.join(".packages");
-    if fs::read_to_string(&installed).ok() != Some(PACKAGES.join(" ")) {
-        step("Installing custom resources' schemas from npm", || {
+    if fs::read_to_string(&installed).ok() != Some(packages.join(" ")) {
+        step(&format!("Installing {name} from npm"), || {
             fs::create_dir_all(&folder)?;
             Command::new(&npm)
                 .args(["install", "--ignore-scripts", "--no-audit", "--prefix"])
                 .arg(&folder)
-                .args(PACKAGES)
+                .args(packages)
                 .env("PATH", path_with(std::slice::from_ref(&npm))?)
                 .read()?;
-            Ok(fs::write(&installed, PACKAGES.join(" "))?)
+            Ok(fs::write(&installed, packages.join(" "))?)
         })?;
     }
     Ok((conda("node", "nodejs")?, folder.join("node_modules")))

@@ -35,8 +35,8 @@ pub async fn setup(app: &mut App, settings: Settings) -> Result<()> {
 async fn serve(connection: Connection, codec: Resp, store: Arc<Store>) -> Result<()> {
     let mut client = connection.framed(codec);
     while let Some(command) = client.next().await {
-        match command {
-            Ok(command) => client.feed(store.execute(command)).await?,
+        let reply = match command {
+            Ok(command) => store.execute(command),
             Err(error) => {
                 if error.kind() == ErrorKind::InvalidData {
                     let reply = Reply::Error(format!("ERR Protocol error: {error}"));
@@ -45,8 +45,10 @@ async fn serve(connection: Connection, codec: Resp, store: Arc<Store>) -> Result
                 client.flush().await?;
                 return Err(error.into());
             }
-        }
-        if client.connection().is_draining() {
+        };
+        let is_last = matches!(reply, Reply::Goodbye);
+        client.feed(reply).await?;
+        if is_last || client.connection().is_draining() {
             break;
         }
     }

@@ -1,4 +1,6 @@
-//! RESP2: a command is an array of bulk strings, or a line of words.
+//! The Redis protocol. A command is an array of bulk strings, or a line of words.
+//!
+//! Replies are in RESP2 until the client asks for RESP3 with `HELLO 3`.
 
 use std::io::{self, ErrorKind};
 
@@ -8,11 +10,26 @@ use tokio_util::codec::{Decoder, Encoder};
 /// The longest line, as in Redis.
 const MAX_LINE: usize = 64 * 1024;
 
+/// What `HELLO` says of the server, beside the protocol's version.
+const SERVER: [[&str; 2]; 4] = [
+    ["server", "kv"],
+    ["version", env!("CARGO_PKG_VERSION")],
+    ["mode", "standalone"],
+    ["role", "master"],
+];
+
 #[derive(Clone, Copy)]
 pub(crate) struct Resp {
     max_frame: usize,
+    version: Version,
     /// In an array that has yet to arrive whole: where the next string starts, and how many follow.
     partial: Option<(usize, usize)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Version {
+    Resp2 = 2,
+    Resp3 = 3,
 }
 
 /// A whole, valid frame.
@@ -25,12 +42,19 @@ pub(crate) enum Reply {
     Error(String),
     Integer(i64),
     Bulk(Option<Bytes>),
+    /// Describes the server. With a version, this reply and all later ones use that version.
+    Hello(Option<Version>),
+    /// The last reply of a connection.
+    Goodbye,
 }
 
 impl Resp {
     pub(crate) fn new(max_frame: usize) -> Self {
-        let partial = None;
-        Self { max_frame, partial }
+        Self {
+            max_frame,
+            version: Version::Resp2,
+            partial: None,
+        }
     }
 }
 
@@ -133,7 +157,24 @@ impl Encoder<Reply> for Resp {
             Reply::Status(text) => put("+", text.as_bytes()),
             Reply::Error(text) => put("-", text.as_bytes()),
             Reply::Integer(number) => put(":", digits.format(number).as_bytes()),
-            Reply::Bulk(None) => put("$", b"-1"),
+            Reply::Goodbye => put("+", b"OK"),
+            Reply::Hello(version) => {
+                self.version = version.unwrap_or(self.version);
+                // RESP2 has no maps, so there the keys and values alternate in an array.
+                match self.version {
+                    Version::Resp2 => put("*", digits.format(2 * (SERVER.len() + 1)).as_bytes()),
+                    Version::Resp3 => put("%", digits.format(SERVER.len() + 1).as_bytes()),
+                }
+                for text in SERVER.as_flattened().iter().chain(&["proto"]) {
+                    put("$", digits.format(text.len()).as_bytes());
+                    put("", text.as_bytes());
+                }
+                put(":", digits.format(self.version as u8).as_bytes());
+            }
+            Reply::Bulk(None) => match self.version {
+                Version::Resp2 => put("$", b"-1"),
+                Version::Resp3 => put("_", b""),
+            },
             Reply::Bulk(Some(value)) => {
                 put("$", digits.format(value.len()).as_bytes());
                 put("", &value);

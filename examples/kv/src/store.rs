@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use bytes::Bytes;
 use dashmap::{DashMap, Entry};
 
-use crate::resp::{Command, Reply};
+use crate::resp::{Command, Reply, Version};
 
 /// What an entry takes beside its key and value.
 const OVERHEAD: usize = 128;
+
+/// The reply to `INFO`. Clients such as ioredis send no command until it says `loading:0`.
+const INFO: &str = "# Server\r\nredis_mode:standalone\r\n\r\n# Persistence\r\nloading:0\r\n";
 
 pub(crate) struct Store {
     entries: DashMap<Box<[u8]>, Bytes>,
@@ -28,9 +31,11 @@ impl Store {
             return Reply::Nothing;
         };
         let is = |known: &&str| name.eq_ignore_ascii_case(known.as_bytes());
-        let known = ["get", "set", "del", "incr", "ping", "echo"]
-            .into_iter()
-            .find(is);
+        let known = [
+            "get", "set", "del", "incr", "ping", "echo", "hello", "info", "quit",
+        ]
+        .into_iter()
+        .find(is);
         let outcome = match (known, arguments) {
             (Some("ping"), []) => Ok(Reply::Status("PONG")),
             (Some("ping" | "echo"), [text]) => Ok(Reply::Bulk(Some(text.to_vec().into()))),
@@ -41,6 +46,15 @@ impl Store {
                 let removed = arguments.iter().filter(|key| self.remove(key));
                 Ok(Reply::Integer(removed.count() as i64))
             }
+            (Some("hello"), []) => Ok(Reply::Hello(None)),
+            (Some("hello"), [b"2"]) => Ok(Reply::Hello(Some(Version::Resp2))),
+            (Some("hello"), [b"3"]) => Ok(Reply::Hello(Some(Version::Resp3))),
+            (Some("hello"), [_]) => Err("NOPROTO use version 2 or 3".into()),
+            (Some("hello"), _) => {
+                Err("ERR kv has no users or client names; give HELLO only a version".into())
+            }
+            (Some("info"), _) => Ok(Reply::Bulk(Some(INFO.into()))),
+            (Some("quit"), _) => Ok(Reply::Goodbye),
             (Some(name), _) => Err(format!(
                 "ERR wrong number of arguments for '{name}' command"
             )),
