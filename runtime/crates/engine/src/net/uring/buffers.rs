@@ -1,10 +1,11 @@
 //! The buffers that the kernel picks from when bytes arrive, shared by all of a ring's sockets.
 //!
-//! Invariant: a buffer is either offered to the kernel or named by exactly one [`Filled`]. It is
-//! copied out and offered again in one step, so a slow consumer never holds one.
+//! Invariant: a buffer is either offered to the kernel or named by exactly one [`Filled`]. A buffer
+//! is copied out and offered again in one step, so a slow consumer never holds one.
 
 #![allow(unsafe_code)]
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{io, ptr, slice};
 
 use io_uring::types::BufRingEntry;
@@ -23,6 +24,8 @@ const MAPPED_BYTES: usize = TABLE_BYTES + COUNT as usize * SIZE;
 pub(super) struct Buffers {
     table: *mut BufRingEntry,
     tail: u16,
+    /// Tells this set from those of other rings.
+    set: u64,
 }
 
 // SAFETY: the mapping belongs to this value alone, and to no thread in particular.
@@ -31,18 +34,9 @@ unsafe impl Send for Buffers {}
 /// A buffer that the kernel has filled and given back.
 #[must_use = "the buffer is lost unless it is passed to `Buffers::empty_into`"]
 pub(super) struct Filled {
+    set: u64,
     id: u16,
     len: usize,
-}
-
-impl Filled {
-    /// The buffer that a completion carries. Call it once for each completion.
-    pub(super) fn of(completion: &cqueue::Entry) -> Option<Self> {
-        let id = cqueue::buffer_select(completion.flags())?;
-        let len = usize::try_from(completion.result()).unwrap_or(0);
-        assert!(id < COUNT && len <= SIZE, "no such receive buffer");
-        Some(Self { id, len })
-    }
 }
 
 impl Buffers {
@@ -53,6 +47,7 @@ impl Buffers {
     /// The result must not be dropped while a receive is in flight on `ring`, and none may be
     /// started afterwards.
     pub(super) unsafe fn register(ring: &IoUring) -> io::Result<Self> {
+        static NEXT_SET: AtomicU64 = AtomicU64::new(0);
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new anonymous mapping aliases nothing.
@@ -63,6 +58,7 @@ impl Buffers {
         let mut buffers = Self {
             table: start.cast(),
             tail: 0,
+            set: NEXT_SET.fetch_add(1, Relaxed),
         };
         let submitter = ring.submitter();
         // SAFETY: the table is page-aligned and has `COUNT` entries. The caller keeps it mapped.
@@ -71,9 +67,27 @@ impl Buffers {
         Ok(buffers)
     }
 
+    /// The buffer that a completion carries, if any.
+    ///
+    /// # Safety
+    ///
+    /// The completion must come from the ring that these buffers are registered with, and may be
+    /// passed here only once. Otherwise the result names a buffer that the kernel may be writing to.
+    pub(super) unsafe fn filled(&self, completion: &cqueue::Entry) -> Option<Filled> {
+        let id = cqueue::buffer_select(completion.flags())?;
+        let len = usize::try_from(completion.result()).unwrap_or(0);
+        assert!(id < COUNT && len <= SIZE, "no such receive buffer");
+        Some(Filled {
+            set: self.set,
+            id,
+            len,
+        })
+    }
+
     /// Appends what the kernel received to `bytes`, and offers the buffer again.
     pub(super) fn empty_into(&mut self, filled: Filled, bytes: &mut Vec<u8>) {
-        // SAFETY: `Filled::of` checked the range, and the kernel leaves the buffer alone until it
+        assert!(filled.set == self.set, "the buffer is another ring's");
+        // SAFETY: `Self::filled` checked the range, and the kernel leaves the buffer alone until it
         // is offered again.
         bytes.extend_from_slice(unsafe { slice::from_raw_parts(self.at(filled.id), filled.len) });
         self.offer(filled.id);

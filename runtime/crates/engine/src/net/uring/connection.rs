@@ -18,8 +18,8 @@ use socket2::SockRef;
 use tokio::io::ReadBuf;
 use tokio::task::coop;
 
-use super::buffers;
 use super::kernel::{Completion, Kernel, OperationId};
+use super::{buffers, direct};
 
 /// The most bytes that wait to be sent, and the unread bytes at which receiving stops. What the
 /// kernel has put in the shared buffers by the time it is told to stop comes on top.
@@ -70,7 +70,7 @@ pub(super) struct SocketState {
     reader: Option<Waker>,
 
     outbox: Vec<u8>,
-    /// A send outlives the turn that started it only when the socket is full.
+    /// A send outlives the turn that started it only when the socket is full, or the kernel busy.
     sending: Option<OperationId>,
     /// The `errno` of a failed send, which every later write reports.
     send_error: Option<i32>,
@@ -136,7 +136,7 @@ impl SocketState {
             // A fast peer could keep this path ready for ever.
             ready!(coop::poll_proceed(cx)).made_progress();
             let room = buf.remaining();
-            self.input = match shared.kernel.receive_now(&self.socket, buf) {
+            self.input = match direct::receive(&self.socket, buf) {
                 Ok(0) => Received::Ended,
                 Ok(count) => {
                     self.bulk = count >= room.min(buffers::SIZE);
@@ -170,7 +170,7 @@ impl SocketState {
                 return wait(&mut self.writer, cx);
             }
             ready!(coop::poll_proceed(cx)).made_progress();
-            match shared.kernel.send_now(&self.socket, slices) {
+            match direct::send(&self.socket, slices) {
                 // The send of the part copied below is what waits for room.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 sent => {
@@ -322,7 +322,7 @@ impl SocketState {
     fn send_outbox_now(&mut self, shared: &mut RingContext) {
         if !self.outbox.is_empty() {
             let slices = [IoSlice::new(&self.outbox)];
-            let count = shared.kernel.send_now(&self.socket, &slices);
+            let count = direct::send(&self.socket, &slices);
             self.record_sent(shared, count);
         }
     }

@@ -1,13 +1,12 @@
 //! A safe face for the ring: starts operations and reports how they ended.
 //!
 //! Invariant: an operation owns its socket and its bytes until its last completion has been read,
-//! so no descriptor is reused and no buffer freed while the kernel holds it. The two `*_now`
-//! calls borrow the caller's memory instead, and do not return before the kernel has let go.
+//! so no descriptor is reused and no buffer freed while the kernel holds it.
 
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice};
+use std::io;
 use std::mem::{self, ManuallyDrop};
 use std::net::TcpStream;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
@@ -17,7 +16,6 @@ use std::time::Duration;
 use io_uring::types::{CancelBuilder, Fd, SubmitArgs, Timespec};
 use io_uring::{IoUring, Probe, cqueue, opcode, squeue};
 use slab::Slab;
-use tokio::io::ReadBuf;
 use tokio::io::unix::AsyncFd;
 
 use super::buffers::{self, Buffers, Filled};
@@ -27,10 +25,8 @@ use crate::os::clock;
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 1024;
 
-/// The `user_data` of the one operation that may be borrowing a caller's memory.
-const BORROWING: u64 = u64::MAX;
 /// The `user_data` of a cancellation, whose target reports the outcome.
-const CANCELLING: u64 = u64::MAX - 1;
+const CANCELLING: u64 = u64::MAX;
 
 /// How long a ring that is being dropped waits for the kernel to give its buffers back.
 const TEARDOWN: Duration = Duration::from_secs(1);
@@ -39,14 +35,39 @@ pub(super) struct Kernel {
     ring: IoUring,
     buffers: ManuallyDrop<Buffers>,
     operations: Slab<Operation>,
+    /// Counts the operations started, to tell apart those that have had the same slot.
+    generation: u32,
+    /// Entries that found the submission queue full, oldest first. A connection has at most a send,
+    /// a receive and their cancellations here.
+    backlog: VecDeque<squeue::Entry>,
     /// Completions taken off the ring and not yet reported.
     completed: VecDeque<cqueue::Entry>,
-    borrowing_result: Option<i32>,
+    /// How many of the next submissions fail with `ENOMEM`.
+    #[cfg(test)]
+    pub(super) refusals: usize,
 }
 
-/// Names an operation until its last completion is reported.
+/// Names one operation. Its slot is reused after its last completion, but with another generation,
+/// so cancelling an operation that has ended does nothing.
 #[derive(Clone, Copy)]
-pub(super) struct OperationId(u32);
+pub(super) struct OperationId {
+    slot: u32,
+    generation: u32,
+}
+
+impl OperationId {
+    fn user_data(self) -> u64 {
+        u64::from(self.generation) << 32 | u64::from(self.slot)
+    }
+
+    fn slot_of(completion: &cqueue::Entry) -> usize {
+        completion.user_data() as u32 as usize
+    }
+}
+
+/// The kernel has no memory for more operations now. Those that it did not take stay queued.
+#[derive(Debug)]
+pub(super) struct Busy;
 
 struct Operation {
     owner: usize,
@@ -101,8 +122,11 @@ impl Kernel {
             ring,
             buffers: ManuallyDrop::new(buffers),
             operations: Slab::new(),
+            generation: 0,
+            backlog: VecDeque::new(),
             completed: VecDeque::new(),
-            borrowing_result: None,
+            #[cfg(test)]
+            refusals: 0,
         })
     }
 
@@ -115,12 +139,14 @@ impl Kernel {
     /// Receives into the shared buffers until cancelled, out of buffers or at the stream's end.
     pub(super) fn receive(&mut self, owner: usize, socket: &Arc<TcpStream>) -> OperationId {
         let entry = opcode::RecvMulti::new(Fd(socket.as_raw_fd()), buffers::GROUP).build();
-        self.start(owner, socket, OperationKind::Receive, entry)
+        // SAFETY: the entry refers to `socket` and to the shared buffers.
+        unsafe { self.start(owner, socket, OperationKind::Receive, entry) }
     }
 
     pub(super) fn await_readable(&mut self, owner: usize, socket: &Arc<TcpStream>) -> OperationId {
         let entry = opcode::PollAdd::new(Fd(socket.as_raw_fd()), libc::POLLIN as u32).build();
-        self.start(owner, socket, OperationKind::AwaitReadable, entry)
+        // SAFETY: the entry refers only to `socket`.
+        unsafe { self.start(owner, socket, OperationKind::AwaitReadable, entry) }
     }
 
     /// Sends some of `bytes`, waiting for room in the socket if it must.
@@ -133,78 +159,52 @@ impl Kernel {
         let entry = opcode::Send::new(Fd(socket.as_raw_fd()), bytes.as_ptr(), clamp(bytes.len()))
             .flags(libc::MSG_NOSIGNAL)
             .build();
-        self.start(owner, socket, OperationKind::Send(bytes), entry)
+        // SAFETY: the entry refers to `socket` and to the heap memory of `bytes`, which a move
+        // leaves in place.
+        unsafe { self.start(owner, socket, OperationKind::Send(bytes), entry) }
     }
 
     pub(super) fn cancel(&mut self, operation: OperationId) {
-        let entry = opcode::AsyncCancel::new(operation.0.into()).build();
+        let entry = opcode::AsyncCancel::new(operation.user_data()).build();
         // SAFETY: a cancellation refers to no memory and no descriptor.
         unsafe { self.push(&entry.user_data(CANCELLING)) };
-    }
-
-    /// Receives straight into `buf`, or fails with `WouldBlock`.
-    pub(super) fn receive_now(
-        &mut self,
-        socket: &TcpStream,
-        buf: &mut ReadBuf<'_>,
-    ) -> io::Result<usize> {
-        // SAFETY: the kernel only ever writes initialised bytes.
-        let room = unsafe { buf.unfilled_mut() };
-        let (start, len) = (room.as_mut_ptr().cast(), clamp(room.len()));
-        let entry = opcode::Recv::new(Fd(socket.as_raw_fd()), start, len).flags(libc::MSG_DONTWAIT);
-        // SAFETY: the socket and the buffer are borrowed for the whole call.
-        let count = unsafe { self.complete_now(entry.build()) }?;
-        // SAFETY: the kernel has written that many bytes.
-        unsafe { buf.assume_init(count) };
-        buf.advance(count);
-        Ok(count)
-    }
-
-    /// Sends straight from `slices`, or fails with `WouldBlock`.
-    pub(super) fn send_now(
-        &mut self,
-        socket: &TcpStream,
-        slices: &[IoSlice<'_>],
-    ) -> io::Result<usize> {
-        // SAFETY: all zeroes is a message with no address, data or control part.
-        let mut message: libc::msghdr = unsafe { mem::zeroed() };
-        message.msg_iov = slices.as_ptr().cast_mut().cast(); // An `IoSlice` is an `iovec`.
-        message.msg_iovlen = slices.len().min(libc::UIO_MAXIOV as usize) as _;
-        let entry = opcode::SendMsg::new(Fd(socket.as_raw_fd()), &message)
-            .flags((libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL) as u32);
-        // SAFETY: the socket, the message and the slices are borrowed for the whole call.
-        unsafe { self.complete_now(entry.build()) }
     }
 
     /// Whether [`Self::submit`] has anything to hand over or to fetch.
     pub(super) fn needs_submit(&mut self) -> bool {
         let queue = self.ring.submission();
-        !queue.is_empty() || queue.cq_overflow() || queue.taskrun()
+        !self.backlog.is_empty() || !queue.is_empty() || queue.cq_overflow() || queue.taskrun()
     }
 
     /// Hands the kernel all that was started, and collects what has completed. Makes no system
     /// call when none is needed.
-    pub(super) fn submit(&mut self) {
+    pub(super) fn submit(&mut self) -> Result<(), Busy> {
         self.collect();
         while self.needs_submit() {
-            self.enter(0);
+            while let Some(entry) = self.backlog.front()
+                // SAFETY: the caller of `push` promised that the entry is valid.
+                && unsafe { self.ring.submission().push(entry) }.is_ok()
+            {
+                self.backlog.pop_front();
+            }
+            let entered = self.enter();
+            self.collect();
+            entered?;
         }
-    }
-
-    pub(super) fn has_completions(&self) -> bool {
-        !self.completed.is_empty()
+        Ok(())
     }
 
     /// The oldest completion collected, and the owner that its operation was started with.
     pub(super) fn next_completion(&mut self) -> Option<(usize, Completion)> {
         let entry = self.completed.pop_front()?;
-        let id = entry.user_data() as usize;
-        let bytes = Filled::of(&entry);
+        let slot = OperationId::slot_of(&entry);
+        // SAFETY: the entry came from this ring, and has just left the only queue that held it.
+        let bytes = unsafe { self.buffers.filled(&entry) };
         if cqueue::more(entry.flags()) {
-            let owner = self.operations[id].owner;
+            let owner = self.operations[slot].owner;
             return Some((owner, Completion::Received { bytes, ended: None }));
         }
-        let Operation { owner, kind, .. } = self.operations.remove(id);
+        let Operation { owner, kind, .. } = self.operations.remove(slot);
         let count = outcome(entry.result());
         let completion = match kind {
             OperationKind::Receive => Completion::Received {
@@ -221,38 +221,30 @@ impl Kernel {
         self.buffers.empty_into(filled, bytes);
     }
 
-    fn start(
+    /// # Safety
+    ///
+    /// `entry` may refer only to `socket`, to the shared buffers and to heap memory that `kind` owns.
+    unsafe fn start(
         &mut self,
         owner: usize,
         socket: &Arc<TcpStream>,
         kind: OperationKind,
         entry: squeue::Entry,
     ) -> OperationId {
-        let id = self.operations.insert(Operation {
+        let slot = self.operations.insert(Operation {
             owner,
             kind,
             _socket: Arc::clone(socket),
         });
-        // SAFETY: the entry refers to the socket, to the shared buffers or to the heap memory of
-        // `kind`. All stay until the operation is removed, on its last completion.
-        unsafe { self.push(&entry.user_data(id as u64)) };
-        OperationId(id as u32)
-    }
-
-    /// Runs an operation that never waits, and so completes within the call that submits it.
-    ///
-    /// # Safety
-    ///
-    /// What `entry` refers to must be valid until this returns.
-    unsafe fn complete_now(&mut self, entry: squeue::Entry) -> io::Result<usize> {
-        // SAFETY: nothing below returns or unwinds before the completion has been seen.
-        unsafe { self.push(&entry.user_data(BORROWING)) };
-        loop {
-            self.enter(1);
-            if let Some(result) = self.borrowing_result.take() {
-                return outcome(result);
-            }
-        }
+        self.generation = self.generation.wrapping_add(1);
+        let id = OperationId {
+            slot: slot as u32,
+            generation: self.generation,
+        };
+        // SAFETY: all that the entry may refer to stays until the operation is removed, on its last
+        // completion.
+        unsafe { self.push(&entry.user_data(id.user_data())) };
+        id
     }
 
     /// # Safety
@@ -260,34 +252,37 @@ impl Kernel {
     /// What `entry` refers to must be valid until its last completion.
     unsafe fn push(&mut self, entry: &squeue::Entry) {
         // SAFETY: the caller's promise.
-        while unsafe { self.ring.submission().push(entry) }.is_err() {
-            self.enter(0);
+        if !self.backlog.is_empty() || unsafe { self.ring.submission().push(entry) }.is_err() {
+            self.backlog.push_back(entry.clone());
         }
     }
 
-    /// One system call. Callers repeat it until it has had the effect that they need.
-    fn enter(&mut self, wait_for: usize) {
-        if let Err(error) = self.ring.submit_and_wait(wait_for) {
-            let passing = [libc::EINTR, libc::EAGAIN, libc::EBUSY, libc::ENOMEM];
-            if !passing.contains(&error.raw_os_error().unwrap_or(0)) {
-                // Only closing the ring's descriptor behind its back leads here. Unwinding would
-                // free memory that a queued entry points to.
+    /// One system call, which may take only some of the queued entries.
+    fn enter(&mut self) -> Result<(), Busy> {
+        #[cfg(test)]
+        if self.refusals > 0 {
+            self.refusals -= 1;
+            return Err(Busy);
+        }
+        let Err(error) = self.ring.submit() else {
+            return Ok(());
+        };
+        match error.raw_os_error() {
+            Some(libc::EINTR) => Ok(()),
+            Some(libc::EAGAIN | libc::EBUSY | libc::ENOMEM) => Err(Busy),
+            _ => {
+                // Only closing the ring's descriptor behind its back leads here. No connection of
+                // this reactor could make progress again.
                 eprintln!("io_uring_enter failed on a ring that worked before: {error}");
                 std::process::abort();
             }
-            std::thread::yield_now();
         }
-        self.collect();
     }
 
     fn collect(&mut self) {
-        for entry in self.ring.completion() {
-            match entry.user_data() {
-                BORROWING => self.borrowing_result = Some(entry.result()),
-                CANCELLING => {}
-                _ => self.completed.push_back(entry),
-            }
-        }
+        let completions = self.ring.completion();
+        self.completed
+            .extend(completions.filter(|entry| entry.user_data() != CANCELLING));
     }
 
     /// Cancels every operation, and says whether all ended in time.
@@ -297,10 +292,15 @@ impl Kernel {
         unsafe { self.push(&entry.user_data(CANCELLING)) };
         let deadline = clock::instant() + TEARDOWN;
         while !self.operations.is_empty() && clock::instant() < deadline {
-            let limit = Timespec::from(TEARDOWN / 100);
-            let limit = SubmitArgs::new().timespec(&limit);
-            // Whether it timed out or failed, the loop's condition decides what happens next.
-            let _ = self.ring.submitter().submit_with_args(1, &limit);
+            let pause = TEARDOWN / 100;
+            if self.submit().is_err() {
+                std::thread::sleep(pause);
+            } else if self.completed.is_empty() {
+                let limit = Timespec::from(pause);
+                let limit = SubmitArgs::new().timespec(&limit);
+                // Whether the wait timed out or failed, the loop's condition decides what is next.
+                let _ = self.ring.submitter().submit_with_args(1, &limit);
+            }
             self.collect();
             while self.next_completion().is_some() {}
         }

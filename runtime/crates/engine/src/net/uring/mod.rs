@@ -7,6 +7,7 @@
 //! | --- | --- |
 //! | `buffers` | the memory that the kernel receives into |
 //! | `kernel` | operations in flight, and all that they borrow |
+//! | `direct` | reads and writes that need not wait, and so bypass the ring |
 //! | `connection` | one socket's state machine and its back-pressure |
 //! | `proactor` | the connections of one ring, and the turn that moves them on |
 //! | `ring`, `stream` | the handles that the engine and hyper hold |
@@ -16,6 +17,7 @@
 
 mod buffers;
 mod connection;
+mod direct;
 mod kernel;
 mod proactor;
 mod ring;

@@ -1,7 +1,7 @@
 //! The connections of one ring, and the turn that starts their operations and completes them.
 //!
-//! Invariant: turns run on the reactor's thread alone, and leave nothing unsubmitted. The kernel
-//! finishes an operation on the thread that submitted it, so one left by another thread would
+//! Invariant: turns run on the reactor's thread alone, and only turns submit. The kernel
+//! finishes an operation on the thread that submitted it, so one from another thread would
 //! interrupt that thread and fail when it exits. Other threads only queue their connection.
 
 use std::collections::VecDeque;
@@ -26,6 +26,9 @@ const BATCH: usize = 32;
 /// count as connections, so they need a bound of their own.
 pub(super) const MOST_LINGERING: usize = 64;
 
+/// How soon a submission is tried again after the kernel had no memory for it.
+const RETRY: Duration = Duration::from_millis(10);
+
 pub(super) struct Proactor {
     pub(super) shared: RingContext,
     pub(super) connections: Slab<SocketState>,
@@ -34,6 +37,8 @@ pub(super) struct Proactor {
     /// Dropped streams with unsent bytes, and when each is given up on; oldest first.
     lingering: VecDeque<(usize, Instant)>,
     linger: Duration,
+    /// The last turn left operations that the kernel did not take.
+    is_kernel_busy: bool,
     reactor: ThreadId,
     /// The task that takes turns. Waking it puts it behind the tasks that are ready now, so they
     /// share one submission, and that happens even if the reactor never parks.
@@ -52,6 +57,7 @@ impl Proactor {
             queue: VecDeque::new(),
             lingering: VecDeque::new(),
             linger,
+            is_kernel_busy: false,
             reactor: thread::current().id(),
             driver: None,
         })
@@ -71,7 +77,7 @@ impl Proactor {
         self.enqueue(key);
         if self.queue.len() >= BATCH && self.on_reactor() {
             self.turn();
-        } else if !self.queue.is_empty() || self.shared.kernel.has_completions() {
+        } else if !self.queue.is_empty() {
             self.shared.woken.extend(self.driver.take());
         }
         result
@@ -90,7 +96,10 @@ impl Proactor {
 
     /// When a turn is needed even if nothing else happens.
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.lingering.front().map(|&(_, deadline)| deadline)
+        match self.is_kernel_busy {
+            true => Some(clock::instant() + RETRY),
+            false => self.lingering.front().map(|&(_, deadline)| deadline),
+        }
     }
 
     pub(super) fn turn(&mut self) {
@@ -103,12 +112,17 @@ impl Proactor {
                 };
                 self.advance(key);
             }
-            self.shared.kernel.submit();
+            let is_busy = self.shared.kernel.submit().is_err();
+            if is_busy && !self.is_kernel_busy {
+                // The driver sets the timer for the retry.
+                self.shared.woken.extend(self.driver.take());
+            }
+            self.is_kernel_busy = is_busy;
             while let Some((key, completion)) = self.shared.kernel.next_completion() {
                 self.connections[key].complete(&mut self.shared, completion);
                 self.enqueue(key);
             }
-            if self.queue.is_empty() && !self.shared.kernel.needs_submit() {
+            if self.queue.is_empty() && (is_busy || !self.shared.kernel.needs_submit()) {
                 return;
             }
         }
