@@ -40,6 +40,8 @@ struct Settings {
     /// Leaves out every route.
     #[serde(default)]
     worker: bool,
+    /// Has the set-up start a thread that pins itself to this CPU.
+    pin: Option<usize>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -104,6 +106,9 @@ async fn setup(app: &mut App, settings: Settings) -> Result<()> {
         thread::sleep(Duration::from_secs(30));
         Ok(())
     })?;
+    if let Some(cpu) = settings.pin {
+        pin_a_thread(State(app.business()), Path(cpu), RawQuery(None)).await?;
+    }
     app.on_shutdown("first", hook("first"));
     if let Some(fault) = settings.fault {
         let period = Duration::from_millis(50);
@@ -161,6 +166,7 @@ fn mistakes(pool: Pool) -> Router {
         .route("/doze/{ms}", lasting(async |time| doze(time)))
         .route("/read/{ms}", lasting(async |time| read_in_vain(time)))
         .route("/spawn-threads", get(spawn_threads))
+        .route("/spawn-processes", get(spawn_processes))
         .route("/pin-a-thread/{cpu}", get(pin_a_thread).with_state(pool))
         .route("/spawn-blocking/{count}", get(spawn_blocking))
         .route("/whisper", get(async || tracing::debug!("whisper")))
@@ -249,6 +255,24 @@ async fn spawn_threads() -> Result<()> {
     let helper = thread::Builder::new().name("helper-0".into());
     helper.spawn(linger)?;
     Ok(())
+}
+
+/// Starts a child and a grandchild, which last as long as this process, and returns their ids.
+async fn spawn_processes() -> Result<String> {
+    use std::process::Stdio;
+
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
+    let mut child = tokio::process::Command::new("/bin/sh")
+        .args(["-c", "/bin/sh -c 'echo $PPID $$; read line'; exit"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    // They end when their input closes.
+    std::mem::forget(child.stdin.take());
+    let (output, mut ids) = (child.stdout.take().unwrap(), String::new());
+    BufReader::new(output).read_line(&mut ids).await?;
+    Ok(ids)
 }
 
 /// Leaves behind a thread that has pinned itself. With `?pool`, a job starts it.

@@ -104,36 +104,43 @@ async fn threads_that_a_pinned_handler_starts_get_the_whole_mask() {
 }
 
 #[tokio::test]
-async fn a_thread_that_pinned_itself_stays_pinned() {
+async fn processes_that_a_pinned_handler_starts_get_the_whole_mask() {
+    let last = *own_cpus().last().unwrap();
+    let list = format!("{last}-{last}");
+    let lab = Lab::fixture(&[("BOSUN_PIN", &list), ("BOSUN_WORKER_THREADS", "1")]).await;
+    let allowed = |process: &str| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+        let line = status
+            .lines()
+            .find(|line| line.starts_with("Cpus_allowed_list"));
+        line.unwrap().to_owned()
+    };
+    let reply = lab.get("/spawn-processes").await;
+    let (child, grandchild) = reply.ok().trim().split_once(' ').unwrap();
+    eventually(async || {
+        [child, grandchild]
+            .iter()
+            .all(|pid| allowed(pid) == allowed("thread-self"))
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_thread_that_pinned_itself_in_the_set_up_or_away_from_the_reactors_stays_pinned() {
     let mask = own_cpus();
     let (first, last) = (mask[0], *mask.last().unwrap());
-    let count = mask.len().to_string();
-    let lab = Lab::fixture(&[("BOSUN_PIN", "on"), ("BOSUN_WORKER_THREADS", &count)]).await;
-    let mut client = lab.http1().await;
-    let reactor = client.handler().await;
-    let reactor = lab
-        .threads()
-        .into_iter()
-        .find(|t| t.name == reactor)
-        .unwrap();
-    let elsewhere = if reactor.cpus == [first] { last } else { first };
-    // Every CPU has a reactor, so the CPU alone cannot tell.
-    for path in [
-        format!("{first}?pool"),
-        format!("{last}?pool"),
-        format!("{elsewhere}"),
-    ] {
-        client.get(&format!("/pin-a-thread/{path}")).await.ok();
+    let list = format!("{last}-{last}");
+    let lab = Lab::fixture(&[("BOSUN_PIN", &list), ("APP_PIN", &last.to_string())]).await;
+    for query in ["", "?pool"] {
+        lab.get(&format!("/pin-a-thread/{first}{query}")).await.ok();
     }
 
-    // This one starts later, so the others have been looked at once it is freed.
-    client.get("/spawn-threads").await.ok();
+    // This thread starts later, so the others have been looked at once it is released.
+    lab.get("/spawn-threads").await.ok();
     eventually(async || lab.group("helper").first().is_some_and(|t| t.cpus == mask)).await;
-    assert_eq!(lab.group("own").len(), 3);
-    for thread in lab.group("own") {
-        assert_eq!([format!("own-{}", thread.cpus[0])], [thread.name]);
-        assert_eq!(thread.cpus.len(), 1);
-    }
+    let mut own = Vec::from_iter(lab.group("own").into_iter().map(|thread| thread.cpus));
+    own.sort();
+    assert_eq!(own, [[first], [first], [last]]);
 }
 
 #[tokio::test]

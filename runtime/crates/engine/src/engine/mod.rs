@@ -61,6 +61,7 @@ impl Engine {
         let share = |sockets: Vec<_>| Vec::from_iter(sockets.into_iter().map(Arc::new));
         let listeners = Vec::from_iter(listeners.into_iter().map(share));
         let has_boss = context.plan.bosses > 0 && !listeners.is_empty();
+        let earlier = crate::os::thread::with_descendants();
         let workers = WorkerGroup::start(&context, if has_boss { &[] } else { &listeners })?;
         let engine = Self {
             listeners: listeners.iter().flatten().map(Arc::downgrade).collect(),
@@ -68,7 +69,11 @@ impl Engine {
         };
         let balancer = Arc::new(WorkerBalancer::new(&context));
         tokio::spawn(Watchdog::new(&context, workers.watched(), &balancer).run());
-        tokio::spawn(masks::restore(context.plan.cpus.clone(), workers.pinned()));
+        tokio::spawn(masks::restore(
+            context.plan.cpus.clone(),
+            workers.pinned(),
+            earlier,
+        ));
         let net = Arc::clone(&context.net);
         tokio::spawn(memory::monitor(Arc::clone(&net.budget), move || {
             net.connections.open()

@@ -193,7 +193,7 @@ fn reactor_runtime(
 ) -> io::Result<(Runtime, Worker)> {
     let tid = os_thread::current();
     if let Some(cpu) = cpu {
-        os_thread::pin(cpu).map_err(|error| {
+        os_thread::set_cpus(tid, &[cpu]).map_err(|error| {
             io::Error::other(format!(
                 "cannot pin a reactor to CPU {cpu}: {error}; set BOSUN_PIN=off"
             ))

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, thread};
 
-pub(crate) use super::sys::pin::{has_inherited_pin, pin};
+pub(crate) use super::sys::pin::{pinned_cpu, with_descendants};
 pub use super::sys::thread::{all, be_nicer, cpu_demand, current, idle_time, name, set_cpus};
 pub(crate) use super::sys::thread::{defer_wakeups, schedule};
 pub(crate) use super::types::Schedule;

@@ -1,49 +1,33 @@
-//! Tells a thread that inherited its one CPU from a thread that chose it.
-//!
-//! Linux does not say which thread started another, but a new thread also inherits the signal
-//! mask. So [`pin`] blocks a real-time signal that stands for the CPU, and that nothing sends.
+//! Finds the threads that may have inherited a pinned thread's CPU.
 
-#![allow(unsafe_code)]
-
-use std::mem::MaybeUninit;
-use std::{fs, io, ptr};
+use std::fs;
 
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use super::thread::{current, set_cpus};
 use crate::os::types::Tid;
 
-/// Libraries take real-time signals from the bottom, 34, and valgrind the top one, 64.
-fn marker(cpu: usize) -> i32 {
-    62 - (cpu % 16) as i32
+/// The thread's CPU, if it may run on only one. The thread may belong to any process.
+pub(crate) fn pinned_cpu(tid: Tid) -> Option<usize> {
+    let mask = sched_getaffinity(Pid::from_raw(tid)).ok()?;
+    (0..CpuSet::MAX_CPU)
+        .find(|cpu| mask.is_set(*cpu))
+        .filter(|_| mask.count() == 1)
 }
 
-/// Pins the calling thread.
-pub(crate) fn pin(cpu: usize) -> io::Result<()> {
-    set_cpus(current(), &[cpu])?;
-    let mut signals = MaybeUninit::uninit();
-    // SAFETY: `sigemptyset` initialises the set before the other two read it, and the pointer for
-    // the old mask may be null.
-    unsafe {
-        libc::sigemptyset(signals.as_mut_ptr());
-        libc::sigaddset(signals.as_mut_ptr(), marker(cpu));
-        libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), ptr::null_mut());
+/// Every thread of this process, of its child processes, and of theirs.
+///
+/// A kernel that was built without `CONFIG_PROC_CHILDREN` lists no child processes.
+pub(crate) fn with_descendants() -> Vec<Tid> {
+    let (mut threads, mut processes) = (Vec::new(), vec!["self".to_owned()]);
+    while let Some(process) = processes.pop() {
+        // A process or a thread may end at any point of the walk.
+        let tasks = fs::read_dir(format!("/proc/{process}/task"));
+        for task in tasks.into_iter().flatten().flatten() {
+            threads.extend(task.file_name().to_string_lossy().parse::<Tid>());
+            let children = fs::read_to_string(task.path().join("children")).unwrap_or_default();
+            processes.extend(children.split_whitespace().map(str::to_owned));
+        }
     }
-    Ok(())
-}
-
-/// Whether the thread descends from one that called [`pin`], and still has just that CPU.
-pub(crate) fn has_inherited_pin(tid: Tid) -> bool {
-    let inherited = || {
-        let mask = sched_getaffinity(Pid::from_raw(tid)).ok()?;
-        let cpu = (0..CpuSet::MAX_CPU).find(|cpu| mask.count() == 1 && mask.is_set(*cpu))?;
-        let status = fs::read_to_string(format!("/proc/self/task/{tid}/status")).ok()?;
-        let blocked = status
-            .lines()
-            .find_map(|line| line.strip_prefix("SigBlk:"))?;
-        let blocked = u128::from_str_radix(blocked.trim(), 16).ok()?;
-        Some(blocked >> (marker(cpu) - 1) & 1 == 1)
-    };
-    inherited().unwrap_or(false)
+    threads
 }

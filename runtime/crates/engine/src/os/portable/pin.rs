@@ -1,14 +1,11 @@
 //! Nothing is pinned.
 
-use std::io;
-
-use super::needs_linux;
 use crate::os::types::Tid;
 
-pub(crate) fn pin(_cpu: usize) -> io::Result<()> {
-    Err(needs_linux("pinning"))
+pub(crate) fn pinned_cpu(_: Tid) -> Option<usize> {
+    None
 }
 
-pub(crate) fn has_inherited_pin(_: Tid) -> bool {
-    false
+pub(crate) fn with_descendants() -> Vec<Tid> {
+    Vec::new()
 }
