@@ -137,6 +137,32 @@ async fn abandoned_jobs_do_not_fill_the_queue() {
 }
 
 #[tokio::test]
+async fn a_closure_that_never_runs_is_dropped_by_its_own_caller() {
+    let (gate, mut dropped) = (Gate::default(), Vec::new());
+    let (send, pool) = tokio::sync::oneshot::channel();
+    let vars = [("BOSUN_BUSINESS_THREADS", "1")];
+    let _service = start(&vars, |app| drop(send.send(app.business()))).await;
+    let (pool, held) = (pool.await.unwrap(), gate.clone());
+    let mut holder = pin!(pool.run(move || held.block()));
+    assert!(poll_immediate(&mut holder).await.is_none());
+    gate.entered.reached(1).await;
+
+    // The second job clears the first from the queue, by when the first's closure must be gone.
+    for _ in 0..2 {
+        let count = Counter::default();
+        let captured = count.on_drop();
+        let mut job = Box::pin(pool.run(move || drop(captured)));
+        assert!(poll_immediate(&mut job).await.is_none());
+        dropped.push(count.count());
+        drop(job);
+        dropped.push(count.count());
+    }
+    gate.open();
+    holder.await.unwrap();
+    assert_eq!(dropped, [0, 1, 0, 1]);
+}
+
+#[tokio::test]
 async fn a_queued_job_whose_deadline_passed_never_runs() {
     let held = Held::start(&[]).await;
     let mut client = held.queue("/hasty-job").await;

@@ -60,6 +60,36 @@ async fn a_changed_file_is_noticed_without_a_signal() {
     eventually(async || tuned.lab.group("business").iter().all(|t| t.nice >= nice)).await;
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_thread_that_fails_to_start_is_not_counted_and_is_tried_again() {
+    use rustix::process::{Resource, getrlimit, prlimit};
+
+    // Stacks so large that a limit on the address space stops new threads, and nothing else.
+    const STACK: u64 = 256 << 20;
+    let vars = [("RUST_MIN_STACK", &*STACK.to_string())];
+    let tuned = Tuned::start("business_threads = 2", &vars).await;
+    // The first reload starts the thread that reads the file.
+    let same = "business_threads = 2";
+    tuned.change(same, "settings reloaded").await;
+    let pid = tuned.lab.pid();
+    let statm = fs::read_to_string(format!("/proc/{}/statm", pid.as_raw_pid())).unwrap();
+    let pages: u64 = statm.split(' ').next().unwrap().parse().unwrap();
+    let mut limit = getrlimit(Resource::As);
+    limit.current = Some(pages * rustix::param::page_size() as u64 + STACK * 3 / 4);
+    let unlimited = prlimit(Some(pid), Resource::As, limit).unwrap();
+
+    let settings = "business_threads = 4\npool_files_queue = 9";
+    tuned.change(settings, "settings reloaded").await;
+    let pools = tuned.lab.lines("settings reloaded")[1]["pools"].to_string();
+    assert!(pools.contains("business: 2 threads"), "{pools}");
+    assert!(pools.contains("files: 2 threads, queue of 9"), "{pools}");
+
+    prlimit(Some(pid), Resource::As, unlimited).unwrap();
+    tuned.lab.signal(Signal::HUP);
+    tuned.has_threads("business", 4).await;
+}
+
 #[tokio::test]
 async fn a_shrinking_pool_finishes_its_jobs() {
     let tuned = Tuned::start("business_threads = 3", &[]).await;

@@ -1,12 +1,17 @@
 //! One job: its closure, the request it serves, and the way back to its caller.
+//!
+//! Invariant: the caller owns the closure until a pool thread starts the job. A closure that never
+//! runs is therefore dropped by its own request, and not by whichever thread clears the queue.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bosun_engine::os::clock::Moment;
 use bosun_engine::pool::{Job, JobPool, Running};
 use bosun_engine::stats::{PoolStats, Refusal};
 use opentelemetry::KeyValue;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::error::JobError;
@@ -16,21 +21,28 @@ use crate::{RequestContext, RequestScope};
 pub(super) struct PendingJob<F, T> {
     request: RequestScope,
     span: JobSpan,
-    closure: F,
+    closure: Weak<Mutex<Option<F>>>,
     reply: oneshot::Sender<Result<T, JobError>>,
 }
 
 impl<F, T> PendingJob<F, T> {
+    /// The job, and the future of its result, which owns the closure.
     pub(super) fn new(
         stats: &PoolStats,
         closure: F,
-    ) -> (Self, oneshot::Receiver<Result<T, JobError>>) {
+    ) -> (Self, impl Future<Output = Result<T, JobError>> + use<F, T>) {
         let (reply, result) = oneshot::channel();
+        let closure = Arc::new(Mutex::new(Some(closure)));
         let job = Self {
             span: span(stats),
             request: crate::current(),
-            closure,
+            closure: Arc::downgrade(&closure),
             reply,
+        };
+        let result = async move {
+            let _closure = closure;
+            // A job goes unanswered only when its thread's loop dies.
+            result.await.unwrap_or(Err(JobError::Panicked))
         };
         (job, result)
     }
@@ -52,6 +64,10 @@ impl<F: FnOnce() -> T + Send, T: Send> Job for PendingJob<F, T> {
             closure,
             reply,
         } = *self;
+        // The caller may have left since the queue last asked.
+        let Some(closure) = closure.upgrade().and_then(|shared| shared.lock().take()) else {
+            return span.fail(Refusal::Abandoned.as_str());
+        };
         span.set(|| [seconds("bosun.pool.wait.duration", running.waited())]);
         span.event("started");
         request.enter(|| drop(reply.send(call(closure, span, running))));

@@ -36,8 +36,7 @@ impl Pool {
         }
         let (job, result) = PendingJob::new(self.0.stats(), job);
         self.0.submit(Box::new(job));
-        // A job goes unanswered only when its thread's loop dies.
-        result.await.unwrap_or(Err(JobError::Panicked))
+        result.await
     }
 }
 

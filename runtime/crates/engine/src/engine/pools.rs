@@ -52,20 +52,29 @@ impl Pools {
     }
 
     /// Takes up new thread counts and queue lengths. A pool stays inline, or not, for life.
+    ///
+    /// If a thread cannot be started, its pool goes on with the threads that it has, and the other
+    /// pools are still resized. The first such error is returned.
     pub fn resize(&mut self, plans: &[PoolPlan]) -> io::Result<()> {
+        let mut outcome = Ok(());
         for (entry, plan) in self.pools.iter_mut().zip(plans) {
-            if entry.plan.threads == 0 || plan.threads == 0 {
-                continue;
-            }
-            for _ in 0..entry.pool.resize(plan.threads, plan.queue) {
-                entry.add_thread(&self.threads, self.runtime.clone())?;
+            if entry.plan.threads > 0 && plan.threads > 0 {
+                outcome = outcome.and(entry.resize(plan, &self.threads, &self.runtime));
             }
         }
-        Ok(())
+        outcome
     }
 }
 
 impl PoolThreads {
+    fn resize(&mut self, plan: &PoolPlan, threads: &Threads, runtime: &Handle) -> io::Result<()> {
+        let missing = self.pool.resize(plan.threads, plan.queue);
+        (0..missing).try_for_each(|started| {
+            let outcome = self.add_thread(threads, runtime.clone());
+            outcome.inspect_err(|_| self.pool.give_up_threads(missing - started))
+        })
+    }
+
     fn add_thread(&mut self, threads: &Threads, runtime: Handle) -> io::Result<()> {
         let vacant = self.threads.iter().position(JoinHandle::is_finished);
         let number = vacant.unwrap_or(self.threads.len());

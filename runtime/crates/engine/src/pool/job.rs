@@ -17,6 +17,8 @@ pub trait Job: Send {
     fn run(self: Box<Self>, running: Running<'_>);
 
     /// Tells the caller that the job will not run. No lock is held.
+    ///
+    /// This may run on the reactor of another request, so it must run and drop none of the user's code.
     fn refuse(self: Box<Self>, reason: Refusal);
 }
 

@@ -62,6 +62,11 @@ impl JobPool {
         self.queue.resize(threads, capacity)
     }
 
+    /// Stops counting threads that [`resize`](Self::resize) asked for and that could not be started.
+    pub(crate) fn give_up_threads(&self, count: usize) {
+        self.queue.give_up_threads(count);
+    }
+
     /// The threads and the queue's capacity in force.
     pub fn size(&self) -> (usize, usize) {
         self.queue.size()

@@ -118,7 +118,7 @@ impl Queue {
         }
     }
 
-    /// Drops the user's closure, so no lock may be held.
+    /// Wakes the job's caller, and a waker may run any code, so no lock may be held.
     fn refuse(&self, job: Box<dyn Job>, reason: Refusal) {
         self.stats.refused(reason).increment();
         job.refuse(reason);
@@ -154,6 +154,12 @@ impl Queue {
         self.stats.capacity.set(capacity as u64);
         self.wake.notify_all();
         threads.saturating_sub(alive)
+    }
+
+    pub(super) fn give_up_threads(&self, count: usize) {
+        let mut state = self.state.lock();
+        state.threads -= count;
+        self.stats.threads.set(state.threads as u64);
     }
 
     /// The threads and the capacity in force.
