@@ -43,8 +43,6 @@ pub mod postgres;
 pub mod tcp;
 #[cfg(feature = "testing")]
 pub mod testing;
-#[cfg(feature = "tune-http")]
-mod tune;
 
 pub use bosun_config::{ListenerSpec, PoolSpec, Secret};
 pub use bosun_context::error::{Error, JobError, Result};

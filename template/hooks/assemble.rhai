@@ -115,8 +115,8 @@ if workspace {
 }
 if member {
     unwanted += [
-        ".bosun.toml", ".dockerignore", ".gitattributes", ".github", ".gitignore", "Dockerfile",
-        "deploy/chart", "scripts", "vendor",
+        ".bosun.toml", ".cargo", ".dockerignore", ".gitattributes", ".github", ".gitignore",
+        "Dockerfile", "deploy/chart", "scripts", "vendor",
     ];
 }
 if http || grpc {

@@ -1,4 +1,4 @@
-//! The `tune` command. Which setting wins is the machine's business, so no test says.
+//! The developer tool's `tune` command. Which setting wins is the machine's business, so no test says.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -9,10 +9,14 @@ use xtask::needs::Need;
 use crate::commands::run;
 use crate::support::{Lab, Signal, Vars, command, eventually};
 
+const TOOL: &str = env!("CARGO_BIN_EXE_test-cli");
+
 /// Two short rounds on a one-CPU budget, which has few candidates.
 fn tune(args: &[&str], vars: Vars) -> (i32, String, String) {
     let quick = [
         "tune",
+        "--binary",
+        Lab::PROGRAM,
         "--rounds",
         "2",
         "--duration",
@@ -21,7 +25,7 @@ fn tune(args: &[&str], vars: Vars) -> (i32, String, String) {
         "4",
     ];
     run(
-        Lab::PROGRAM,
+        TOOL,
         &[&quick, args].concat(),
         &[&[("BOSUN_CPU_LIMIT", "1")], vars].concat(),
     )
@@ -182,18 +186,34 @@ fn a_mistake_is_explained_before_any_load() {
     }
 }
 
+#[test]
+fn bad_settings_are_reported_in_the_words_of_the_service() {
+    let (code, _, errors) = tune(&["--path", "/json"], &[("BOSUN_IDLE_TIMEOUT", "30")]);
+    assert_eq!((code, errors.lines().count()), (2, 1), "{errors}");
+    assert!(errors.starts_with("error: BOSUN_IDLE_TIMEOUT="), "{errors}");
+
+    let (code, _, errors) = tune(&["--path", "/json"], &[("BOSUN_MAX_CONNECTIONS", "3")]);
+    assert!(code == 2 && errors.contains("--connections=4"), "{errors}");
+}
+
+#[test]
+fn a_service_says_where_the_command_is() {
+    let (code, _, errors) = run(Lab::PROGRAM, &["tune", "--path", "/json"], &[]);
+    assert_eq!((code, errors.lines().count()), (2, 1), "{errors}");
+    assert!(errors.contains("`cargo tune`"), "{errors}");
+}
+
 fn status(process: &Path) -> String {
     fs::read_to_string(process.join("status")).unwrap_or_default()
 }
 
 /// `tune`, and the folder in `/proc` of its first service, which never gets ready.
 async fn stuck(vars: Vars<'_>) -> (Lab, PathBuf) {
-    let mut tune = command(
-        Lab::FIXTURE,
-        &[&[("APP_FAULT", "setup-hangs")], vars].concat(),
-    );
-    tune.args(["tune", "--path", "/json"]);
+    let mut tune = command(TOOL, &[&[("APP_FAULT", "setup-hangs")], vars].concat());
+    tune.args(["tune", "--binary", Lab::FIXTURE, "--path", "/json"]);
     let tune = Lab::spawn(tune);
+    // Its earlier children only print the service's plans.
+    eventually(async || tune.output().contains("This starts the service")).await;
     let parent = format!("PPid:\t{}\n", tune.pid().as_raw_pid());
     let mut child = None;
     eventually(async || {

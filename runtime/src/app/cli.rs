@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
 
-#[cfg(feature = "tune-http")]
-use crate::tune::grammar as tune_grammar;
+const TUNE_MOVED: &str = "`tune` is no longer built into services; run `cargo tune` in the \
+    project's root folder, as Bosun's docs/tuning.md describes\n";
 
 /// What the process was asked to do.
 #[derive(Debug, PartialEq, Eq)]
@@ -19,8 +19,6 @@ pub(crate) enum Command {
     Probe {
         url: String,
     },
-    #[cfg(feature = "tune-http")]
-    Tune(Box<crate::tune::Options>),
     /// One of the service's own commands.
     Custom {
         name: String,
@@ -69,7 +67,12 @@ fn grammar(name: &str, version: &str, custom: &[(&str, &str)]) -> clap::Command 
                 .about("GET an http URL, and exit with 0 if it answers 2xx")
                 .arg(url),
         )
-        .subcommand(tune_grammar());
+        .subcommand(
+            clap::Command::new("tune")
+                .hide(true)
+                .disable_help_flag(true)
+                .arg(any_arguments()),
+        );
     for &(name, summary) in custom {
         grammar = grammar.subcommand(
             clap::Command::new(name.to_owned())
@@ -90,8 +93,9 @@ fn interpret(matches: &ArgMatches) -> Result<Command, clap::Error> {
         Some(("probe", probe)) => Command::Probe {
             url: probe.get_one("url").cloned().unwrap_or_default(),
         },
-        Some(("tune", options)) => tune(options)
-            .map_err(|cause| clap::Error::raw(ErrorKind::InvalidValue, cause + "\n"))?,
+        Some(("tune", _)) => {
+            return Err(clap::Error::raw(ErrorKind::InvalidSubcommand, TUNE_MOVED));
+        }
         Some((name, custom)) => Command::Custom {
             name: name.to_owned(),
             args: custom
@@ -110,24 +114,6 @@ fn any_arguments() -> Arg {
         .num_args(0..)
         .trailing_var_arg(true)
         .allow_hyphen_values(true)
-}
-
-#[cfg(feature = "tune-http")]
-fn tune(options: &ArgMatches) -> Result<Command, String> {
-    crate::tune::Options::from_matches(options).map(|options| Command::Tune(Box::new(options)))
-}
-
-#[cfg(not(feature = "tune-http"))]
-fn tune(_: &ArgMatches) -> Result<Command, String> {
-    Err("this build has no `tune`; build the service with the `tune` feature".into())
-}
-
-#[cfg(not(feature = "tune-http"))]
-fn tune_grammar() -> clap::Command {
-    clap::Command::new("tune")
-        .hide(true)
-        .disable_help_flag(true)
-        .arg(any_arguments())
 }
 
 #[cfg(test)]

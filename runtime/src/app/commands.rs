@@ -63,24 +63,6 @@ pub(super) fn config<S: DeserializeOwned>(identity: &Identity, env: &Environment
     }
 }
 
-#[cfg(feature = "tune-http")]
-pub(super) fn tune<S: DeserializeOwned>(
-    identity: &Identity,
-    environment: &Environment,
-    options: &crate::tune::Options,
-) -> ExitCode {
-    let candidates = crate::tune::Candidates::new(options, environment, |environment| {
-        match load::<S>(identity, environment) {
-            (loaded, _, Some(plan)) if loaded.problems.is_empty() => Ok((loaded.settings, plan)),
-            (loaded, ..) => Err(loaded.problems),
-        }
-    });
-    match candidates {
-        Ok(candidates) => crate::tune::run(options, &candidates).map_or_else(fail, print),
-        Err(problems) => refuse(&problems),
-    }
-}
-
 pub(super) fn probe(url: &str) -> ExitCode {
     match block_on(crate::admin::probe(url)) {
         // A redirect is a success, as it is to the kubelet.

@@ -166,8 +166,6 @@ impl Service {
             Command::Plan { json } => commands::plan(identity, environment, json),
             Command::Config => commands::config::<S>(identity, environment),
             Command::Probe { url } => commands::probe(&url),
-            #[cfg(feature = "tune-http")]
-            Command::Tune(options) => commands::tune::<S>(identity, environment, &options),
             Command::Custom { name, args } => {
                 let command = self.commands.into_iter().find(|c| c.name == name);
                 let command = command.expect("the parser knows only these commands");

@@ -1,26 +1,26 @@
 //! Calls the generated service's `Greet`.
 
 use anyhow::{Context, Result, ensure};
-use e2e_driver::client::{self, Http2, Text};
-use h2::client::ResponseFuture;
+use bytes::Bytes;
+use e2e_driver::client::{self, Reply, Text};
+use http::Request;
 use prost::Message;
 use serde_json::Value;
 
 pub(crate) async fn greet_once(address: String) -> Result<Value> {
+    let (head, message) = request().into_parts();
     let mut connection = client::http2(&address).await?;
-    Ok(reply(send(&mut connection)?).await?.into())
+    let (response, mut body) = connection.send_request(Request::from_parts(head, ()), false)?;
+    body.send_data(message, true)?;
+    Ok(greeting(&client::reply(response).await?)?.into())
 }
 
-/// Asks to greet Ada. This fails only on a connection that has ended or been told to go away.
-pub(crate) fn send(connection: &mut Http2) -> Result<ResponseFuture, h2::Error> {
-    let head = client::call("/orders.v1.Greeter/Greet");
-    let (response, mut body) = connection.send_request(head, false)?;
-    body.send_data(Text::framed("Ada", 0), true)?;
-    Ok(response)
+/// Asks to greet Ada.
+pub(crate) fn request() -> Request<Bytes> {
+    client::call("/orders.v1.Greeter/Greet").map(|()| Text::framed("Ada", 0))
 }
 
-pub(crate) async fn reply(response: ResponseFuture) -> Result<String> {
-    let reply = client::reply(response).await?;
+pub(crate) fn greeting(reply: &Reply) -> Result<String> {
     ensure!(reply.code()? == 0, "grpc-status {}", reply.code()?);
     // A bare string is decoded from field 1, which is the greeting.
     Ok(String::decode(reply.body.get(5..).context("no message")?)?)

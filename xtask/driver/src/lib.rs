@@ -1,6 +1,6 @@
 //! Clients that put a service under load, for the tests, the soak and the end-to-end test.
 //!
-//! They share no code with Bosun.
+//! They share no code with Bosun's runtime.
 
 pub mod client;
 pub mod footprint;

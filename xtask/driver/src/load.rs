@@ -1,15 +1,15 @@
-//! Steady HTTP keep-alive and gRPC load that counts every failure and retries nothing.
+//! Steady HTTP keep-alive and gRPC load on the generated service, which counts every failure.
 //!
-//! A client may leave a connection without blame only when told to, by `Connection: close` or by
-//! GOAWAY. A refused connection, an unannounced close and a wrong or late answer all count.
+//! A refused connection, an unannounced close and a wrong or late answer all count.
 
-use std::{cell::RefCell, collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use bosun_cli::load::{Counts, LoadGenerator, Protocol, Workload, client::Reply};
 use bytes::Bytes;
-use e2e_driver::client;
-use futures_util::future::{join, join_all};
-use serde::{Deserialize, Serialize};
+use futures_util::future::join;
+use http::Request;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
     io::{self, AsyncReadExt},
@@ -21,7 +21,7 @@ use crate::grpc;
 const HTTP_CONNECTIONS: usize = 16;
 const GRPC_CONNECTIONS: usize = 4;
 const STREAMS: usize = 4;
-/// Between one answer and the next request. It leaves a small machine time to start pods.
+/// Between one answer and the next request. The pause leaves a small machine time to start pods.
 const PAUSE: Duration = Duration::from_millis(25);
 const WAIT_LIMIT: Duration = Duration::from_secs(10);
 const GREETING: &str = "Hello, Ada!";
@@ -34,115 +34,62 @@ pub(crate) struct Load {
     max_seconds: u64,
 }
 
-#[derive(Default, Serialize)]
-struct Tally {
-    answered: u64,
-    failed: u64,
-    connections: u64,
-    causes: BTreeMap<String, u64>,
-    #[serde(skip)]
-    stopping: bool,
-}
-
-impl Tally {
-    fn fail(&mut self, error: &anyhow::Error) {
-        self.failed += 1;
-        *self.causes.entry(format!("{error:#}")).or_default() += 1;
-    }
-}
-
 /// Prints a line once both protocols have been answered, and runs until standard input closes.
 pub(crate) async fn run(load: Load) -> Result<Value> {
-    let (http, grpc) = (RefCell::default(), RefCell::default());
-    let clients = join(
-        join_all(
-            (0..HTTP_CONNECTIONS).map(|_| client(&http, || http_connection(&load.http, &http))),
-        ),
-        join_all(
-            (0..GRPC_CONNECTIONS).map(|_| client(&grpc, || grpc_connection(&load.grpc, &grpc))),
-        ),
-    );
-    let control = async {
-        while [&http, &grpc]
-            .iter()
-            .any(|tally| tally.borrow().answered + tally.borrow().failed == 0)
-        {
-            sleep(PAUSE).await;
-        }
-        println!("\"started\"");
-        let closed = io::stdin().read(&mut [0]).await;
-        http.borrow_mut().stopping = true;
-        grpc.borrow_mut().stopping = true;
-        closed
+    let get = Request::get("/?name=Ada").header("host", "service");
+    let http = Workload {
+        requests: vec![get.body(Bytes::new())?],
+        protocol: Protocol::Http1,
+        pause: PAUSE,
+        wait_limit: WAIT_LIMIT,
+        check: check_http,
     };
-    let (_, closed) = timeout(
-        Duration::from_secs(load.max_seconds),
-        join(clients, control),
-    )
-    .await?;
-    closed?;
+    let grpc = Workload {
+        requests: vec![grpc::request()],
+        protocol: Protocol::Http2 { streams: STREAMS },
+        check: check_grpc,
+        ..http
+    };
+    let http = LoadGenerator::start(&http, &load.http, HTTP_CONNECTIONS);
+    let grpc = LoadGenerator::start(&grpc, &load.grpc, GRPC_CONNECTIONS);
+    let until_closed = async {
+        let first = join(first_counts(&http), first_counts(&grpc)).await;
+        println!("\"started\"");
+        io::stdin().read(&mut [0]).await.map(|_| first)
+    };
+    let first = timeout(Duration::from_secs(load.max_seconds), until_closed).await??;
+    let (http, grpc) = join(tally(first.0, http), tally(first.1, grpc)).await;
     Ok(json!({"http": http, "grpc": grpc}))
 }
 
-/// Uses one connection after another.
-async fn client<F>(tally: &RefCell<Tally>, connection: impl Fn() -> F)
-where
-    F: Future<Output = Result<()>>,
-{
-    while !tally.borrow().stopping {
-        tally.borrow_mut().connections += 1;
-        if let Err(error) = connection().await {
-            tally.borrow_mut().fail(&error);
-            sleep(PAUSE).await;
-        }
+/// Waits until a request has ended, well or badly.
+async fn first_counts(generator: &LoadGenerator) -> Counts {
+    let mut counts = Counts::default();
+    while counts.successes() + counts.errors == 0 {
+        sleep(PAUSE).await;
+        counts.add(&generator.take());
     }
+    counts
 }
 
-async fn http_connection(address: &str, tally: &RefCell<Tally>) -> Result<()> {
-    let mut sender = timeout(WAIT_LIMIT, client::http1(address)).await??;
-    while !tally.borrow().stopping {
-        let request = client::request(&mut sender, "/?name=Ada", Bytes::new());
-        let reply = timeout(WAIT_LIMIT, request).await??;
-        ensure!(reply.status == 200, "status {}", reply.status);
-        let body: Value = serde_json::from_slice(&reply.body)?;
-        ensure!(body["message"] == GREETING, "a wrong greeting");
-        tally.borrow_mut().answered += 1;
-        sleep(PAUSE).await;
-        if reply
-            .headers
-            .get("connection")
-            .is_some_and(|value| value == "close")
-        {
-            break;
-        }
-    }
+async fn tally(mut counts: Counts, generator: LoadGenerator) -> Value {
+    counts.add(&generator.finish().await);
+    json!({
+        "answered": counts.successes(),
+        "failed": counts.errors,
+        "connections": counts.connections,
+        "causes": counts.causes,
+    })
+}
+
+fn check_http(reply: &Reply) -> Result<()> {
+    ensure!(reply.status == 200, "status {}", reply.status);
+    let body: Value = serde_json::from_slice(&reply.body)?;
+    ensure!(body["message"] == GREETING, "a wrong greeting");
     Ok(())
 }
 
-async fn grpc_connection(address: &str, tally: &RefCell<Tally>) -> Result<()> {
-    let connection = timeout(WAIT_LIMIT, client::http2(address)).await??;
-    let stream = async || {
-        let mut connection = connection.clone();
-        while !tally.borrow().stopping {
-            let response = match grpc::send(&mut connection) {
-                Err(error)
-                    if error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR) =>
-                {
-                    break;
-                }
-                sent => sent?,
-            };
-            let greeting = timeout(WAIT_LIMIT, grpc::reply(response)).await??;
-            ensure!(greeting == GREETING, "a wrong greeting");
-            tally.borrow_mut().answered += 1;
-            sleep(PAUSE).await;
-        }
-        Ok(())
-    };
-    for outcome in join_all((0..STREAMS).map(|_| stream())).await {
-        if let Err(error) = outcome {
-            tally.borrow_mut().fail(&error);
-        }
-    }
+fn check_grpc(reply: &Reply) -> Result<()> {
+    ensure!(grpc::greeting(reply)? == GREETING, "a wrong greeting");
     Ok(())
 }

@@ -104,26 +104,6 @@ fn the_other_variants_are_formatted_and_locked() -> Result<()> {
 }
 
 #[test]
-fn tune_is_built_only_when_asked_for() -> Result<()> {
-    for protocols in ["protocols=http", "protocols=grpc"] {
-        let service = Service::generate("orders", &[protocols])?;
-        for asked in [&[][..], &["--features=tune"]] {
-            let tree = ["tree", "--locked", "--depth=1", "--format={f}"];
-            let features = project::cargo(&service.folder)
-                .args(tree)
-                .args(asked)
-                .read()?;
-            assert_eq!(
-                features.contains("tune-http"),
-                !asked.is_empty(),
-                "{features}"
-            );
-        }
-    }
-    Ok(())
-}
-
-#[test]
 fn any_proto_file_is_compiled() -> Result<()> {
     let service = Service::generate("protos", &[])?;
     service.write(

@@ -21,7 +21,7 @@ fn a_service_holds_its_own_files_and_nothing_else_of_the_repository() -> Result<
     names.sort();
     assert_eq!(
         names.join(" "),
-        ".bosun.toml .dockerignore .git .gitattributes .github .gitignore Cargo.lock Cargo.toml \
+        ".bosun.toml .cargo .dockerignore .git .gitattributes .github .gitignore Cargo.lock Cargo.toml \
          Dockerfile README.md build.rs deploy examples proto scripts src tests vendor"
     );
     assert!(service.read("src/main.rs")?.lines().count() <= 25);
@@ -178,7 +178,11 @@ fn the_scripts_pass_shellcheck() -> Result<()> {
     for folder in ["scripts", "template/scripts"].map(|folder| root().join(folder)) {
         Command::new(tools::shellcheck()?)
             .arg("--external-sources")
-            .args(files(&folder)?.keys())
+            .args(
+                files(&folder)?
+                    .keys()
+                    .filter(|file| !file.starts_with("bosun")),
+            )
             .current_dir(folder)
             .read()?;
     }

@@ -4,6 +4,7 @@ mod service;
 
 mod builds;
 mod generation;
+mod tune;
 mod tutorial;
 mod upgrade;
 mod workspace;

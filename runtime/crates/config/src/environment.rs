@@ -18,15 +18,6 @@ impl Environment {
         self.0.get(name).map(String::as_str)
     }
 
-    /// A copy with these variables set as well.
-    #[cfg(feature = "tune-http")]
-    pub fn with(&self, variables: &[(&str, String)]) -> Self {
-        let added = variables
-            .iter()
-            .map(|(name, value)| (name.to_string(), value.clone()));
-        self.0.clone().into_iter().chain(added).collect()
-    }
-
     /// The trimmed value, unless that is empty.
     pub fn non_empty(&self, name: &str) -> Option<&str> {
         self.get(name)

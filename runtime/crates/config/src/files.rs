@@ -39,7 +39,7 @@ pub fn settings_texts(path: &Path) -> Option<Vec<String>> {
 }
 
 /// Reads a small text file, without its byte order mark.
-pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
+pub(crate) fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
     let mut file = File::open(path)?.take(MAX_FILE + 1);
     let text = io::read_to_string(&mut file);
     if file.limit() == 0 {

@@ -35,8 +35,6 @@ use serde::de::DeserializeOwned;
 pub use self::auth::AuthSettings;
 pub use self::declared::Declared;
 pub use self::environment::Environment;
-#[cfg(feature = "tune-http")]
-pub use self::files::read_text;
 pub use self::files::{settings_files, settings_texts};
 pub use self::hosts::{HostPattern, is_loopback};
 pub use self::keywords::{Io, LogFormat, Model, Pin};

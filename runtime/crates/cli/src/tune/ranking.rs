@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::candidates::Candidate;
-use super::counts::Counts;
+use crate::load::Counts;
 
 /// With a dozen candidates, one often leads every round by luck, but seldom by this much.
 const MARGIN: f64 = 1.05;
@@ -17,7 +17,7 @@ pub(super) struct Round {
     /// Successes a second.
     pub(super) rate: f64,
     pub(super) counts: Counts,
-    /// The service's.
+    /// The service's CPU time.
     pub(super) cpu: Duration,
     /// How busy the load generator's threads were, from 0 to 1.
     pub(super) generator_share: f64,
@@ -42,8 +42,8 @@ impl Standing<'_> {
         self.generator_share > SATURATED
     }
 
-    /// Fewer threads look as good as more when the load cannot keep them all busy, so they win
-    /// only where it could.
+    /// Fewer threads look as good as more when the load cannot keep them all busy, so fewer
+    /// threads win only if the load generator had time to spare.
     pub(super) fn improves_on(&self, default: &Self) -> bool {
         let threads = |standing: &Self| standing.candidate.plan.workers.threads();
         let is_doubtful =
@@ -74,7 +74,7 @@ impl Score {
         }
     }
 
-    /// Whether even its worst round is clearly ahead of the other's best.
+    /// Whether even this score's worst round is clearly ahead of the other's best.
     pub(super) fn beats(self, other: Self) -> bool {
         self.worst > other.best * MARGIN
             && self.error_share <= other.error_share.max(MAX_ERROR_SHARE)

@@ -1,7 +1,5 @@
-use bosun_config::Model;
-use bosun_engine::plan::{Backend, Plan, Workers};
-
 use super::*;
+use crate::tune::plan::{Backend, Model, Plan, Workers};
 
 #[test]
 fn only_a_clear_and_honest_lead_beats_the_default() {
@@ -28,23 +26,18 @@ fn only_a_clear_and_honest_lead_beats_the_default() {
 
 fn candidate(reactors: usize) -> Candidate {
     let plan = Plan {
-        model: Model::BossWorker,
-        backend: Backend::Epoll,
         cpus: vec![0, 1],
         budget: 2.0,
-        bosses: 1,
         workers: Workers::Reactors {
             cpus: vec![None; reactors],
         },
         listeners: Vec::new(),
         pools: Vec::new(),
-        memory_limit: 0,
-        memory_budget: 0,
         max_connections: 0,
-        max_requests: 0,
-        reasons: Vec::new(),
     };
     Candidate {
+        model: Model::BossWorker,
+        backend: Backend::Epoll,
         plan,
         workers: Some(reactors),
         variables: Vec::new(),

@@ -8,10 +8,12 @@ use clap::{Arg, ArgAction, ArgGroup, ArgMatches, value_parser};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
+use crate::program;
+
 const MAX_BODY: u64 = 64 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Options {
+pub(super) struct Options {
     pub(super) requests: RequestOptions,
     pub(super) connections: usize,
     pub(super) duration: Duration,
@@ -41,13 +43,13 @@ pub(crate) fn grammar() -> clap::Command {
         Arg::new(name).long(name).value_name(value).help(help)
     };
     clap::Command::new("tune")
-        .about("Measure this service under each thread model, and recommend one")
+        .about("Measure a service under each thread model, and recommend one")
         .after_help(
             "The service's real set-up and handlers run, many thousands of times.\n\n\
              Examples:\n  \
-             tune --path /orders/1\n  \
-             tune --path /orders --header 'content-type: application/json' --body @order.json\n  \
-             tune --grpc orders.v1.Orders/Get --message '{\"id\": 1}'",
+             cargo tune --path /orders/1\n  \
+             cargo tune --path /orders --header 'content-type: application/json' --body @order.json\n  \
+             cargo tune --grpc orders.v1.Orders/Get --message '{\"id\": 1}'",
         )
         .args([
             option(
@@ -111,6 +113,7 @@ pub(crate) fn grammar() -> clap::Command {
             .default_value("5")
             .value_parser(value_parser!(u16).range(2..=50)),
         ])
+        .args(program::arguments())
         .group(
             ArgGroup::new("target")
                 .args(["path", "grpc"])
@@ -119,7 +122,7 @@ pub(crate) fn grammar() -> clap::Command {
 }
 
 impl Options {
-    pub(crate) fn from_matches(matches: &ArgMatches) -> Result<Self, String> {
+    pub(super) fn from_matches(matches: &ArgMatches) -> Result<Self, String> {
         let body = matches.get_one::<Bytes>("body").cloned();
         let is_grpc = matches.contains_id("grpc");
         let default_method = if is_grpc || body.is_some() {
@@ -206,10 +209,8 @@ fn body(text: &str) -> std::io::Result<Bytes> {
 }
 
 fn message(text: &str) -> Result<String, String> {
-    let json = text
-        .strip_prefix('@')
-        .map_or(Ok(text.to_owned()), bosun_config::read_text)
-        .map_err(|error| error.to_string())?;
+    let bytes = body(text).map_err(|error| error.to_string())?;
+    let json = String::from_utf8(bytes.into()).map_err(|_| "it is not UTF-8")?;
     serde_json::from_str::<serde::de::IgnoredAny>(&json)
         .map_err(|error| format!("it is not JSON: {error}"))?;
     Ok(json)

@@ -1,6 +1,14 @@
+use proptest::test_runner::{Config, RngSeed};
+
 use super::*;
 
 proptest::proptest! {
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
     #[test]
     fn a_method_is_read_in_each_form_that_tools_print(
         service in r"([a-z]{1,5}\.){0,3}[A-Z][a-z_0-9]{0,5}",

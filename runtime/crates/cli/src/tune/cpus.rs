@@ -2,15 +2,13 @@
 
 use std::{fmt, io};
 
-use bosun_engine::os;
-
 #[derive(Debug, PartialEq)]
 pub(super) struct Division {
     pub(super) service: Vec<usize>,
     pub(super) load: Vec<usize>,
     /// The CPUs that the service would use if it were alone.
     budget: usize,
-    /// Whether each can be kept off the other's CPUs.
+    /// Whether the service and the load can be kept off each other's CPUs.
     is_apart: bool,
 }
 
@@ -43,7 +41,7 @@ impl Division {
     /// processes inherit the CPUs of the thread that starts them.
     pub(super) fn apply<T>(&self, start_load: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         let move_to = |cpus| match self.is_apart {
-            true => os::thread::set_cpus(os::thread::current(), cpus),
+            true => confine_this_thread(cpus),
             false => Ok(()),
         };
         move_to(&self.load)?;
@@ -51,6 +49,18 @@ impl Division {
         move_to(&self.service)?;
         Ok(load)
     }
+}
+
+#[cfg(target_os = "linux")]
+fn confine_this_thread(cpus: &[usize]) -> io::Result<()> {
+    let mut set = rustix::thread::CpuSet::new();
+    cpus.iter().for_each(|&cpu| set.set(cpu));
+    Ok(rustix::thread::sched_setaffinity(None, &set)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn confine_this_thread(_: &[usize]) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 impl fmt::Display for Division {

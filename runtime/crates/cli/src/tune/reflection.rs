@@ -1,8 +1,6 @@
 //! Encodes a gRPC message from JSON, with the types that the service's reflection describes.
 
-use std::net::SocketAddr;
-
-use bosun_context::error::{Error, Result};
+use anyhow::{Result, anyhow, bail};
 use futures_util::stream;
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage};
@@ -15,21 +13,20 @@ use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
 
 /// `path` is `/package.Service/Method`.
-pub(super) async fn encode(address: SocketAddr, path: &str, json: &str) -> Result<Vec<u8>> {
+pub(super) async fn encode(address: &str, path: &str, json: &str) -> Result<Vec<u8>> {
     let (service, method) = path[1..].rsplit_once('/').unwrap_or_default();
     let channel = Endpoint::from_shared(format!("http://{address}"))?
         .connect()
         .await?;
     let files = files(channel, service).await.map_err(|status| {
-        Error::internal(format!(
+        anyhow!(
             "reflection does not describe {service} ({}); check the name and `app.grpc_reflection(..)`, \
              or give the message in binary with --body @FILE",
             status.message(),
-        ))
+        )
     })?;
     let mut pool = DescriptorPool::new();
-    pool.add_file_descriptor_protos(files)
-        .map_err(Error::internal)?;
+    pool.add_file_descriptor_protos(files)?;
 
     let methods: Vec<_> = pool
         .get_service_by_name(service)
@@ -38,10 +35,10 @@ pub(super) async fn encode(address: SocketAddr, path: &str, json: &str) -> Resul
         .collect();
     let Some(found) = methods.iter().find(|known| known.name() == method) else {
         let names: Vec<_> = methods.iter().map(|known| known.name()).collect();
-        return Err(Error::internal(format!(
+        bail!(
             "{service} has no method {method}; it has {}",
             names.join(", ")
-        )));
+        );
     };
     let input = found.input();
     match DynamicMessage::deserialize(input.clone(), &mut serde_json::Deserializer::from_str(json))
@@ -53,9 +50,7 @@ pub(super) async fn encode(address: SocketAddr, path: &str, json: &str) -> Resul
                 .map(|field| field.json_name().to_owned())
                 .collect();
             let (name, fields) = (input.full_name(), fields.join(", "));
-            Err(Error::internal(format!(
-                "--message is not a {name}: {error}; its fields are {fields}"
-            )))
+            bail!("--message is not a {name}: {error}; its fields are {fields}")
         }
     }
 }

@@ -1,25 +1,30 @@
 //! The ranked table, the recommendation, and the settings to paste.
 
-use bosun_context::error::{Error, Result};
-use bosun_engine::plan::Backend;
+use anyhow::{Result, bail};
 
 use super::candidates::{Candidate, Candidates};
+use super::plan::Backend;
 use super::ranking::Standing;
+use crate::program::Program;
 
-pub(super) fn write(standings: &[Standing<'_>], all: &Candidates) -> Result<String> {
-    let first_error = standings
+pub(super) fn write(
+    standings: &[Standing<'_>],
+    all: &Candidates,
+    program: &Program,
+) -> Result<String> {
+    let an_error = standings
         .iter()
-        .find_map(|standing| standing.counts.first_error.as_ref());
+        .find_map(|standing| standing.counts.causes.keys().next());
     if standings
         .iter()
         .all(|standing| standing.counts.successes() == 0)
     {
-        return Err(Error::internal(match first_error {
+        match an_error {
             Some(error) => {
-                format!("no request succeeded under load ({error}); name one that can be repeated")
+                bail!("no request succeeded under load ({error}); name one that can be repeated")
             }
-            None => "no request ended within a round; raise --duration".into(),
-        }));
+            None => bail!("no request ended within a round; raise --duration"),
+        }
     }
     let default = standings
         .iter()
@@ -32,12 +37,10 @@ pub(super) fn write(standings: &[Standing<'_>], all: &Candidates) -> Result<Stri
     let mut lines = table(standings);
     lines.push(String::new());
     lines.extend(
-        first_error.map(|error| format!("Errors are not counted as throughput. One was: {error}")),
+        an_error.map(|error| format!("Errors are not counted as throughput. One was: {error}")),
     );
-    if cfg!(debug_assertions) {
-        lines.push(
-            "This is a debug build, whose ranking may differ; run tune with --release.".into(),
-        );
+    if program.is_unoptimised {
+        lines.push("This is a debug build, whose ranking may differ; leave out --profile.".into());
     }
     lines.push(all.cpus.to_string());
     if standings[0].was_held_back() || default.was_held_back() {
@@ -148,7 +151,7 @@ fn recommend(
     if candidate.plan.pools[0].threads == 0 {
         lines.push("It runs business jobs inline, with no queue to shed from; measure your blocking routes too.".into());
     }
-    if candidate.plan.backend == Backend::IoUring {
+    if candidate.backend == Backend::IoUring {
         lines.push(
             "Containers' default seccomp profiles deny io_uring; `auto` then falls back to epoll."
                 .into(),
@@ -158,8 +161,8 @@ fn recommend(
 }
 
 fn paste(candidate: &Candidate) -> String {
-    let model = candidate.plan.model;
-    let io = match candidate.plan.backend {
+    let model = candidate.model;
+    let io = match candidate.backend {
         Backend::Epoll => "epoll",
         Backend::IoUring => "auto",
     };

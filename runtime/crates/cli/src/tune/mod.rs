@@ -1,36 +1,41 @@
-//! The `tune` command: measures the service's own binary under each sensible thread setting.
+//! The `tune` command: measures a service under each sensible thread setting.
 //!
 //! Invariant: the only requests that reach a handler are those the user named, and they go only to
-//! processes that this one started on loopback.
+//! processes that `tune` started on loopback.
 
 mod candidates;
-mod counts;
 mod cpus;
-mod load;
 mod options;
+mod plan;
 mod process;
 mod ranking;
-#[cfg(feature = "tune")]
 mod reflection;
 mod report;
+mod requests;
 
 use std::io::{self, Write};
-use std::sync::Arc;
 use std::time::Duration;
 
-use bosun_context::error::{Error, Result};
-use bosun_engine::os::clock;
+use anyhow::{Result, bail};
+use clap::ArgMatches;
+use rustix::time::{ClockId, clock_gettime};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
 
-use self::candidates::Candidate;
-pub(crate) use self::candidates::Candidates;
-use self::load::Workload;
-pub(crate) use self::options::{Options, grammar};
+use self::candidates::Candidates;
+use self::options::Options;
+pub(crate) use self::options::grammar;
 use self::process::ServiceProcess;
 use self::ranking::{Round, Trial};
+use crate::load::{LoadGenerator, Workload};
+use crate::program::Program;
+use crate::usage::UsageError;
 
-/// Runs every round, with progress on standard error, and returns the report.
-pub(crate) fn run(options: &Options, all: &Candidates) -> Result<String> {
+/// Runs every round, with progress on standard error, and prints the report.
+pub(crate) fn run(arguments: &ArgMatches) -> Result<()> {
+    let options = Options::from_matches(arguments).map_err(UsageError)?;
+    let program = Program::from_matches(arguments)?;
+    let all = Candidates::new(&program, options.connections)?;
     let threads = all.cpus.load.len().min(options.connections);
     let runtime = all.cpus.apply(|| {
         tokio::runtime::Builder::new_multi_thread()
@@ -38,19 +43,25 @@ pub(crate) fn run(options: &Options, all: &Candidates) -> Result<String> {
             .enable_all()
             .build()
     })?;
-    runtime.block_on(async {
+    let trials = runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         // Dropping the measurement kills the process under test.
         tokio::select! {
-            trials = measure(options, all, threads) => report::write(&ranking::rank(trials?), all),
-            _ = terminate.recv() => Err(Error::internal("interrupted")),
-            _ = interrupt.recv() => Err(Error::internal("interrupted")),
+            trials = measure(&program, &options, &all, threads) => trials,
+            _ = terminate.recv() => bail!("interrupted"),
+            _ = interrupt.recv() => bail!("interrupted"),
         }
-    })
+    })?;
+    let report = report::write(&ranking::rank(trials), &all, &program)?;
+    match writeln!(io::stdout(), "{report}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 async fn measure<'a>(
+    program: &Program,
     options: &Options,
     all: &'a Candidates,
     threads: usize,
@@ -76,9 +87,8 @@ async fn measure<'a>(
     progress(&all.cpus);
     all.notes.iter().for_each(progress);
 
-    let process = ServiceProcess::start(&candidates[0]).await?;
-    let workload = Arc::new(Workload::prepare(&options.requests, process.address).await?);
-    workload.try_once(process.address).await?;
+    let process = ServiceProcess::start(program, &candidates[0]).await?;
+    let workload = requests::prepare(&options.requests, &process.address).await?;
     process.stop().await;
 
     let mut trials: Vec<_> = candidates
@@ -93,7 +103,9 @@ async fn measure<'a>(
         // A machine's speed drifts, so each round visits every candidate, in a new order.
         fastrand::shuffle(&mut trials);
         for trial in &mut trials {
-            let round = one_round(trial.candidate, &workload, options, warm_up, threads).await?;
+            let process = ServiceProcess::start(program, trial.candidate).await?;
+            let round = one_round(&process, &workload, options, warm_up, threads).await?;
+            process.stop().await;
             done += 1;
             let (candidate, rate, errors) = (trial.candidate, round.rate, round.counts.errors);
             progress(format!(
@@ -106,32 +118,33 @@ async fn measure<'a>(
 }
 
 async fn one_round(
-    candidate: &Candidate,
-    workload: &Arc<Workload>,
+    process: &ServiceProcess,
+    workload: &Workload,
     options: &Options,
     warm_up: Duration,
     threads: usize,
 ) -> Result<Round> {
-    let process = ServiceProcess::start(candidate).await?;
-    let load = workload.apply(process.address, options.connections);
+    let load = LoadGenerator::start(workload, &process.address, options.connections);
     tokio::time::sleep(warm_up).await;
 
-    let before = (process.cpu_time().await?, clock::process_cpu());
+    let before = (process.cpu_time().await?, own_cpu_time()?);
     load.take();
-    let start = clock::instant();
+    let start = Instant::now();
     tokio::time::sleep(options.duration).await;
-    let (counts, elapsed) = (load.take(), clock::instant() - start);
-    let own = clock::process_cpu();
+    let (counts, elapsed) = (load.take(), start.elapsed());
+    let own = own_cpu_time()?;
     let after = (process.cpu_time().await?, own);
 
-    drop(load);
-    process.stop().await;
     Ok(Round {
         rate: counts.successes() as f64 / elapsed.as_secs_f64(),
         cpu: after.0.saturating_sub(before.0),
         generator_share: (after.1 - before.1).div_duration_f64(elapsed) / threads as f64,
         counts,
     })
+}
+
+fn own_cpu_time() -> Result<Duration> {
+    Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
 }
 
 fn progress(line: impl std::fmt::Display) {
