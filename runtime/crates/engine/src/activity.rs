@@ -8,7 +8,7 @@ thread_local! {
     static ACTIVITY: Arc<Activity> = Arc::default();
 }
 
-/// What one thread is doing. Only that thread writes to it.
+/// What one thread is doing. Only that thread writes these fields.
 #[derive(Default)]
 #[repr(align(128))] // Keeps threads off each other's cache lines.
 pub struct Activity {
@@ -19,7 +19,7 @@ pub struct Activity {
 
 /// Tells the watchdog which request a stalled thread is working on.
 pub trait CurrentRequest: Send + Sync {
-    /// Runs on the watchdog's thread, and must not wait for the stalled one.
+    /// Runs on the watchdog's thread, and must not wait for the stalled thread.
     fn peek(&self) -> Option<RequestSummary>;
 }
 
@@ -31,7 +31,7 @@ pub struct RequestSummary {
 
 impl Activity {
     pub fn of_this_thread() -> Arc<Self> {
-        // Destructors of other thread-locals may ask after this one is gone.
+        // Destructors of other thread-locals may call this after `ACTIVITY` has been destroyed.
         ACTIVITY.try_with(Arc::clone).unwrap_or_default()
     }
 
@@ -44,17 +44,17 @@ impl Activity {
         self.request.get()?.upgrade()?.peek()
     }
 
-    /// A count that stands still only while the thread is asleep or stuck.
+    /// A count of progress, which stands still only while the thread is asleep or stuck.
     pub(crate) fn turns(&self) -> u64 {
         self.turns.load(Relaxed)
     }
 
-    /// Counts a sign of life.
+    /// Tells the watchdog that this thread is making progress.
     pub fn turn(&self) {
         self.turns.store(self.turns() + 1, Relaxed);
     }
 
-    /// Whether the thread is blocking because its model tells it to.
+    /// Whether the thread is running a business job inline, where blocking is expected.
     pub(crate) fn in_inline_job(&self) -> bool {
         self.inline_job.load(Relaxed)
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 
-/// The process's provider. If `main` installed none, this installs ring's, which reqwest needs.
+/// The process's provider. If `main` installed none, this installs ring's, since reqwest needs an
+/// installed provider.
 pub fn provider() -> Arc<CryptoProvider> {
     #[expect(
         deprecated,

@@ -5,26 +5,27 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-/// Where a service is in its life. It only moves forward.
+/// Where a service is in its life. A service never returns to an earlier phase.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     /// The set-up is running. Clients wait in the listen queue.
     #[default]
     Starting,
     Serving,
-    /// Told to stop, and serving on while load balancers hear of it.
+    /// The service has been told to stop, and goes on serving while load balancers withdraw it.
     Unready,
-    /// Not accepting, and finishing the work in flight.
+    /// The listeners are closed, and the work in flight is finishing.
     Draining,
-    /// The work is finished or cut. Shutdown hooks run.
+    /// The work has finished or has been cancelled. Shutdown hooks run.
     Stopping,
 }
 
 #[derive(Debug, Default)]
 struct Health {
     phase: Phase,
-    /// The name of each readiness check, and of those that fail.
+    /// The names of all readiness checks.
     checks: BTreeSet<String>,
+    /// The names of the checks that fail.
     failing: BTreeSet<String>,
     /// Faults that call for a restart, each as a sentence.
     fatal: BTreeSet<String>,
@@ -57,7 +58,7 @@ impl Lifecycle {
         self.until(move |health| health.phase >= phase)
     }
 
-    /// Resolves once readiness is no longer `ready`.
+    /// Resolves once the service's readiness differs from `ready`.
     pub fn readiness_leaves(&self, ready: bool) -> impl Future<Output = ()> + Send + use<> {
         self.until(move |health| health.is_ready() != ready)
     }
@@ -71,7 +72,7 @@ impl Lifecycle {
         async move { drop(sender.subscribe().wait_for(condition).await) }
     }
 
-    /// Why the service should get no traffic, if so.
+    /// Fails with the reason if the service should get no traffic.
     pub fn readiness(&self) -> Result<(), String> {
         let health = self.0.borrow();
         match health.phase {
@@ -82,7 +83,7 @@ impl Lifecycle {
         }
     }
 
-    /// Why the service should be restarted, if so.
+    /// Fails with the reason if the service should be restarted.
     pub fn liveness(&self) -> Result<(), String> {
         let fatal = &self.0.borrow().fatal;
         if fatal.is_empty() {
@@ -106,21 +107,21 @@ impl Lifecycle {
         ReadinessCheck { name, lifecycle }
     }
 
-    /// Raises or withdraws a fault that fails liveness, and says whether that is news.
+    /// Raises or withdraws a fault that fails liveness. Returns whether that changed anything.
     pub(crate) fn set_fatal(&self, fault: &str, present: bool) -> bool {
         self.0
             .send_if_modified(|health| toggle(&mut health.fatal, fault, present))
     }
 }
 
-/// One condition of readiness, which no other can clear.
+/// One condition of readiness. No other check can clear its failure.
 pub struct ReadinessCheck {
     pub name: String,
     lifecycle: Lifecycle,
 }
 
 impl ReadinessCheck {
-    /// Records a result, and says whether that is news.
+    /// Records a result. Returns whether it differs from the previous result.
     pub fn set_failing(&self, failing: bool) -> bool {
         (self.lifecycle.0)
             .send_if_modified(|health| toggle(&mut health.failing, &self.name, failing))

@@ -51,7 +51,7 @@ impl StackSource for NoStacks {
     }
 }
 
-/// A job that runs `work`, and the way to its result.
+/// A job that runs `work`, and the receiver of its result.
 pub(crate) fn job<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> (Box<dyn Job>, oneshot::Receiver<Result<T, Refusal>>) {

@@ -12,7 +12,8 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    /// From half to all of a limit that doubles, so that replicas do not return together.
+    /// The next delay: from half to all of a limit that doubles, so that replicas do not all retry
+    /// together.
     pub(super) fn next(&self) -> Duration {
         let failures = self.failures.replace(self.failures.get().saturating_add(1));
         let limit = FIRST.saturating_mul(2_u32.saturating_pow(failures));

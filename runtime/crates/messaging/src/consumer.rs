@@ -1,7 +1,9 @@
-//! A consumer's loop: takes messages while it has room, and stops in order.
+//! A consumer's loop: takes messages up to its concurrency, and finishes them when the service
+//! stops.
 //!
-//! Invariant: once a message could not be settled, its stream is read no further. On a broker that
-//! commits offsets, the next message's `ack` would commit past it.
+//! Invariant: once a message could not be settled, its stream is read no further. To *settle* a
+//! message is to `ack` or `nack` it. On a broker that commits offsets, the next message's `ack`
+//! would commit past the unsettled message.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -75,7 +77,8 @@ impl Consumer {
         Ok(Self { name, run })
     }
 
-    /// Returns once the service is stopping and every message taken is settled or cut.
+    /// Returns once the service is stopping, and every message that was taken is settled or
+    /// cancelled.
     pub async fn run(self, executor: Executor) {
         (self.run)(executor).await;
     }
@@ -95,9 +98,10 @@ async fn consume<M, S, E, SF, F>(
 {
     let mut in_flight = FuturesUnordered::new();
     let mut messages = Box::pin(subscription.messages());
-    // After a failed settlement, the messages in hand finish before the broker is asked again.
+    // After a failed settlement, the messages in flight finish before the consumer subscribes
+    // again.
     let mut is_paused = false;
-    // No load balancer has to hear of it first, so the drain's delay does not apply.
+    // No load balancer has to withdraw a consumer, so the drain's delay does not apply.
     let mut told_to_stop = pin!(lifecycle.reached(Phase::Unready));
     loop {
         is_paused &= !in_flight.is_empty();
@@ -119,7 +123,7 @@ async fn consume<M, S, E, SF, F>(
             }
         }
         stats.in_flight.set(in_flight.len() as u64);
-        // A stream that is always ready would otherwise never let the thread's loop turn.
+        // A stream that is always ready would otherwise never let this task yield.
         coop::consume_budget().await;
     }
 

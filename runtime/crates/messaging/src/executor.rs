@@ -7,10 +7,11 @@ use futures_util::future::Either;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
-/// The workers' runtimes, or with none, the consumer's own thread.
+/// Runs handlers on the workers' runtimes or, if it has none, on the consumer's own thread.
 #[derive(Clone)]
 pub struct Executor {
-    /// Each one's reference count is its load: a message holds a clone while it is there.
+    /// Each handle's reference count is that worker's load: a message holds a clone while it runs
+    /// there.
     workers: Arc<[Arc<Handle>]>,
 }
 

@@ -1,8 +1,8 @@
 //! Consumers of any broker's messages.
 //!
 //! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
-//! package re-exports is stable. This crate may depend on `bosun-telemetry` and the crates below
-//! that.
+//! package re-exports is stable. This crate may depend on `bosun-telemetry` and the crates that
+//! `bosun-telemetry` depends on.
 
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
@@ -26,7 +26,8 @@ pub use self::spec::ConsumerSpec;
 /// Calls `set` with each header that an outgoing message needs to continue the current trace,
 /// sampled or not: `traceparent`, `tracestate`, `baggage` and `x-request-id`.
 ///
-/// It works where [`request_id`](bosun_context::request_id) is known, and inside any recorded span.
+/// This works wherever [`request_id`](bosun_context::request_id) is known, and inside any recorded
+/// span.
 ///
 /// ```
 /// let mut headers = std::collections::HashMap::new();

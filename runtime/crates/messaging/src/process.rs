@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use super::message::Message;
 
 const PROPAGATED: [&str; 4] = ["traceparent", "tracestate", "baggage", "x-request-id"];
-/// For an `ack` or a `nack`.
+/// How long an `ack` or a `nack` may take.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Processor {
@@ -30,7 +30,7 @@ pub(super) struct Processor {
 }
 
 /// An error, and its `error.type`.
-type Failure = (Error, &'static str);
+type LabelledError = (Error, &'static str);
 
 impl Processor {
     pub(super) fn new(stats: Arc<ConsumerStats>, timeout: Duration) -> Self {
@@ -104,13 +104,14 @@ impl Processor {
         request
     }
 
-    /// Runs the user's code under a deadline and the panic guard, and records how it went.
+    /// Runs the user's code under a deadline and the panic guard, and records the outcome and the
+    /// duration.
     async fn run(
         &self,
         operation: Operation,
         limit: Duration,
         work: impl Future<Output = Result<()>>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), LabelledError> {
         let started = Moment::now();
         let outcome = match AssertUnwindSafe(timeout(limit, work)).catch_unwind().await {
             Ok(Ok(Ok(()))) => Ok(()),
@@ -131,7 +132,7 @@ impl Processor {
     }
 }
 
-/// The context's headers as HTTP's, so that one set of rules reads both.
+/// The message's trace and request-id headers as HTTP headers, so that one parser reads both kinds.
 fn headers(message: &impl Message) -> HeaderMap {
     let header = |name| {
         let value = HeaderValue::from_bytes(message.header(name)?).ok()?;

@@ -45,22 +45,22 @@ impl ConsumerSpec {
         self
     }
 
-    /// How many messages may be unacknowledged at once; 16 by default. With 1, they are handled in
-    /// the order of the stream.
+    /// How many messages may be unacknowledged at once; 16 by default. With 1, messages are handled
+    /// in the order of the stream.
     pub fn concurrency(mut self, messages: usize) -> Self {
         self.concurrency = messages;
         self
     }
 
-    /// How long a handler may take; `BOSUN_REQUEST_TIMEOUT` by default. Keep it below the time
-    /// after which the broker delivers a message again.
+    /// How long a handler may take; `BOSUN_REQUEST_TIMEOUT` by default. Keep this timeout below the
+    /// time after which the broker delivers a message again.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
     }
 
-    /// Whether the service is unready while the consumer is not subscribed, as it is by default.
-    /// Turn it off if requests should be served without the broker.
+    /// Whether the service is unready while the consumer is not subscribed. The default is `true`.
+    /// Pass `false` if requests should be served without the broker.
     pub fn affects_readiness(mut self, affects: bool) -> Self {
         self.affects_readiness = affects;
         self

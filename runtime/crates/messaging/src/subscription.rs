@@ -1,4 +1,5 @@
-//! A consumer's messages, over as many connections as it takes. Runs on the consumer's thread.
+//! A consumer's stream of messages, which subscribes again after each failure. Runs on the
+//! consumer's thread.
 
 use std::cell::Cell;
 use std::panic::AssertUnwindSafe;
@@ -19,7 +20,7 @@ const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Shows whether a consumer is subscribed, in its metrics and in readiness.
 pub(super) struct Status {
     pub(super) stats: Arc<ConsumerStats>,
-    /// `None` if readiness does not depend on it.
+    /// `None` if readiness does not depend on this consumer.
     pub(super) check: Option<ReadinessCheck>,
 }
 
@@ -36,7 +37,7 @@ pub(super) struct Subscription<C> {
     subscribe: C,
     status: Status,
     backoff: Backoff,
-    /// When the stream that is open began.
+    /// When the current stream was opened.
     opened: Cell<Option<Instant>>,
     /// When the next attempt may begin.
     retry_at: Cell<Option<Instant>>,
@@ -59,7 +60,7 @@ where
         }
     }
 
-    /// Never ends. An error or the end of the broker's stream makes it subscribe again.
+    /// An endless stream. When the broker's stream fails or ends, this subscribes again.
     pub(super) fn messages(&self) -> impl Stream<Item = M> {
         stream::unfold(None, async |mut open| {
             loop {
@@ -98,12 +99,13 @@ where
         Ok(stream)
     }
 
-    /// A message has been settled. Receiving one is no progress: it may be the same one each time.
+    /// Notes that a message has been settled. Merely receiving a message is no progress, since the
+    /// broker may deliver the same message each time.
     pub(super) fn progressed(&self) {
         self.backoff.reset();
     }
 
-    /// The stream has been dropped, or never opened. This delays the next attempt.
+    /// Notes that the stream has been dropped or could not be opened, and delays the next attempt.
     pub(super) fn failed(&self, error: &Error) {
         if (self.opened.take()).is_some_and(|since| since.elapsed() >= backoff::LONGEST) {
             self.backoff.reset();

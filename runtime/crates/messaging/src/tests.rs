@@ -145,12 +145,12 @@ proptest! {
 /// A partition whose `ack` commits an offset, as Kafka's does.
 #[derive(Default)]
 struct Partition {
-    /// For each record: whether its handler fails, and how often settling it still will.
+    /// For each record: whether its handler fails, and how many more attempts to settle it will fail.
     records: Vec<(bool, u32)>,
     committed: usize,
     /// The records that were handled or set aside.
     done: Vec<usize>,
-    /// When each subscription began, and how many records were in hand then.
+    /// When each subscription began, and how many records were in flight then.
     subscriptions: Vec<(Instant, usize)>,
     in_hand: usize,
 }

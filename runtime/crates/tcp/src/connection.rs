@@ -1,4 +1,4 @@
-//! The byte stream that a handler gets. It tells the closing rules when the peer is waited for.
+//! The byte stream that a handler gets. It tells the engine's `Closer` when the connection is idle.
 
 use std::fmt;
 use std::io::{self, IoSlice};
@@ -16,11 +16,12 @@ use super::flags::WatchFlags;
 
 /// One client's connection to a named listener, after admission and any TLS handshake.
 ///
-/// It is idle while a read waits and nothing is written. A read fails once it has been idle for
-/// `BOSUN_IDLE_TIMEOUT`, or for half a second when the service drains or needs room for another
-/// client. A write fails once the peer has taken nothing for `BOSUN_IO_TIMEOUT`.
+/// The connection is idle while a read waits and nothing is written. A read fails once the
+/// connection has been idle for `BOSUN_IDLE_TIMEOUT`, or for half a second when the service drains
+/// or needs room for another client. A write fails once the peer has read nothing for
+/// `BOSUN_IO_TIMEOUT`.
 ///
-/// Dropping it closes it, when what was flushed has been delivered.
+/// Dropping this value closes the connection, once the flushed bytes have been delivered.
 pub struct Connection {
     pub(super) inner: net::Connection,
     flags: Arc<WatchFlags>,
@@ -42,13 +43,13 @@ impl Connection {
         self.state().peer
     }
 
-    /// The certificates that the client proved itself with, if `BOSUN_TLS_CLIENT_CA` is set.
+    /// The certificates that the client authenticated with, if `BOSUN_TLS_CLIENT_CA` is set.
     pub fn peer_certificates(&self) -> Option<PeerCertificates> {
         self.state().peer_certificates()
     }
 
-    /// Whether the service is about to stop. Return at the next point where the client loses
-    /// nothing, so that it reconnects to another pod.
+    /// Whether the service is about to stop. If so, return from the handler at the next point where
+    /// the client loses nothing, so that the client reconnects to another pod.
     ///
     /// To wait for the drain, use `App::drain`.
     #[inline]
@@ -77,7 +78,7 @@ impl Connection {
         }
     }
 
-    /// Has the watching task look at the connection's deadlines again.
+    /// Makes the task that polls the `Closer` look at the connection's deadlines again.
     #[inline]
     fn notify(&self) {
         if !self.flags.is_watched.load(SeqCst) {
@@ -85,7 +86,7 @@ impl Connection {
         }
     }
 
-    /// Notes that an error is the connection's, and not the handler's.
+    /// Notes that an error comes from the connection, and is not the handler's fault.
     pub(super) fn fail(&self, error: io::Error) -> io::Error {
         self.flags.has_failed.store(true, Relaxed);
         error
@@ -99,7 +100,7 @@ impl Connection {
         }
     }
 
-    /// Reads, and leaves it to the caller to say whether waiting is idleness.
+    /// Reads, and leaves the caller to decide whether a pending read makes the connection idle.
     #[inline]
     pub(super) fn poll_receive(
         &mut self,
@@ -162,7 +163,7 @@ impl AsyncWrite for Connection {
     #[inline]
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let result = Pin::new(&mut self.inner).poll_flush(cx);
-        // Flushing nothing is no activity.
+        // A flush may have nothing to send, so it does not count as activity.
         if result.is_pending() {
             self.notify();
         }

@@ -28,13 +28,13 @@ impl Connection {
 
 /// A [`Connection`] as a `Stream` and a `Sink` of frames, from [`Connection::framed`].
 ///
-/// Its buffers count against the memory budget, and near the budget it stops reading. The stream
-/// fails if a frame outgrows `BOSUN_MAX_BODY`, or stops half-way for `BOSUN_IO_TIMEOUT`. That
-/// counts the bytes that the decoder has left in the buffer, so leave a frame there until it is
-/// whole.
+/// The buffers count against the memory budget, and reading pauses when the budget is full. The
+/// stream fails if a frame outgrows `BOSUN_MAX_BODY`, or if the peer stops in the middle of a frame
+/// for `BOSUN_IO_TIMEOUT`. Both limits look at the bytes that the decoder has left in the buffer,
+/// so leave a frame there until the frame is whole.
 ///
 /// Frames that were fed to the sink are flushed whenever the stream has to wait. So `feed` answers
-/// pipelined requests with one write. Flush before you drop it.
+/// pipelined requests with one write. Flush before you drop the `Framed`.
 pub struct Framed<C>(codec::Framed<MeteredRead, C>);
 
 impl<C> Framed<C> {
@@ -48,7 +48,8 @@ impl<C> Framed<C> {
         self.0.codec_mut()
     }
 
-    /// No frame is whole. Sends what was fed, and fails if the wait breaks a limit.
+    /// Called when the buffer has no whole frame. Sends the frames that were fed, and fails if the
+    /// wait breaks a limit.
     #[inline]
     fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let is_blocked = self.poll_write_buffer(cx)?.is_pending();
@@ -74,7 +75,7 @@ impl<C> Framed<C> {
         Poll::Pending
     }
 
-    /// Writes the buffer, which `codec::Framed` does only for a known type of frame.
+    /// Writes the write buffer. `codec::Framed` can do that only for a known type of frame.
     fn poll_write_buffer(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut buffer = mem::take(self.0.write_buffer_mut());
         let MeteredRead {

@@ -1,8 +1,8 @@
-//! A protocol of the service's own on the engine's connections.
+//! Serves a protocol of the service's own on the engine's connections.
 //!
 //! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
-//! package re-exports is stable. This crate may depend on `bosun-context` and the crates below
-//! that.
+//! package re-exports is stable. This crate may depend on `bosun-context` and the crates that
+//! `bosun-context` depends on.
 
 mod connection;
 mod flags;

@@ -12,26 +12,28 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::Connection;
 
-/// What each buffer starts with.
+/// The initial size of the read buffer and of the write buffer.
 pub(super) const BUFFER: usize = 4 * 1024;
-/// A buffer that has held more is freed once it is empty.
+/// A buffer that has held more bytes than this is freed once it is empty.
 pub(super) const KEPT: usize = 2 * BUFFER;
 
 pub(super) struct MeteredRead {
     pub(super) connection: Connection,
     pub(super) intake: Intake,
-    /// The read buffer's length: exact between polls of the stream, and an upper bound during one.
+    /// The read buffer's length: exact between polls of the stream, and an upper bound during a
+    /// poll.
     pub(super) buffered: usize,
     pub(super) most_buffered: usize,
     /// Since when the rest of a frame has been waited for.
     pub(super) waiting_since: Moment,
     /// The last read waited for the budget, and not for the peer.
     pub(super) is_held_back: bool,
-    /// The handler has been given a frame, and has yet to come back.
+    /// The handler has been given a frame, and has not read or sent anything since.
     pub(super) is_handling: bool,
-    /// The room for the answer to a request that has had to wait.
+    /// Reserves memory for the response to a request that has had to wait.
     turn: Option<Box<Ticket>>,
-    /// Whether its last answer was small, so that its next request is refused last.
+    /// Whether the last response was small. If so, the next request may use the margin above the
+    /// budget.
     pub(super) is_light: bool,
     /// A task that waits for the sink to be flushed.
     pub(super) sink: Option<Waker>,
@@ -60,7 +62,8 @@ impl MeteredRead {
         self.connection.fail(error)
     }
 
-    /// The handler has come back to read or to send, so it has dealt with its frame.
+    /// Frees the last frame's memory. The handler is reading or sending again, so it has dealt with
+    /// that frame.
     #[inline]
     pub(super) fn settle(&mut self) {
         if std::mem::take(&mut self.is_handling) {
@@ -69,8 +72,8 @@ impl MeteredRead {
         }
     }
 
-    /// A small request may have a large answer, and the protocol has no way to refuse it. So while
-    /// memory is short, it waits once it has arrived.
+    /// A small request may have a large response, and the protocol has no way to refuse a request.
+    /// So while memory is short, a request that has arrived waits in the budget's queue.
     #[inline]
     fn poll_request(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), OutOfMemory>> {
         if self.turn.is_none() {
@@ -88,14 +91,15 @@ impl MeteredRead {
         turn
     }
 
-    /// Waits until the budget allows a read, and returns how large a one.
+    /// Waits until the budget allows a read, and returns the most bytes to read.
     #[inline]
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         self.connection.check_readable()?;
         self.is_held_back = false;
         let max_frame = self.connection.state().account.budget().usual_message;
         let turn = match self.buffered {
-            // Only the decoder knows whether that is one frame, so it gets its turn first.
+            // Only the decoder knows whether the buffer holds one frame or several, so let it run
+            // first.
             buffered if buffered > max_frame => {
                 cx.waker().wake_by_ref();
                 return Poll::Pending;
@@ -136,7 +140,7 @@ impl MeteredRead {
         Poll::Ready(Err(self.fail(limit, ErrorKind::TimedOut.into())))
     }
 
-    /// Waits for the next frame.
+    /// Marks the connection as idle while it waits for the next frame.
     #[inline]
     pub(super) fn rest(&mut self) {
         self.turn = None;
@@ -172,7 +176,8 @@ impl AsyncRead for MeteredRead {
     }
 }
 
-/// `codec::Framed` encodes only for a writer. Bosun's does the writing itself.
+/// `codec::Framed` encodes only if its I/O object is a writer. Bosun's `Framed` does the writing
+/// itself.
 impl AsyncWrite for MeteredRead {
     fn poll_write(
         mut self: Pin<&mut Self>,

@@ -42,7 +42,8 @@ impl TcpProtocol {
 
     async fn run(&self, connection: net::Connection, closer: &mut Closer) {
         let (state, flags) = (Arc::clone(connection.state()), Arc::<WatchFlags>::default());
-        // The server may be the first to speak, and nothing tells a client to stop writing.
+        // The server may be the first to send, and the protocol cannot tell a client to stop
+        // writing.
         closer.opened();
         closer.expect_input();
         state.handle.pin_to_worker();
@@ -70,7 +71,7 @@ impl TcpProtocol {
                 }
                 end_reads(&state, &flags, closer);
             }
-            // The handler may have left the connection with a task of its own.
+            // The handler may have moved the connection to a task of its own.
             match handler.is_none() && state.is_released() {
                 true => Poll::Ready(()),
                 false => Poll::Pending,
@@ -93,7 +94,8 @@ impl TcpProtocol {
             }
             Some(Err(error)) => {
                 stats.errors.increment();
-                // A peer can cause one with a malformed frame.
+                // The log is throttled, since a peer can cause such an error with a malformed
+                // frame.
                 if let Some(count) = self.errors_logged.allow() {
                     tracing::warn!(listener, %peer, %error, count, "connection handler failed");
                 }
@@ -114,7 +116,8 @@ impl TcpProtocol {
 
 /// Fails an idle connection's reads, and leaves it open for whatever its handler has to finish.
 ///
-/// An end of stream would let the handler take half a message for a whole one.
+/// Reporting an end of stream instead would let the handler take half a message for a whole
+/// message.
 fn end_reads(state: &ConnectionState, flags: &WatchFlags, closer: &mut Closer) {
     let _ = flags.read_error.set(match state.handle.signal() {
         signal if signal >= CloseSignal::Drain => ErrorKind::ConnectionAborted,

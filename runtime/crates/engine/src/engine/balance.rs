@@ -1,4 +1,4 @@
-//! Which worker gets a new connection, and moving one when that turned out badly.
+//! Chooses the worker for each new connection, and moves connections off an overloaded reactor.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,14 +16,15 @@ pub(super) struct WorkerBalancer {
     connections: Arc<Connections>,
     /// Breaks ties in turn, so that short connections do not all land on the first worker.
     next: AtomicUsize,
-    /// Who gets the next connection, which is expected to be the one just asked to reconnect.
+    /// The worker for the next connection, which probably comes from the client that was just asked
+    /// to reconnect.
     preferred: AtomicUsize,
 }
 
 /// What the watchdog last saw of a worker.
 #[derive(Default)]
 pub(super) struct WorkerHealth {
-    /// It has made no progress since the tick before, so it gets no new connection.
+    /// The worker has made no progress since the previous tick, so it gets no new connection.
     pub(super) is_stuck: AtomicBool,
     /// The share of the last second spent running tasks, in thousandths.
     pub(super) busy_permille: AtomicU64,
@@ -105,7 +106,7 @@ fn uneven(loads: &[WorkerLoad]) -> Option<(usize, usize)> {
     let to = (0..loads.len()).min_by_key(|&i| loads[i])?;
     let (high, low) = (loads[from], loads[to]);
     let gap = high.busy_permille - low.busy_permille;
-    // A connection that carries the whole gap would only take the problem with it.
+    // Moving a connection that accounts for the whole gap would only move the overload.
     let carried = high.busy_permille / high.active.max(1) as u64;
     let is_busier = gap > 250 && gap > carried;
     (is_busier || high.active >= 2 * low.active + 2).then_some((from, to))

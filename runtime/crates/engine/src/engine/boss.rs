@@ -42,7 +42,8 @@ pub(super) fn start(
                     tracing::warn!(%error, "cannot lower a boss thread's priority");
                 }
                 if !starts_threads {
-                    // On a CPU that it shares with a busy reactor, it then accepts many at a time.
+                    // On a CPU that it shares with a busy reactor, the boss then accepts in
+                    // batches.
                     os::thread::defer_wakeups();
                 }
                 threads.drive(runtime, |tasks| {

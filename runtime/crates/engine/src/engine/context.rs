@@ -1,4 +1,4 @@
-//! What the threads of a running service have in common.
+//! What the threads of a running service share.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub struct EngineContext {
     pub stacks: Arc<dyn StackSource>,
 }
 
-/// Who may connect to a listener, and what is spoken there.
+/// Who may connect to a listener, and the protocol that the listener serves.
 pub struct Endpoint {
     pub admission: Arc<Admission>,
     pub protocol: Arc<dyn Protocol>,

@@ -1,4 +1,4 @@
-//! The signs of life that a runtime's threads give the watchdog.
+//! The progress that a runtime's threads report to the watchdog.
 
 use std::cell::OnceCell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +16,7 @@ pub(super) struct Heartbeat {
     pub(super) tid: Tid,
     pub(super) activity: Arc<Activity>,
     parked: AtomicBool,
-    /// tokio's index of the worker that it last ran, in a shared runtime.
+    /// In a shared runtime, tokio's index of the worker that this thread last ran.
     index: AtomicUsize,
 }
 
@@ -27,19 +27,19 @@ thread_local! {
 }
 
 impl Heartbeat {
-    /// Whether the thread has work in hand that ought not to block.
+    /// Whether the thread is running tasks, which must not block.
     pub(super) fn is_running_tasks(&self) -> bool {
         !self.parked.load(Relaxed) && !self.activity.in_inline_job()
     }
 }
 
-/// The threads of one runtime. They join when first seen, since `block_in_place` gives a
-/// multi-threaded runtime new ones.
+/// The threads of one runtime. A thread is added when it first parks or wakes, since
+/// `block_in_place` gives a multi-threaded runtime new threads.
 #[derive(Default)]
 pub(super) struct Heartbeats {
     all: Mutex<Vec<Weak<Heartbeat>>>,
-    /// Each worker's number, by tokio's index. The number is the one in its thread's name, and
-    /// tokio's threads take their indices in whatever order they start.
+    /// Each worker's number, by tokio's index. The number comes from the thread's name, and differs
+    /// from the index because tokio's threads take their indices in whatever order they start.
     numbers: Mutex<Vec<usize>>,
 }
 
@@ -56,7 +56,8 @@ impl Heartbeats {
         self.numbers.lock().get(index).copied().unwrap_or(index)
     }
 
-    /// The number of the worker that a thread of a shared runtime runs, once it has parked.
+    /// The number of the worker that a thread of a shared runtime runs. `None` until the thread has
+    /// parked.
     pub(super) fn worker_of(&self, heartbeat: &Heartbeat) -> Option<usize> {
         let index = heartbeat.index.load(Relaxed);
         (index != NO_INDEX).then(|| self.number(index))

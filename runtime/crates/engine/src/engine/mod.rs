@@ -1,11 +1,11 @@
 //! Starts, pins, watches and stops the threads of a [`Plan`].
 //!
-//! It knows connections, and not what is spoken over them: see [`Protocol`](crate::net::Protocol).
-//! There is one engine. It never asks which model it is running, only what the plan says about who
-//! accepts and who does I/O.
+//! The engine knows connections, and not what is spoken over them: see
+//! [`Protocol`](crate::net::Protocol). One engine runs every thread model. It never asks for the
+//! model's name, only what the plan says about who accepts and who does I/O.
 //!
-//! Invariant: no runtime stops until [`Threads::stop`]. A socket in a user's connection pool belongs
-//! to the runtime that opened it, and shutdown hooks may still need it.
+//! Invariant: no runtime stops until [`Threads::stop`]. A socket in a user's connection pool
+//! belongs to the runtime that opened it, and shutdown hooks may still need that socket.
 
 mod balance;
 mod boss;
@@ -53,7 +53,7 @@ impl Engine {
         }
     }
 
-    /// Starts the threads, and puts their watchers on the current runtime.
+    /// Starts the threads, and spawns the watchdog and the other monitors on the current runtime.
     ///
     /// `listeners` has [`listeners_for`](Self::listeners_for) sockets for each endpoint.
     pub fn start(context: EngineContext, listeners: Vec<Vec<Listener>>) -> io::Result<Self> {
@@ -91,7 +91,7 @@ impl Engine {
         !self.listeners.is_empty()
     }
 
-    /// The workers' runtimes, if no connection will ever need them.
+    /// The workers' runtimes, if the service has no listener. Otherwise none.
     pub fn spare_workers(&self) -> impl Iterator<Item = Handle> {
         self.workers
             .iter()
@@ -99,7 +99,7 @@ impl Engine {
             .cloned()
     }
 
-    /// Resolves once every acceptor has heard of the drain and closed its listener.
+    /// Resolves once every acceptor has seen the drain begin and has closed its listener.
     pub async fn listeners_closed(&self) {
         while self.listeners.iter().any(|open| open.strong_count() > 0) {
             tokio::time::sleep(Duration::from_millis(2)).await;

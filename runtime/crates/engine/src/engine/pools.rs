@@ -21,7 +21,7 @@ pub struct Pools {
 struct PoolThreads {
     pool: JobPool,
     plan: PoolPlan,
-    /// By the number in each thread's name.
+    /// Indexed by the number in each thread's name.
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -46,12 +46,12 @@ impl Pools {
         Ok(pools)
     }
 
-    /// The business pool first.
+    /// Every pool, starting with the business pool.
     pub fn all(&self) -> impl Iterator<Item = &JobPool> {
         self.pools.iter().map(|entry| &entry.pool)
     }
 
-    /// Takes up new thread counts and queue lengths. A pool stays inline, or not, for life.
+    /// Applies new thread counts and queue lengths. Whether a pool is inline never changes.
     ///
     /// If a thread cannot be started, its pool goes on with the threads that it has, and the other
     /// pools are still resized. The first such error is returned.

@@ -1,4 +1,5 @@
-//! Hears of loops that die, and lets them start again. Runs on the main thread.
+//! Restarts a thread's loop after a panic, and fails liveness if loops keep dying. Runs on the main
+//! thread.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, mpsc};
@@ -10,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::lifecycle::Lifecycle;
 use crate::stats::Stats;
 
-/// This many deaths within the period fail liveness, until the period holds fewer.
+/// This many deaths within `PERIOD` fail liveness, until the oldest of them is older than that.
 const TOLERANCE: usize = 5;
 const PERIOD: Duration = Duration::from_secs(60);
 /// Each recent death delays a restart by this much, so a loop that cannot run does not spin.
@@ -19,7 +20,7 @@ const FAULT: &str = "threads keep dying";
 
 pub(super) struct Death {
     pub(super) name: String,
-    /// The thread waits on this.
+    /// The thread waits for a message on this channel before it runs its loop again.
     pub(super) restart: mpsc::Sender<()>,
 }
 

@@ -20,10 +20,11 @@ use crate::lifecycle::Lifecycle;
 use crate::os::thread::ThreadGroup;
 use crate::stats::Stats;
 
-/// The `spawn_blocking` threads that a runtime may have for each of its own. tokio's default is 512.
+/// How many `spawn_blocking` threads a runtime may have for each worker thread. tokio's default is
+/// 512 in all.
 pub(super) const BLOCKING_THREADS: usize = 16;
 
-/// A runtime for one thread.
+/// A builder for a single-threaded runtime.
 pub fn single_threaded() -> Builder {
     let (mut builder, group) = (Builder::new_current_thread(), ThreadGroup::current());
     builder
@@ -36,17 +37,18 @@ pub fn single_threaded() -> Builder {
 
 #[derive(Clone)]
 pub struct Threads {
-    /// Bounded by the number of threads, since a dead loop waits for its answer.
+    /// Bounded by the number of threads, since a thread whose loop died waits for the supervisor's
+    /// answer.
     deaths: UnboundedSender<Death>,
     stop: CancellationToken,
     alive: TaskTracker,
     stats: Arc<Stats>,
-    /// Threads that the watchdog has yet to take on.
+    /// Threads that have started since the watchdog's last tick.
     unwatched: Arc<Mutex<Vec<WatchedThread>>>,
 }
 
 impl Threads {
-    /// Puts the supervisor on the current runtime.
+    /// Spawns the supervisor on the current runtime.
     pub fn new(lifecycle: Lifecycle, stats: Arc<Stats>) -> Self {
         let (deaths, notices) = unbounded_channel();
         tokio::spawn(supervisor::run(notices, lifecycle, Arc::clone(&stats)));
@@ -59,7 +61,8 @@ impl Threads {
         }
     }
 
-    /// Call this from a thread that is neither pinned nor niced: the new one inherits both.
+    /// Call this from a thread that is neither pinned nor niced, since the new thread inherits
+    /// both.
     pub fn spawn(
         &self,
         name: String,
@@ -99,8 +102,8 @@ impl Threads {
         self.spawn(name, body).map(drop)
     }
 
-    /// Starts a watched thread that only polls `work`, until that ends or the threads stop. What
-    /// the work opens or spawns belongs to `runtime`.
+    /// Starts a watched thread that only polls `work`, until the work ends or the threads stop. The
+    /// sockets, timers and tasks that the work creates belong to `runtime`.
     pub fn spawn_future(
         &self,
         name: String,
@@ -146,10 +149,10 @@ impl Threads {
         mem::take(&mut self.unwatched.lock())
     }
 
-    /// Runs this thread's loop, again each time that it dies, until it returns.
+    /// Calls `run` until it returns. After each panic, the supervisor says when to call it again.
     pub(super) fn supervise(&self, mut run: impl FnMut()) {
         while let Err(panic) = catch_unwind(AssertUnwindSafe(&mut run)) {
-            // What a panic carries may itself panic when dropped.
+            // Dropping a panic's payload may panic too.
             if let Err(again) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
                 mem::forget(again);
             }
@@ -161,8 +164,9 @@ impl Threads {
         }
     }
 
-    /// Drives a runtime until the threads stop. `start` adds the tasks that make up its loop, and
-    /// is called again if one dies. The runtime and its other tasks carry on meanwhile.
+    /// Drives a runtime until the threads stop. `start` adds the tasks that make up the thread's
+    /// loop, and is called again if one of them panics. The runtime's other tasks carry on
+    /// meanwhile.
     pub(super) fn drive(&self, runtime: Runtime, start: impl Fn(&mut JoinSet<()>)) {
         self.supervise(|| {
             runtime.block_on(self.stop.run_until_cancelled(async {
@@ -182,7 +186,7 @@ impl Threads {
         runtime.shutdown_background();
     }
 
-    /// Keeps a runtime that has threads of its own until the threads stop.
+    /// Keeps a multi-threaded runtime alive until the threads stop.
     pub(super) fn keep(&self, runtime: Runtime) {
         /// Dropping a runtime waits for its threads, and one of them may be stuck.
         struct Kept(Option<Runtime>);
@@ -218,7 +222,7 @@ impl Threads {
 #[cfg(test)]
 pub(crate) use self::fault::kill_this_loop;
 
-/// Nothing that user code does can kill a boss's or a reactor's loop, so tests need this.
+/// No user code can kill a boss's or a reactor's loop, so tests inject the panic here.
 #[cfg(test)]
 mod fault {
     use std::sync::Arc;

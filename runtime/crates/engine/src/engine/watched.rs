@@ -12,7 +12,7 @@ use super::heartbeat::Heartbeats;
 use crate::os::clock::{Moment, nanos};
 use crate::stats::ThreadStats;
 
-/// What becomes of the service if a thread stays blocked for `BOSUN_STALL_FATAL`.
+/// What happens to the service if a thread stays blocked for `BOSUN_STALL_FATAL`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum IfStuck {
     CarryOn,
@@ -48,10 +48,11 @@ impl Progress {
     }
 }
 
-/// For a thread that polls one future and has no runtime to count for it.
+/// Measures progress and busy time for a thread that polls one future, and so has no runtime
+/// metrics.
 #[derive(Default)]
 pub(super) struct PollMeter {
-    /// The starts and ends of polls.
+    /// Counts the start and the end of each poll.
     edges: AtomicU64,
     busy_nanos: AtomicU64,
 }

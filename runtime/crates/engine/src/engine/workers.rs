@@ -1,4 +1,4 @@
-//! The threads that do I/O and run handlers, in each of the three shapes that a plan can ask for.
+//! The threads that do I/O and run handlers, in each of the three layouts that a plan can ask for.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,10 +20,10 @@ use crate::os::thread::{self as os_thread, ThreadGroup, Tid};
 use crate::plan;
 
 pub(super) enum WorkerGroup {
-    /// Each has a runtime of its own, and keeps a connection for life.
+    /// Each reactor has a runtime of its own, and keeps a connection until the connection closes.
     Reactors(Vec<Worker>),
-    /// A connection's thread polls it. The shared runtime's threads watch sockets and timers, and
-    /// run what handlers spawn.
+    /// Each connection is polled by a thread of its own. The shared runtime's threads watch sockets
+    /// and timers, and run the tasks that handlers spawn.
     PerConnection {
         shared: Worker,
         next: AtomicUsize,
@@ -31,7 +31,7 @@ pub(super) enum WorkerGroup {
     Stealing(Worker),
 }
 
-/// A worker's part of each endpoint.
+/// One worker's instance of each endpoint's protocol.
 type Protocols = Arc<[(Arc<NetContext>, Arc<dyn ProtocolWorker>)]>;
 
 /// A runtime that serves connections.
@@ -49,7 +49,7 @@ impl Worker {
         self.handle.spawn(self.task(endpoint, connection, slot));
     }
 
-    /// A connection's whole life. Poll it on the thread that is to serve it.
+    /// Serves a connection until it closes. Poll the future on the thread that is to do the I/O.
     fn task(
         &self,
         endpoint: usize,
@@ -96,7 +96,7 @@ impl WorkerGroup {
         })
     }
 
-    /// Serves a connection where its slot says. Never blocks.
+    /// Serves a connection on the worker that its slot names. Never blocks.
     pub(super) fn serve(&self, endpoint: usize, connection: Admitted, slot: Slot) {
         match self {
             Self::Reactors(reactors) => reactors[slot.worker()].serve(endpoint, connection, slot),
@@ -208,7 +208,7 @@ fn reactor_runtime(
     let mut builder = single_threaded();
     observe(&mut builder, &heartbeats, &driver, queue);
     if cpu.is_some() {
-        // Its `spawn_blocking` threads would inherit the one CPU.
+        // The reactor's `spawn_blocking` threads would otherwise inherit its one CPU.
         let (mask, group) = (context.plan.cpus.clone(), ThreadGroup::current());
         builder.on_thread_start(move || {
             group.join();

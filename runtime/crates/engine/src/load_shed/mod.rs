@@ -1,4 +1,5 @@
-//! Load shedding: telling overload from a burst, and the queue in which a busy reactor does so.
+//! Load shedding: telling overload from a burst, and the queue in which a busy reactor's requests
+//! wait.
 
 mod overload;
 mod run_queue;

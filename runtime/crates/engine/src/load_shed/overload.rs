@@ -1,27 +1,28 @@
 //! Tells overload from a burst, and keeps waits short during overload.
 //!
-//! A long queue is not overload: a burst makes one, and so does a fixed set of clients that each
-//! wait for their answer. Both are served in the end. Overload is a long wait that keeps growing,
-//! window after window. Then a long queue only makes all work late, so the queue admits what can
-//! start soon and refuses the rest at once.
+//! A long queue is not overload: a burst makes a long queue, and so does a fixed set of clients
+//! that each wait for their response. Both are served in the end. Overload is a long wait that
+//! keeps growing, window after window. A long queue then only makes all work late, so the queue
+//! admits the work that can start soon, and refuses the rest at once.
 //!
-//! Refused clients that retry look like more load, and would keep a fixed set of clients refused
-//! for ever. So now and then the queue stops refusing, to see whether it still grows.
+//! Refused clients that retry look like more load, so a fixed set of clients could be refused for
+//! ever. The queue therefore runs a *trial* now and then: it stops refusing, to see whether the
+//! wait still grows.
 
 use std::time::Duration;
 
 use crate::os::clock::Moment;
 
-/// The shortest window. One also lasts until as many jobs have started as there are threads, so a
-/// few long jobs make one window and not many.
+/// The shortest window of measurement. A window also lasts until as many jobs have started as there
+/// are threads, so a few long jobs make one window and not many.
 const WINDOW: Duration = Duration::from_millis(250);
-/// How many windows in a row must fall behind.
+/// Overload needs this many windows in a row in which more work arrives than starts.
 const WINDOWS_BEHIND: u32 = 3;
 /// A growing wait is overload from this length, or as soon as callers give up.
 const LONG_WAIT: Duration = Duration::from_millis(650);
 /// The wait that work admitted during overload can expect.
 const TARGET_WAIT: Duration = Duration::from_millis(100);
-/// How long refusals go on before the first trial without them. Each later one waits twice as long.
+/// How long refusals go on before the first trial. The time doubles for each later trial.
 const FIRST_TRIAL: Duration = Duration::from_secs(3);
 const MAX_DOUBLINGS: u32 = 3;
 
@@ -37,7 +38,7 @@ pub(crate) struct Overload {
 struct Window {
     began: Moment,
     length: Duration,
-    /// The refused count too.
+    /// All work that arrived, including the work that was refused.
     offered: usize,
     started: usize,
     any_abandoned: bool,
@@ -45,7 +46,7 @@ struct Window {
 
 #[derive(Clone, Copy)]
 struct Shedding {
-    /// How many may wait.
+    /// How many jobs or requests may wait.
     allowance: usize,
     until: Moment,
 }
@@ -73,7 +74,8 @@ impl Overload {
         }
     }
 
-    /// Whether work should be admitted behind `waiting` others. `None` means a thread is free.
+    /// Whether to admit work that would queue behind `waiting` jobs. `None` means that a thread is
+    /// free.
     pub(crate) fn offer(&mut self, now: Moment, threads: usize, waiting: Option<usize>) -> bool {
         let window = &self.window;
         if waiting.is_none() && now.since(self.last_offer) >= WINDOW {
@@ -96,7 +98,8 @@ impl Overload {
             any_abandoned,
             ..
         } = self.window;
-        // With a steady number of clients, the two counts differ by the jobs that are just ending.
+        // With a steady number of clients, `offered` and `started` differ by the jobs that are just
+        // ending.
         let slack = threads / 2 + 1;
         let noise = if any_abandoned { 0 } else { started / 20 };
         if offered <= started + slack + noise {
@@ -111,8 +114,8 @@ impl Overload {
         let mut length = self.window.length;
         self.shedding = match self.shedding {
             Some(Shedding { until, .. }) if now < until => Some(Shedding { allowance, until }),
-            // The first trial is brief: one half-window takes in the clients that were retrying,
-            // and the next shows whether more keep coming. Later ones allow for slower retries.
+            // The first trial is brief: one half-window admits the clients that were retrying, and
+            // the next shows whether more keep coming. Later trials allow for slower retries.
             Some(_) => {
                 (self.windows_behind, length) = match self.trials {
                     0 => (WINDOWS_BEHIND - 2, WINDOW / 2),
@@ -135,13 +138,13 @@ impl Overload {
         self.window.started += 1;
     }
 
-    /// A caller left, or its deadline passed, while it waited.
+    /// Notes that a caller left, or its deadline passed, while its work waited.
     pub(crate) fn abandoned(&mut self) {
         self.window.any_abandoned = true;
     }
 
-    /// Whether the oldest of `queued` was admitted before the overload was known, and should be
-    /// refused after all.
+    /// Whether the oldest of `queued` jobs was admitted before the overload was known, and should
+    /// be refused after all.
     pub(crate) fn has_backlog(&self, queued: usize) -> bool {
         self.shedding
             .is_some_and(|shedding| queued > 2 * shedding.allowance)

@@ -1,11 +1,11 @@
 //! The requests that wait for a busy reactor.
 //!
-//! Left to tokio, they would wait unseen in socket buffers and among its tasks, where nothing can
-//! refuse them or learn that their callers have left. So a reactor starts handlers only for a
-//! [`TimeSlice`] after each poll for I/O. Later requests are read and queued here, and
-//! [`Overload`] judges this queue as it does a pool's.
+//! Left to tokio, these requests would wait unseen in socket buffers and among tokio's tasks, where
+//! nothing can refuse them or learn that their callers have left. So a reactor starts handlers only
+//! for a [`TimeSlice`] after each poll for I/O. Later requests are read and queued here, and
+//! [`Overload`] judges this queue as it does a pool's queue.
 //!
-//! A reactor that keeps up queues nothing. Only its own thread takes the lock.
+//! A reactor that keeps up queues nothing. Only the reactor's own thread takes the lock.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct RunQueue {
 }
 
 struct RunQueueState {
-    /// By order of arrival.
+    /// Keyed by order of arrival.
     waiting: BTreeMap<u64, Waker>,
     next_id: u64,
     slice: TimeSlice,
@@ -53,7 +53,8 @@ impl RunQueue {
         })
     }
 
-    /// With `must_wait`, the request does not start before the reactor has polled for I/O again.
+    /// Decides whether a request starts, waits or is refused. With `must_wait`, the request does
+    /// not start before the reactor has polled for I/O again.
     #[inline]
     pub fn offer(self: &Arc<Self>, now: Moment, must_wait: bool) -> Decision {
         let mut state = self.state.lock();
@@ -63,7 +64,8 @@ impl RunQueue {
         }
         let ahead = state.waiting.len();
         if ahead == 0 && !must_wait && state.slice.try_extend(now) && state.slice.try_start(now) {
-            // The driver's turn comes after all that is ready now, and so ends the burst.
+            // The `drive` task runs after all tasks that are ready now, and so marks the burst's
+            // end.
             self.needs_slice.notify_one();
             return Decision::Start;
         }
@@ -92,7 +94,8 @@ impl RunQueue {
         self.state.lock().slice.begin(Moment::now());
     }
 
-    /// Begins a new slice after each poll for I/O, while anything waits. Run it on the reactor.
+    /// Begins a new slice after each poll for I/O, while any request waits. Run this on the
+    /// reactor.
     pub(crate) async fn drive(self: Arc<Self>) {
         loop {
             self.needs_slice.notified().await;
@@ -109,7 +112,7 @@ impl RunQueue {
         }
     }
 
-    /// Says whether anything waits.
+    /// Begins a new slice, and returns whether any request still waits.
     fn next_slice(&self) -> bool {
         let (mut state, now) = (self.state.lock(), Moment::now());
         state.slice.end(now);
@@ -132,7 +135,7 @@ impl RunQueueState {
     }
 }
 
-/// A place in the queue. Dropping it means that the caller has left.
+/// A request's place in the queue. Dropping the ticket early means that the caller has left.
 pub struct Ticket {
     queue: Arc<RunQueue>,
     id: u64,

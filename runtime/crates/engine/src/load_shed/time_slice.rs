@@ -6,22 +6,23 @@ use crate::os::clock::Moment;
 
 /// Handlers start for this long after each poll for I/O.
 const LENGTH: Duration = Duration::from_millis(10);
-/// Refusing a request that takes less than this costs about as much as serving it.
+/// Refusing a request that takes less than this costs about as much as serving the request.
 const CHEAP_REQUEST: Duration = Duration::from_micros(100);
-/// Queueing a request that takes less than this adds noticeably to its cost. So a burst of them is
-/// not queued unless it lasts for [`LONGEST_BURST`].
+/// Queueing a request that takes less than this adds noticeably to its cost. So a burst of such
+/// requests is not queued unless the burst lasts for [`LONGEST_BURST`].
 const SHORT_REQUEST: Duration = Duration::from_millis(1);
 const LONGEST_BURST: Duration = Duration::from_millis(200);
-/// A reactor that is busy for longer than this has overrun. One that does not overrun for as long
-/// again may start twice as many handlers.
+/// A reactor that is busy for longer than this has overrun its slice. Each such period without an
+/// overrun doubles the number of handlers that the reactor may start in a slice.
 const OVERRUN: Duration = Duration::from_millis(20);
 const UNLIMITED: u32 = 1024;
 
-/// Time alone bounds the handlers that compute as soon as they start. Those that await something
-/// first use the CPU in a later slice, so repeated overruns bound their number too.
+/// The slice's length is enough to bound handlers that compute as soon as they start. Handlers that
+/// await something first use the CPU in a later slice, so after repeated overruns `limit` also
+/// bounds how many handlers start.
 pub(super) struct TimeSlice {
     began: Moment,
-    /// When the reactor last had served all that was ready before.
+    /// When the reactor last polled for I/O, having served everything that was ready.
     caught_up: Moment,
     started: u32,
     limit: u32,
@@ -76,7 +77,7 @@ impl TimeSlice {
         (self.last_overrun, self.started_since_overrun) = (now, 0);
     }
 
-    /// Counts a handler as started, if there is room for it.
+    /// Counts a handler as started, if the slice has room for one. Returns whether it had.
     #[inline]
     pub(super) fn try_start(&mut self, now: Moment) -> bool {
         if now >= self.began + LENGTH {
@@ -92,7 +93,8 @@ impl TimeSlice {
         has_room
     }
 
-    /// Follows a slice that has run out with another, if it was part of a burst of short requests.
+    /// Starts another slice at once, if the slice that has run out was part of a burst of short
+    /// requests.
     pub(super) fn try_extend(&mut self, now: Moment) -> bool {
         let is_burst = now >= self.began + LENGTH
             && now.since(self.began) < SHORT_REQUEST * self.started
@@ -104,7 +106,8 @@ impl TimeSlice {
         is_burst
     }
 
-    /// As [`try_start`](Self::try_start), but every slice starts one, however busy other tasks are.
+    /// As [`try_start`](Self::try_start), but every slice starts at least one queued request,
+    /// however busy other tasks are.
     pub(super) fn try_start_queued(&mut self, now: Moment) -> bool {
         let is_first = self.started == 0;
         let has_room = self.try_start(now) || is_first;

@@ -1,4 +1,5 @@
-//! One connection's part of the budget, and the guard that holds some of it.
+//! One connection's account with the memory budget, and the guard that charges bytes to the
+//! account.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,15 +9,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::budget::{Budget, OutOfMemory, Shortage};
 use super::usage::{Kind, SMALL_MESSAGE, UNCHARGED};
 
-/// A connection that holds no more than a small request, its answer and their buffers is refused last.
+/// A connection that holds no more than a small request, its response and their buffers is refused
+/// last.
 const LIGHT_CONNECTION: usize = 3 * SMALL_MESSAGE;
 
 pub struct Account {
     budget: Arc<Budget>,
     worker: usize,
     held: AtomicUsize,
-    /// The cost of its large messages that have been admitted, and the number of those that wait.
+    /// The cost of the connection's large messages that have been admitted.
     pub(super) reserved: AtomicUsize,
+    /// How many of the connection's large messages are waiting.
     pub(super) waiters: AtomicUsize,
 }
 
@@ -41,7 +44,8 @@ impl Account {
         self.held.load(Relaxed)
     }
 
-    /// Whether one of its large messages has been admitted, and must get its full speed.
+    /// Whether one of the connection's large messages has been admitted, and must be read at full
+    /// speed.
     #[inline]
     pub fn has_transfer(&self) -> bool {
         self.reserved() > 0
@@ -57,7 +61,8 @@ impl Account {
         self.waiters.load(Relaxed)
     }
 
-    /// Whether this connection may start another request, which `may_wait` for its peer.
+    /// Whether this connection may start another request. `may_wait` means that the request can
+    /// keep its stream open while it waits for the peer.
     #[inline]
     pub fn admits_request(&self, may_wait: bool) -> bool {
         let usage = self.budget.usage();
@@ -65,8 +70,8 @@ impl Account {
             || (self.held() <= LIGHT_CONNECTION && !usage.is_full())
     }
 
-    /// Fails above the ceiling. The caller must then drop what it holds, since the alternative is to
-    /// be killed.
+    /// Fails if use is above the budget's ceiling. The caller must then drop the data that it
+    /// holds, or the kernel may kill the process.
     #[inline]
     pub(crate) fn check_ceiling(&self) -> Result<(), OutOfMemory> {
         if self
@@ -79,7 +84,7 @@ impl Account {
         Err(OutOfMemory)
     }
 
-    /// Whether this connection may start a health check, which comes before all other work.
+    /// Whether this connection may start a health check, which has priority over all other work.
     pub fn admits_check(&self) -> bool {
         self.budget.usage().is_below_ceiling() || self.held() <= UNCHARGED
     }
@@ -102,7 +107,7 @@ impl fmt::Debug for Account {
     }
 }
 
-/// Counts bytes against the budget until it is dropped.
+/// Counts bytes against the budget until the charge is dropped.
 #[must_use = "dropping the charge stops counting the bytes"]
 pub struct Charge {
     account: Arc<Account>,
@@ -133,8 +138,8 @@ impl Charge {
         self.set(self.bytes.max(bytes));
     }
 
-    /// Grows for data that nobody could hold back, such as a response. It fails as
-    /// [`Account::check_ceiling`] does.
+    /// Grows the charge for data that flow control cannot hold back, such as a response. Fails if
+    /// use is above the budget's ceiling.
     #[inline]
     pub fn try_grow_to(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
         if bytes > self.bytes.max(UNCHARGED) {

@@ -1,4 +1,5 @@
-//! Room for an answer that is expected to be large, taken before it is asked for.
+//! Memory for an outbound call's response that is expected to be large, reserved before the call is
+//! made.
 
 use std::future::poll_fn;
 use std::sync::{Arc, Weak};
@@ -10,7 +11,7 @@ use super::budget::OutOfMemory;
 use super::reservation::{COPIES, PACE_PERIOD, Progress};
 use super::ticket::Ticket;
 
-/// It lapses if the answer proves slow, or is left unread.
+/// A reservation for one response. It lapses if the response arrives slowly, or is left unread.
 pub struct AnswerRoom(Arc<Mutex<Option<Admitted>>>);
 
 struct Admitted {
@@ -19,19 +20,21 @@ struct Admitted {
 }
 
 impl AnswerRoom {
-    /// Waits for room for `length` bytes, or for the largest ordinary message if that is less.
+    /// Waits for room for `length` bytes, or for `BOSUN_MAX_BODY` if that is less.
     pub async fn reserve(account: &Arc<Account>, length: usize) -> Result<Self, OutOfMemory> {
         let length = length.min(account.budget().usual_message);
         let mut ticket = Ticket::for_answer(account, length * COPIES);
         poll_fn(|cx| ticket.poll_request(cx)).await?;
         let answer = Progress { seen: 0, length };
         let room = Arc::new(Mutex::new(Some(Admitted { ticket, answer })));
-        // Its holder may be waiting for other room, and not polling this.
+        // The reservation's owner may be waiting for other memory, so a separate task checks the
+        // pace.
         tokio::spawn(watch_pace(Arc::downgrade(&room)));
         Ok(Self(room))
     }
 
-    /// Whether it has room for the `seen` bytes, which the caller charges in its place.
+    /// Whether the reservation still covers a response of which `seen` bytes have arrived. The
+    /// caller charges those bytes, so the reservation shrinks by as much.
     pub fn covers(&self, seen: usize) -> bool {
         let mut room = self.0.lock();
         room.take_if(|room| seen > room.answer.length);

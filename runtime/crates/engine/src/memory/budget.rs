@@ -1,4 +1,5 @@
-//! What all connections hold together, and the locks around those who wait and those who stall.
+//! The totals of all connections' charges, and the locks around the queue and the list of stalled
+//! peers.
 //!
 //! Invariant: a small request takes no lock here, and seldom writes to a shared cache line.
 
@@ -17,7 +18,7 @@ use super::usage::{self, Kind, Usage};
 use crate::os::clock::{Moment, Throttle};
 use crate::os::memory;
 
-/// A worker adds to the totals in batches of this.
+/// A worker adds its charges to the shared totals in batches of this many bytes.
 const BATCH: usize = 128 * 1024;
 
 /// No memory came free in time.
@@ -25,7 +26,7 @@ const BATCH: usize = 128 * 1024;
 #[error("the service has no memory for this message; try again shortly")]
 pub struct OutOfMemory;
 
-/// What a shortage of memory did to some work. Each is a metric's label.
+/// What a shortage of memory did to a request or a message. Each variant is a metric's label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortage {
     Waited,
@@ -51,36 +52,41 @@ type BytesByKind = CachePadded<[AtomicIsize; 3]>;
 pub struct Budget {
     limit: usize,
     pub(super) planned: usize,
-    /// The size of the largest ordinary message.
+    /// The size of the largest ordinary message, which is `BOSUN_MAX_BODY`.
     pub usual_message: usize,
     capacity: AtomicUsize,
-    /// What the pod held when it was last measured.
+    /// The bytes that the pod held when its memory was last measured.
     held: AtomicUsize,
     totals: BytesByKind,
-    /// For each worker, what it has yet to add to the totals.
+    /// For each worker, the charges that it has yet to add to the totals.
     batches: Box<[BytesByKind]>,
     pub(super) promised: AtomicUsize,
     pub(super) lendable: AtomicUsize,
     /// The highest use since the monitor last asked.
     peak: AtomicUsize,
     pub(super) footprint: Footprint,
-    /// Resident memory after the last trim. Until that changes, another would gain nothing.
+    /// Resident memory after the last trim of the heap. Until resident memory changes, another trim
+    /// would gain nothing.
     trimmed_to: AtomicUsize,
-    /// Bytes charged since the footprint was measured, and freed since the queue had a turn.
+    /// Bytes charged since the footprint was measured.
     unmeasured: AtomicUsize,
+    /// Bytes freed since the queue last tried to admit its waiters.
     freed: AtomicUsize,
 
     queue: Mutex<Queue>,
     waiting: AtomicUsize,
     admitted: AtomicUsize,
-    /// When the next refusal of an upload is due, and what those that wait for their turn hold.
+    /// When the next delayed refusal of an upload is due, and the bytes that delayed refusals hold.
     pub(super) refusals: Mutex<(Moment, usize)>,
-    /// The holders whose peers have stalled, by what they hold and then by an id.
+    /// The connections and streams whose peers have stalled, keyed by the bytes that they hold and
+    /// then by an id.
     pub(super) stalled: Mutex<BTreeMap<(usize, u64), Waker>>,
     pub(super) next_stall: AtomicU64,
-    /// Held by the one decoded form that cannot be refused and is waiting for room.
+    /// Locked by the one message that is waiting for room to be decoded, and can no longer be
+    /// refused.
     pub(super) decoding: tokio::sync::Mutex<()>,
-    /// The HTTP/2 connections that share the room for windows above the default.
+    /// How many HTTP/2 connections share the memory for flow-control windows above the default
+    /// size.
     pub wide_connections: AtomicUsize,
     /// Indexed by [`Shortage`].
     shortages: [(AtomicU64, Throttle); 3],
@@ -140,8 +146,9 @@ impl Budget {
         self.waiting.load(Relaxed)
     }
 
-    /// How large each waiter's buffers may be, for all to fit in their room with some to spare. Those
-    /// that have been admitted may be the next to wait. `None` if nobody waits.
+    /// How large each waiter's buffers may be, so that all of them fit in half of the budget.
+    /// Admitted messages count too, since their connections may be the next to wait. `None` if
+    /// nothing waits.
     #[inline]
     pub(crate) fn room_for_each_waiter(&self) -> Option<usize> {
         let waiting = Some(self.waiting()).filter(|&waiting| waiting > 0)?;
@@ -158,7 +165,7 @@ impl Budget {
         self.shortages[effect as usize].0.load(Relaxed)
     }
 
-    /// Counts what a shortage has done, and logs that now and then.
+    /// Counts one effect of a shortage, and logs it now and then.
     #[cold]
     pub fn note(&self, effect: Shortage) {
         let (total, logged) = &self.shortages[effect as usize];
@@ -203,18 +210,20 @@ impl Budget {
         }
     }
 
-    /// The change in use after which memory is measured again, or the queue has a turn.
+    /// The change in use after which memory is measured again, or the queue tries to admit its
+    /// waiters.
     pub(super) fn step(&self) -> usize {
         self.planned / 128
     }
 
-    /// What waiters may hold. A quarter of the room for messages is left for those that are admitted.
+    /// The bytes that waiters may hold between them. A quarter of the room for messages is left for
+    /// admitted messages.
     pub(super) fn waiting_room(&self) -> usize {
         let (usage, refusals) = (self.usage(), self.refusals.lock().1);
         usage.capacity.saturating_sub(usage.overhead + refusals) / 4 * 3
     }
 
-    /// Looks at the queue, or changes it in a way that makes no room.
+    /// Reads the queue, or changes the queue in a way that frees no memory.
     pub(super) fn with_queue<T>(&self, action: impl FnOnce(&mut Queue) -> T) -> T {
         let mut queue = self.queue.lock();
         let result = action(&mut queue);
@@ -223,7 +232,7 @@ impl Budget {
         result
     }
 
-    /// Changes the queue, and admits those whose turn has then come.
+    /// Changes the queue, and then admits the waiters that fit.
     pub(super) fn change_queue<T>(&self, change: impl FnOnce(&mut Queue) -> T) -> T {
         let (result, wakers) = self.with_queue(|queue| {
             let result = change(queue);
@@ -235,7 +244,8 @@ impl Budget {
         result
     }
 
-    /// Fits the budget to what the pod really holds, and says whether that shrank it.
+    /// Fits the budget to what the pod really holds. Returns whether the budget is now below the
+    /// planned size.
     pub(super) fn measure(&self) -> bool {
         let usage = self.usage();
         let unexplained = self.footprint.unexplained(&usage);
@@ -245,10 +255,10 @@ impl Budget {
         capacity < self.planned
     }
 
-    /// Whether `fits` holds, if need be once the allocator has given back what has been freed.
+    /// Whether `fits` holds. If trimming the heap could make it hold, this trims first.
     ///
-    /// That memory counts against the budget until the monitor's next tick, which is too late for
-    /// a caller that cannot wait.
+    /// Memory that the allocator keeps counts against the budget until the monitor's next tick,
+    /// which is too late for a caller that cannot wait.
     pub(super) fn fits_once_trimmed(&self, fits: impl Fn(Usage) -> bool) -> bool {
         let (usage, capacity) = (self.usage(), self.planned);
         if fits(usage) {

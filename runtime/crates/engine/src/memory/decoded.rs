@@ -1,6 +1,7 @@
 //! Charges for the decoded form of a message whose bytes are in memory already.
 //!
-//! These take no place in the queue: a wait there would hold the room that others are waiting for.
+//! These charges do not join the queue. A message that waited there would hold the memory that
+//! other messages are waiting for.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use super::budget::{Budget, Shortage};
 use super::usage::{Kind, Usage};
 use crate::os::clock::Moment;
 
-/// Decoding the largest message takes less.
+/// The longest wait for room to decode. Decoding the largest message takes less time than this.
 const LONGEST_TURN: Duration = Duration::from_secs(1);
 
 impl Account {
@@ -21,8 +22,8 @@ impl Account {
         (!must_yield).then(|| self.charge_if_room(bytes))?
     }
 
-    /// The same for a message that is too late to refuse. Other large ones are refused while it
-    /// waits a little for room, and then it is charged regardless.
+    /// A charge for a message that can no longer be refused. This message waits briefly for room,
+    /// while other large messages are refused, and is then charged regardless.
     pub async fn charge_in_turn(self: &Arc<Self>, bytes: usize) -> Charge {
         if let Some(charge) = self.try_charge(bytes) {
             return charge;
@@ -47,7 +48,8 @@ impl Account {
         if !budget.fits_once_trimmed(|usage| usage.fits_margin(bytes)) {
             return None;
         }
-        // A charge for bytes that do not exist yet hides as much of the process's other memory.
+        // Keep the capacity from before the charge. A measurement would set the new charge, whose
+        // bytes do not exist yet, against the process's other memory.
         let (capacity, charge) = (budget.usage().capacity, self.charge(Kind::Payload, bytes));
         // Another reactor may have taken the same room.
         Usage {

@@ -10,7 +10,8 @@ use crate::os::memory::Resident;
 use crate::os::process;
 use crate::plan::MemoryGroup;
 
-/// The cgroup's figures take as long to read as 100 kB take to serve, so they are kept for this long.
+/// Reading the cgroup's figures takes as long as serving 100 kB, so a reading is reused for this
+/// long.
 const FRESH: Duration = Duration::from_millis(10);
 
 /// How many more bytes the process can take before it reaches `limit`, or before its cgroup, which
@@ -22,7 +23,7 @@ pub fn spare(limit: usize) -> usize {
     own.min(shared.unwrap_or(usize::MAX))
 }
 
-/// The default measures nothing.
+/// Measures the process and its cgroup. `Footprint::default()` measures nothing.
 pub(crate) struct Footprint {
     resident: Option<Resident>,
     group: Option<MemoryGroup>,
@@ -56,7 +57,7 @@ impl Footprint {
         self.resident.as_ref().and_then(Resident::read).unwrap_or(0)
     }
 
-    /// What is held beyond the charges in `usage`.
+    /// The bytes that the pod holds beyond the charges in `usage`.
     pub(super) fn unexplained(&self, usage: &Usage) -> usize {
         let (resident, read_at, now) = (self.resident(), self.read_at.get(), Moment::now());
         if let Some(group) = &self.group

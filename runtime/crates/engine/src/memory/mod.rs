@@ -1,14 +1,19 @@
 //! The budget for memory that is held on peers' behalf. `docs/reliability.md` has its rules.
 //!
-//! Whatever holds bytes for a connection holds a [`Charge`] on its [`Account`]. A large message also
-//! takes a [`Reservation`] for its whole cost before it is read, from one first-in, first-out queue.
-//! An outbound call takes an [`AnswerRoom`] from the same queue, if its answer is likely to be large.
-//! Small requests never queue behind large ones: they may use a margin above the budget, and are
-//! refused beyond it. A holder whose peer has stopped keeps a [`Stall`], through which the
-//! [`monitor`] cancels it as a last resort.
+//! Whatever holds bytes for a connection holds a [`Charge`] on the connection's [`Account`]. A
+//! large message also takes a [`Reservation`] for its whole cost before it is read, from one
+//! first-in, first-out queue. An outbound call takes an [`AnswerRoom`] from the same queue, if its
+//! response is likely to be large. Small requests never queue behind large messages: they may use a
+//! margin above the budget, and are refused beyond that margin. A connection or stream that waits
+//! for its peer keeps a [`Stall`], through which the monitor task cancels it as a last resort.
+//!
+//! In this module, a *waiter* is a message or request in the queue, and a *holder* is one that has
+//! been admitted. Reserved bytes that have not arrived are *promised*. If the peer is slow they
+//! become *lendable*, and faster messages may *borrow* them.
 //!
 //! Charges cannot see what a handler copies or what the service holds for itself. So the process
-//! and its cgroup are measured as traffic flows, and the budget shrinks by what is unexplained.
+//! and its cgroup are measured as traffic flows, and the budget shrinks by the memory that no
+//! charge explains.
 
 mod account;
 mod answer;

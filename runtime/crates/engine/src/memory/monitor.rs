@@ -1,4 +1,5 @@
-//! Keeps the budget fitted to the pod, keeps the queue's clock, and returns freed memory to the kernel.
+//! The periodic task that fits the budget to the pod, times out waiters, and returns freed memory
+//! to the kernel.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -13,10 +14,10 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 /// pays for faulting pages back in.
 const CALM_TICKS: usize = 5;
 const WORTH_TRIMMING: usize = 2 << 20;
-/// About what a connection frees when it closes, beside its charges.
+/// About how many bytes a connection frees when it closes, beside its charges.
 const CONNECTION: usize = 8 * 1024;
 
-/// Watches an amount of memory for a fall that lasts.
+/// Detects a lasting fall in an amount of memory.
 #[derive(Default)]
 struct Ebb {
     recent: [usize; CALM_TICKS],
@@ -38,8 +39,8 @@ impl Ebb {
     }
 }
 
-/// Says when enough has been freed to trim the heap. Charges and open connections are watched apart,
-/// since connections that go idle free their buffers and stay open.
+/// Says when enough has been freed to trim the heap. Charges and open connections are watched
+/// separately, since connections that go idle free their buffers and stay open.
 #[derive(Default)]
 pub(super) struct Falls {
     charges: Ebb,
@@ -52,7 +53,7 @@ impl Falls {
     }
 }
 
-/// `open` counts the connections.
+/// Runs for the life of the service. `open` returns the number of open connections.
 pub(crate) async fn monitor(budget: Arc<Budget>, open: impl Fn() -> usize) {
     let mut falls = Falls::default();
     loop {
@@ -69,8 +70,8 @@ pub(crate) async fn monitor(budget: Arc<Budget>, open: impl Fn() -> usize) {
     }
 }
 
-/// Refuses those that have waited too long, admits any whose room came free in small pieces, and
-/// makes room for the rest if it must.
+/// Refuses the waiters that have waited too long, and admits any whose room came free in pieces too
+/// small to wake the queue. Cancels stalled peers if they block the remaining waiters.
 pub(super) fn tend(budget: &Budget) {
     let now = Moment::now();
     if budget.waiting() > 0 {

@@ -1,4 +1,4 @@
-//! Who is waiting for memory and who has been admitted, as a pure state machine.
+//! The messages that wait for memory and those that have been admitted, as a pure state machine.
 
 use std::collections::BTreeMap;
 use std::task::Waker;
@@ -9,17 +9,18 @@ use foldhash::HashMap;
 use super::usage::{PATIENCE, Usage};
 use crate::os::clock::Moment;
 
-/// After this, a waiter is refused.
+/// A waiter is refused after this long.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
-/// What a waiter is. Each kind is served in its order of arrival, and holds up no other kind.
+/// The kinds of waiter. Each kind is admitted in its order of arrival, and holds up no other kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Need {
-    /// A large message. It may borrow what is reserved for slow peers.
+    /// A large message, which may borrow memory that is reserved for slow peers.
     Message,
-    /// A large message whose peer has proved slow, so it would not give a loan back in time.
+    /// A large message whose peer has proved slow. It may not borrow, since it would not return the
+    /// memory in time.
     SlowMessage,
-    /// An answer of unknown size: to an outbound call, or to a request that cannot be refused.
+    /// A response of unknown size: to an outbound call, or to a request that cannot be refused.
     Request,
 }
 
@@ -28,7 +29,7 @@ pub(super) struct Waiter {
     /// Tells one connection from another.
     pub(super) connection: usize,
     pub(super) cost: usize,
-    /// The most that it holds while it waits.
+    /// The most bytes that the waiter's buffers hold while it waits.
     pub(super) buffers: usize,
     pub(super) since: Moment,
     pub(super) waker: Waker,
@@ -38,7 +39,7 @@ pub(super) struct Waiter {
 pub(super) enum Status {
     Waiting,
     Admitted {
-        /// Some of its room is also reserved for slow peers.
+        /// Some of the holder's memory is also reserved for slow peers.
         is_borrowed: bool,
     },
     Refused,
@@ -46,16 +47,16 @@ pub(super) enum Status {
 
 struct Holder {
     connection: usize,
-    /// What it counts for in its connection's share.
+    /// The bytes that the holder adds to its connection's entry in `shares`.
     share: usize,
     is_borrowed: bool,
     is_slow: bool,
 }
 
-/// What a turn of the queue has decided.
+/// The waiters that one call of [`Queue::admit`] has admitted.
 #[derive(Default)]
 pub(super) struct Admissions {
-    /// The sum of their costs.
+    /// The sum of those waiters' costs.
     pub(super) bytes: usize,
     pub(super) wakers: Vec<Waker>,
 }
@@ -67,8 +68,9 @@ pub(super) struct Queue {
     /// The sum of the waiters' buffers.
     buffers: usize,
     holders: HashMap<u64, Holder>,
-    /// How many of them are not slow, and so will give their room back soon.
+    /// How many holders have a peer that is not slow, and so will free their memory soon.
     prompt_holders: usize,
+    /// The bytes admitted for each connection.
     shares: HashMap<usize, usize>,
 }
 
@@ -85,7 +87,8 @@ impl Queue {
         self.buffers
     }
 
-    /// Call [`admit`](Self::admit) and then [`update`](Self::update) next.
+    /// Adds a waiter, and returns its id. Call [`admit`](Self::admit) and then
+    /// [`update`](Self::update) next.
     pub(super) fn push(&mut self, waiter: Waiter) -> u64 {
         self.last_id += 1;
         self.buffers += waiter.buffers;
@@ -93,9 +96,10 @@ impl Queue {
         self.last_id
     }
 
-    /// Notes that `id` now holds up to `buffers`, and returns the wakers of those that this refuses.
+    /// Notes that waiter `id` now holds up to `buffers` bytes. Returns the wakers of the waiters
+    /// that are refused as a result.
     ///
-    /// Waiters may hold `room` between them. Beyond that the newest are refused.
+    /// All waiters together may hold `room` bytes. Beyond that, the newest waiters are refused.
     pub(super) fn update(
         &mut self,
         id: u64,
@@ -110,7 +114,7 @@ impl Queue {
         let growth = buffers.saturating_sub(waiter.buffers);
         waiter.buffers += growth;
         self.buffers += growth;
-        // If the room has shrunk, each newcomer takes one more with it, and not all at once.
+        // If the room has shrunk, the excess is refused gradually: two bytes for each new byte.
         let excess = self.buffers.saturating_sub(room).min(2 * growth);
         let (target, mut refused) = (self.buffers - excess, Vec::new());
         while self.buffers > target
@@ -130,12 +134,13 @@ impl Queue {
         }
     }
 
-    /// Admits those whose turn has come.
+    /// Admits the waiters that are next in line and fit in the budget.
     pub(super) fn admit(&mut self, mut usage: Usage, now: Moment) -> Admissions {
         let mut admitted = Admissions::default();
         let mut order = Vec::from_iter(self.waiters.iter().map(|(&id, one)| (id, one.need)));
-        // Requests that have waited this long are behind answers that nobody reads, and may be more
-        // of the same. The newest then go first, so that one with a small answer gets through.
+        // Requests that have waited this long are behind responses that no client reads, and may
+        // come from the same clients. The newest requests then go first, so that a request with a
+        // small response gets through.
         if self.is_overdue(now) {
             order.sort_by_key(|&(id, need)| if need == Need::Request { !id } else { id });
         }
@@ -145,7 +150,7 @@ impl Queue {
                 continue;
             }
             let (connection, cost) = (self.waiters[&id].connection, self.waiters[&id].cost);
-            // One connection does not keep all the others waiting behind its streams.
+            // One connection's streams must not keep all other connections waiting.
             if (self.shares.get(&connection)).is_some_and(|&share| share >= usage.capacity / 2) {
                 continue;
             }
@@ -170,14 +175,15 @@ impl Queue {
     }
 
     fn fits(&self, need: Need, cost: usize, usage: &Usage) -> bool {
-        // With nothing under way, waiting would free nothing. So one may pass the mark.
+        // With no fast transfer under way, waiting would free nothing. So one waiter may exceed the
+        // capacity, up to the ceiling.
         let more = match self.prompt_holders {
             0 if usage.used() + cost <= usage.ceiling() => 0,
             _ => cost,
         };
         let (used, booked) = (usage.used() + more, usage.used() + usage.lendable + cost);
         match need {
-            // Lenders and borrowers may all come to their ends at once.
+            // Slow messages and the messages that borrow from them may all complete at once.
             Need::Message => used <= usage.capacity && (more == 0 || booked <= usage.ceiling()),
             Need::SlowMessage if usage.lendable == 0 => used <= usage.capacity,
             Need::SlowMessage => booked <= usage.capacity,
@@ -195,7 +201,7 @@ impl Queue {
         }
     }
 
-    /// Forgets `id`, and says whether it had been admitted.
+    /// Removes waiter or holder `id`, and returns whether it had been admitted.
     pub(super) fn remove(&mut self, id: u64) -> bool {
         self.take_waiter(id);
         let Some(holder) = self.holders.remove(&id) else {
@@ -210,7 +216,7 @@ impl Queue {
         true
     }
 
-    /// Refuses those that have waited for [`LONGEST_WAIT`].
+    /// Refuses the waiters that have waited for [`LONGEST_WAIT`], and returns their wakers.
     pub(super) fn expire(&mut self, now: Moment) -> Vec<Waker> {
         let mut expired = Vec::new();
         while let Some((&id, oldest)) = self.waiters.first_key_value()
@@ -221,7 +227,7 @@ impl Queue {
         expired
     }
 
-    /// The sum of the waiters' costs, if the oldest has run out of patience.
+    /// The sum of the waiters' costs if the oldest has waited for [`PATIENCE`], and otherwise zero.
     pub(super) fn overdue_bytes(&self, now: Moment) -> usize {
         match self.is_overdue(now) {
             true => self.waiters.values().map(|waiter| waiter.cost).sum(),

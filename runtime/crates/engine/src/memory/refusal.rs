@@ -1,9 +1,10 @@
 //! Spaces out the refusals of uploads.
 //!
 //! A refused upload has to be read and thrown away, which costs half as much as serving it. Clients
-//! that retry at once would leave no time for those that have been admitted. So a refusal waits for
-//! those before it, which is a few milliseconds unless there are hundreds a second. If even that pace is
-//! too much for the CPU, the reactor comes to the refusal late, and it then waits longer.
+//! that retry at once would leave no CPU time for admitted uploads. So each refusal waits for the
+//! earlier refusals, which takes a few milliseconds unless there are hundreds a second. If even
+//! that pace is too much for the CPU, the reactor polls the refusal late, and the refusal then
+//! waits longer.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -15,13 +16,15 @@ use super::usage::{Kind, UNCHARGED};
 use crate::os::clock::Moment;
 use crate::os::timer::Timer;
 
-/// The wait when the refusals that are waiting hold a quarter of the budget. Further ones do not wait.
+/// The delay when the waiting refusals hold a quarter of the budget. Further refusals are not
+/// delayed.
 const LONGEST_DELAY: Duration = Duration::from_secs(4);
-/// A refusal that the reactor comes to late waits this many times as long again, up to the most.
+/// A refusal that the reactor polls late waits again, for this many times the lateness, up to
+/// `LONGEST_BACKOFF`.
 const BACKOFF: u32 = 50;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(12);
 
-/// Ready when the client may be told.
+/// A delayed refusal. The future is ready when the refusal may be sent to the client.
 pub struct Refusal {
     due: Moment,
     may_back_off: bool,
@@ -30,7 +33,8 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// For a client whose socket holds `in_socket` bytes meanwhile. `None` if too many are waiting.
+    /// Schedules the refusal of a client whose socket holds `in_socket` bytes meanwhile. `None` if
+    /// too many refusals are waiting.
     pub(crate) fn book(account: &Arc<Account>, in_socket: usize) -> Option<Self> {
         let (budget, now) = (account.budget(), Moment::now());
         let (bytes, room) = (UNCHARGED + in_socket, budget.usage().capacity / 4);

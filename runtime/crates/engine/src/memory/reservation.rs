@@ -1,8 +1,9 @@
 //! The memory for the messages that arrive on one stream, one after another.
 //!
-//! A small message is charged as it arrives. A large one waits until its whole cost can be reserved,
-//! and from then on it is never held back. If its peer proves slow, faster messages may borrow what
-//! it has yet to fill. A borrower that proves slow too goes back to the queue.
+//! A small message is charged as it arrives. A large message waits until its whole cost can be
+//! reserved, and from then on is never held back. If its peer proves slow, faster messages may
+//! borrow the part of the reservation that is still empty. A borrower whose peer proves slow too
+//! goes back to the queue.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -18,21 +19,22 @@ use crate::os::timer::PeerTimer;
 
 /// A message costs its bytes, and as much again for what its handler makes of them.
 pub(super) const COPIES: usize = 2;
-/// A peer is slow if, at its pace over one such period, it would need [`PERIODS`] more.
+/// A peer is slow if, at its pace over one such period, the rest of the message would take more
+/// than [`PERIODS`] periods.
 pub(super) const PACE_PERIOD: Duration = Duration::from_millis(500);
 pub(super) const PERIODS: usize = 8;
 
-/// How far a message has come.
+/// How much of a message has arrived.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
     pub seen: usize,
-    /// What it will come to, or if that is not known, the most that it may.
+    /// The message's full length or, if that is unknown, the length to reserve for.
     pub length: usize,
 }
 
 impl Progress {
-    /// For a message that does not announce its length. Once it is large, it is taken to be of the
-    /// `usual` largest size, and then to double.
+    /// For a message that does not announce its length. Once such a message is large, its length is
+    /// taken to be `usual`, and beyond that the next power of two.
     pub fn open_ended(seen: usize, usual: usize) -> Self {
         let length = match seen {
             ..=SMALL_MESSAGE => seen,
@@ -42,17 +44,18 @@ impl Progress {
         Self { seen, length }
     }
 
-    /// Whether it is too slow, having come from `before` in one period, or has nothing left to come.
+    /// Whether the message is arriving too slowly, or is complete. One period ago, `before` bytes
+    /// had arrived.
     pub(super) fn is_slow_since(self, before: usize) -> bool {
         let Self { seen, length } = self;
         seen >= length || seen.saturating_sub(before) * PERIODS < length - seen
     }
 }
 
-/// What a peer can make a message hold while that waits.
+/// The bytes that a peer can make Bosun hold while a message waits for memory.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Backlog {
-    /// Buffers and windows, which are charged elsewhere as they fill.
+    /// Buffers and flow-control windows, which are charged elsewhere as they fill.
     pub(crate) in_process: usize,
     pub(crate) in_socket: usize,
 }
@@ -63,16 +66,16 @@ pub struct Reservation {
     transfer: Option<Box<Transfer>>,
 }
 
-/// A large message, from when it joins the queue until it has been handled.
+/// A large message, from when it joins the queue until the handler has dealt with it.
 struct Transfer {
     ticket: Ticket,
     /// The length that the ticket is for.
     reserved: usize,
     message: Progress,
-    /// For its socket's buffer while it waits.
+    /// Charges the socket's receive buffer while the message waits.
     socket: Charge,
     is_slow: bool,
-    /// When the current period of its pace began, and what had been seen by then.
+    /// When the current [`PACE_PERIOD`] began, and how many bytes had arrived by then.
     period: (Moment, usize),
     timer: PeerTimer,
 }
@@ -91,20 +94,20 @@ impl Reservation {
         self.held.bytes()
     }
 
-    /// Whether a large message has its room.
+    /// Whether a large message has been admitted.
     #[inline]
     pub(crate) fn is_admitted(&self) -> bool {
         (self.transfer.as_ref()).is_some_and(|transfer| transfer.ticket.is_admitted())
     }
 
-    /// Whether that room is on loan, so that the message may yet have to wait again.
+    /// Whether the admitted message uses borrowed memory, and so may have to wait again.
     pub(crate) fn is_borrowed(&self) -> bool {
         (self.transfer.as_ref()).is_some_and(|transfer| transfer.ticket.is_borrowed())
     }
 
-    /// Waits until the message may come as far as `message` says.
+    /// Waits until the budget has room for `message`.
     ///
-    /// `may_refuse` if nothing has been done for its request yet.
+    /// `may_refuse` means that no work has been done for the message's request yet.
     pub(crate) fn poll_admit(
         &mut self,
         cx: &mut Context<'_>,
@@ -126,7 +129,8 @@ impl Reservation {
         Poll::Ready(Ok(()))
     }
 
-    /// Call this while the peer is waited for, so that a slow one keeps no room from others.
+    /// Call this while waiting for the peer, so that a slow peer's reservation is lent to other
+    /// messages.
     pub(crate) fn watch_pace(
         &mut self,
         cx: &mut Context<'_>,
@@ -142,22 +146,23 @@ impl Reservation {
             let usage = self.held.account().budget().usage();
             let is_overbooked = usage.used() - usage.promised + usage.lendable > usage.capacity;
             if message.seen >= message.length {
-                // Its reader has come back for the next one.
+                // The message is complete, and its reader is waiting for the next message.
                 self.transfer = None;
             } else if transfer.ticket.is_borrowed() && is_overbooked {
-                // It cannot be too large, having been admitted once.
+                // This fails only for a message that is too large, and this one was admitted
+                // before.
                 let _ = self.enqueue(message, Need::SlowMessage);
             } else {
                 transfer.ticket.slowed(held);
             }
         }
         if let Some(transfer) = &mut self.transfer {
-            // A refusal is reported with the next bytes.
+            // If the message is refused, `poll_admit` reports that when more bytes arrive.
             let _ = transfer.poll_turn(cx, held, backlog);
         }
     }
 
-    /// No more of the message will be read.
+    /// Notes that no more of the message will be read.
     pub(crate) fn finish(&mut self) {
         self.transfer
             .take_if(|transfer| !transfer.ticket.is_admitted());
@@ -223,9 +228,10 @@ impl Transfer {
         let in_socket = backlog.in_socket.min(self.reserved);
         let kept = match held {
             ..=SMALL_MESSAGE => held,
-            // Part of this message, which was admitted before its peer proved slow.
+            // The bytes are part of this message, which was admitted before its peer proved slow.
             _ if self.is_slow => SMALL_MESSAGE,
-            // From its stream's earlier messages, with a buffer of the same size for their answers.
+            // The bytes are from the stream's earlier messages, whose responses have a buffer of
+            // the same size.
             _ => held * COPIES,
         };
         let turn = (self.ticket).poll(cx, kept + backlog.in_process + in_socket);
@@ -244,7 +250,8 @@ impl Transfer {
         self.ticket.promise(whole.saturating_sub(held), is_lendable);
     }
 
-    /// Ready once the peer proves slow, or has been waited for after the end of the message.
+    /// Ready once the peer proves slow, or once a complete message has been followed by a period of
+    /// silence.
     fn poll_slow(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let Progress { seen, length } = self.message;
         if !self.ticket.is_admitted() || (self.is_slow && seen < length) {

@@ -1,4 +1,5 @@
-//! The last resort: cancelling holders whose peers have stopped, the largest first.
+//! The last resort: cancelling the connections and streams whose peers have stalled, starting with
+//! those that hold the most memory.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,25 +10,25 @@ use super::usage::PATIENCE;
 use crate::os::clock::Moment;
 use crate::os::timer::PeerTimer;
 
-/// A peer that sends or takes less than this within [`PATIENCE`] has stalled.
+/// A peer that sends or reads fewer bytes than this within [`PATIENCE`] has stalled.
 pub(super) const MIN_PROGRESS: usize = 16 * 1024;
 
-/// Watches one holder's peer. It allocates nothing until the peer is waited for.
+/// Watches the peer of one connection or stream. Nothing is allocated until the peer is waited for.
 #[derive(Default)]
 pub struct Stall(Option<Box<Watch>>);
 
 struct Watch {
     budget: Arc<Budget>,
-    /// Since when less than [`MIN_PROGRESS`] has moved, and how much has.
+    /// When the current watch began. It restarts whenever `moved` reaches [`MIN_PROGRESS`].
     since: Moment,
     moved: usize,
     timer: PeerTimer,
-    /// Its key among the budget's stalled holders, once it has been put there.
+    /// The key in the budget's list of stalled peers, once this peer is on the list.
     listed: Option<(usize, u64)>,
 }
 
 impl Stall {
-    /// The peer has sent or taken `bytes`.
+    /// Notes that the peer has sent or read `bytes`.
     #[inline]
     pub fn moved(&mut self, bytes: usize) {
         if let Some(watch) = &mut self.0 {
@@ -38,13 +39,14 @@ impl Stall {
         }
     }
 
-    /// The peer is not being waited for.
+    /// Notes that nothing is waiting for the peer.
     #[inline]
     pub fn clear(&mut self) {
         self.0 = None;
     }
 
-    /// Call this while the peer is waited for. Ready if the holder must give up its `held` bytes.
+    /// Call this while waiting for the peer. Ready if the caller is cancelled, and must free its
+    /// `held` bytes.
     pub fn poll_cancelled(
         &mut self,
         cx: &mut Context<'_>,
@@ -95,8 +97,8 @@ impl Drop for Watch {
 }
 
 impl Budget {
-    /// Cancels stalled holders if small requests are being refused, or if those holders are the
-    /// main reason why the queue is overdue.
+    /// Cancels stalled peers if small requests are being refused, or if those peers hold most of
+    /// the memory that overdue waiters need.
     pub(super) fn reclaim(&self, now: Moment) {
         let usage = self.usage();
         let (overdue, buffers) =

@@ -1,4 +1,4 @@
-//! A place in the queue, and then the room that was waited for.
+//! A place in the queue for memory, which becomes a reservation once it is admitted.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -11,13 +11,13 @@ use super::queue::{Need, Status, Waiter};
 use super::usage::UNCHARGED;
 use crate::os::clock::Moment;
 
-/// Dropping it leaves the queue, or gives the room back.
+/// Dropping the ticket leaves the queue, or frees the reserved memory.
 pub struct Ticket {
     account: Arc<Account>,
     id: u64,
     need: Need,
     cost: usize,
-    /// What is left of that.
+    /// The part of `cost` that has not arrived yet.
     promised: usize,
     is_lendable: bool,
     status: Option<Status>,
@@ -44,24 +44,24 @@ impl Ticket {
         }
     }
 
-    /// For a small request that cannot be refused. Its answer may be as large as any message.
+    /// For a small request that cannot be refused. Its response may be as large as any message.
     pub fn for_request(account: &Arc<Account>) -> Self {
         let budget = account.budget();
         let answer = budget.usual_message.min(budget.usage().capacity / 8);
         Self::for_answer(account, answer)
     }
 
-    /// For a request or a call whose answer is expected to cost this much.
+    /// For a request or an outbound call whose response is expected to cost this much.
     pub(super) fn for_answer(account: &Arc<Account>, cost: usize) -> Self {
         Self::new(account, Need::Request, cost)
     }
 
-    /// Waits for the turn of a ticket for an answer.
+    /// Waits until a ticket for a response is admitted.
     pub fn poll_request(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), OutOfMemory>> {
         self.poll(cx, 2 * UNCHARGED)
     }
 
-    /// Waits for its turn, holding up to `buffers` meanwhile.
+    /// Waits until the ticket is admitted. The waiter holds up to `buffers` bytes meanwhile.
     pub(super) fn poll(
         &mut self,
         cx: &Context<'_>,
@@ -99,7 +99,8 @@ impl Ticket {
         self.status == Some(Status::Admitted { is_borrowed: true })
     }
 
-    /// Changes what an admitted ticket still reserves, and whether others may borrow that.
+    /// Changes how many bytes an admitted ticket still reserves, and whether other messages may
+    /// borrow them.
     pub(super) fn promise(&mut self, bytes: usize, is_lendable: bool) {
         if (bytes, is_lendable) != (self.promised, self.is_lendable) {
             self.total(self.is_lendable)
@@ -109,7 +110,7 @@ impl Ticket {
         }
     }
 
-    /// Its peer is slow, and has sent `held` bytes.
+    /// Notes that the message's peer is slow, and has sent `held` bytes.
     pub(super) fn slowed(&self, held: usize) {
         (self.account.budget()).change_queue(|queue| queue.slowed(self.id, held));
     }

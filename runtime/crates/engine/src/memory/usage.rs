@@ -1,16 +1,17 @@
-//! What is in use, and who may use more, as pure functions.
+//! A snapshot of the budget's use, and the rules on who may use more, as pure functions.
 
 use std::time::Duration;
 
 /// This much of a message is covered by the charge for its connection or stream.
 pub const UNCHARGED: usize = 4 * 1024;
-/// A message up to this size never waits. It is HTTP/2's default window, so a peer may send it
-/// without asking.
+/// A message up to this size never waits. The size is HTTP/2's default flow-control window, so a
+/// peer may send that much unasked.
 pub const SMALL_MESSAGE: usize = 64 * 1024;
-/// How long a peer must have been stalled, and a waiter waiting, before one is cancelled for the other.
+/// A stalled peer is cancelled for a waiter's sake only after the stall and the wait have both
+/// lasted this long.
 pub(super) const PATIENCE: Duration = Duration::from_secs(3);
 
-/// What charged bytes are.
+/// What charged bytes are used for.
 #[derive(Clone, Copy)]
 pub enum Kind {
     /// The state and buffers of a connection or a stream.
@@ -23,25 +24,25 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    /// The budget in force.
+    /// The current size of the budget.
     pub capacity: usize,
     pub(super) overhead: usize,
     pub(super) payload: usize,
     pub(super) socket: usize,
     /// Reserved for bytes that will soon exist.
     pub(super) promised: usize,
-    /// Reserved for the rest of slow peers' messages. Faster ones may borrow it.
+    /// Reserved for the rest of slow peers' messages. Faster messages may borrow these bytes.
     pub(super) lendable: usize,
 }
 
 impl Usage {
-    /// What is held, or is about to be.
+    /// The bytes that are held or promised.
     #[inline]
     pub fn used(&self) -> usize {
         self.overhead + self.payload + self.socket + self.promised
     }
 
-    /// Whether buffers may be kept for the sake of speed alone.
+    /// Whether there is memory to spare for buffers that are kept only for speed.
     #[inline]
     pub fn has_plenty(&self) -> bool {
         self.used() <= self.capacity / 2
@@ -53,7 +54,8 @@ impl Usage {
         self.socket > self.used() / 2
     }
 
-    /// Whether a small request may start, or a message be decoded, that takes `bytes`.
+    /// Whether `bytes` more fit in the budget plus the margin for small requests and decoded
+    /// messages.
     #[inline]
     pub fn fits_margin(&self, bytes: usize) -> bool {
         self.used().saturating_add(bytes) <= self.capacity / 8 * 9
@@ -65,40 +67,42 @@ impl Usage {
         self.used() > self.capacity / 4 * 5
     }
 
-    /// Past this, data that nobody could hold back is dropped, with its request.
+    /// Above this use, data that flow control cannot hold back is dropped, and its request fails.
     pub(super) fn ceiling(&self) -> usize {
         self.capacity / 2 * 3
     }
 
-    /// Only the bytes that exist count.
+    /// Promised bytes do not count here, since they do not exist yet.
     #[inline]
     pub(super) fn is_below_ceiling(&self) -> bool {
         self.used() - self.promised <= self.ceiling()
     }
 
-    /// Whether a request may start that can keep its stream for any time without sending a byte.
-    /// Such streams must leave room for messages.
+    /// Whether there is room for a request that can keep its stream open for any time without
+    /// sending a byte. Such streams must leave room for messages.
     #[inline]
     pub(super) fn has_room_for_streams(&self) -> bool {
         self.overhead <= self.capacity / 4 * 3
     }
 }
 
-/// The budget in force, when the pod holds `unexplained` bytes that no charge accounts for.
+/// The size of the budget when the pod holds `unexplained` bytes that no charge accounts for.
 ///
-/// At the ceiling a seventh of what is left stays free, for copies made between two measurements.
+/// At the ceiling, a seventh of the remaining memory stays free, for copies made between two
+/// measurements.
 pub(super) fn capacity(limit: usize, planned: usize, unexplained: usize) -> usize {
     let left = (limit / 16 * 15).saturating_sub(unexplained);
     (left / 7 * 4).clamp(least(planned), planned)
 }
 
-/// What a pod that has `held` bytes can still take in.
+/// How many more bytes a pod that holds `held` bytes can take in.
 #[inline]
 pub(super) fn headroom(limit: usize, planned: usize, held: usize) -> usize {
     limit.saturating_sub(held).max(least(planned))
 }
 
-/// A service that fills its limit for reasons of its own still serves small requests with this much.
+/// The smallest budget. With it, a service whose own data fills the memory limit still serves small
+/// requests.
 fn least(planned: usize) -> usize {
     planned / 32
 }

@@ -1,6 +1,7 @@
-//! The accept loop. It runs on a boss, or on a reactor in the models that have none.
+//! The accept loop. It runs on a boss, or on a reactor in the models that have no boss.
 //!
-//! When there is no room it stops accepting, and the excess waits in the kernel's queue.
+//! At the connection cap the loop stops accepting, and further clients wait in the kernel's listen
+//! queue.
 
 use std::io;
 use std::net::{SocketAddr, TcpStream};
@@ -25,15 +26,16 @@ const RETRY: Duration = Duration::from_millis(50);
 /// How long TCP handshakes that the kernel has begun get to finish before the listener closes.
 const SETTLE: Duration = Duration::from_millis(10);
 
-/// At this interval between connections, a full queue of Linux's default length takes four seconds.
+/// The interval between accepts while memory is short. A full listen queue of Linux's default
+/// length then takes four seconds.
 const PACE: Duration = Duration::from_millis(1);
-/// How long that lasts after a client has been turned away.
+/// How long accepts stay paced after a client has been turned away.
 const PACED_FOR: Duration = Duration::from_secs(1);
 
 type Deliver = dyn Fn(Admitted, OwnedSemaphorePermit) + Send + Sync;
 
 pub(crate) struct Acceptor {
-    /// Kept here, so that a loop that dies can start again. Bosses share one.
+    /// Kept here, so that the loop can start again after a panic. All bosses share one listener.
     listener: Mutex<Option<Arc<Listener>>>,
     deliver: Box<Deliver>,
     admission: Arc<Admission>,
@@ -59,7 +61,8 @@ impl Acceptor {
         })
     }
 
-    /// Accepts until the drain, and then takes in what is queued and closes the listener.
+    /// Accepts until the drain. Then it accepts the connections that are still queued, and closes
+    /// the listener.
     ///
     /// # Panics
     ///
@@ -93,7 +96,8 @@ impl Acceptor {
             waiting.push(connection);
         }
         drop((queue, listener));
-        // Counted before the listener is seen to be gone, or the drain could end without them.
+        // Count these connections before the listener is seen to be gone, or the drain could end
+        // without them.
         self.service.connections.add_without_permit(waiting.len());
         self.listener.lock().take();
         while !waiting.is_empty() {
@@ -102,7 +106,8 @@ impl Acceptor {
         }
     }
 
-    /// Spaces out new connections while clients are being turned away, since those come back at once.
+    /// Spaces out new connections while clients are being turned away, since those clients
+    /// reconnect at once.
     async fn pace(&self, turn: &mut Instant) {
         let has_turned_away = Moment::now() < self.service.turned_away.get() + PACED_FOR;
         if has_turned_away || self.service.room_for_each() < FIRST_RECEIVE_BUFFER {
@@ -129,7 +134,8 @@ impl Acceptor {
                     if !std::mem::replace(&mut paused, true) {
                         self.note_pause(&format!("{error}; raise the file limit"));
                     }
-                    // The kernel refuses before it looks at the queue, which may be empty.
+                    // The kernel reports this error before it looks at the listen queue, which may
+                    // be empty.
                     if listener.has_waiting() {
                         self.service.connections.evict_one();
                     }
@@ -149,7 +155,8 @@ impl Acceptor {
         }
     }
 
-    /// Admits the last of `waiting`. If cancelled, it leaves the connection there.
+    /// Admits the last connection in `waiting`. If the future is dropped, the connection stays in
+    /// `waiting`.
     async fn admit(self: &Arc<Self>, waiting: &mut Vec<(TcpStream, SocketAddr)>) {
         let Some(ip) = waiting.last().map(|(_, peer)| peer.ip()) else {
             return;
@@ -175,7 +182,8 @@ impl Acceptor {
         });
     }
 
-    /// A permit for a client that is waiting, made by closing an idle connection if need be.
+    /// Gets a permit for a waiting client. At the cap, this evicts an idle connection to free a
+    /// permit.
     async fn room(&self) -> OwnedSemaphorePermit {
         let connections = &self.service.connections;
         if let Ok(permit) = connections.permits().try_acquire_owned() {
@@ -202,8 +210,8 @@ impl Acceptor {
 
 /// How long to wait after this many failures of `accept` in a row.
 ///
-/// One failure belongs to one connection. Many mean that the next call would fail too, as under a
-/// security policy that denies it.
+/// A single failure concerns one connection. Many failures mean that the next call would fail too,
+/// as under a security policy that denies `accept`.
 fn backoff(failures: u32) -> Duration {
     const WITHOUT_WAITING: u32 = 8;
     failures

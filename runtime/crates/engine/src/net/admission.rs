@@ -1,5 +1,6 @@
 //! What a connection must pass before a worker sees it: the PROXY header, the CIDR lists, the
-//! user's hook, and the TLS handshake. All of it runs on the thread that accepted.
+//! user's hook, and the TLS handshake. All these checks run on the thread that accepted the
+//! connection.
 
 use std::future::poll_fn;
 use std::io;
@@ -27,7 +28,7 @@ pub type Hook = Box<dyn Fn(SocketAddr) -> BoxFuture<'static, bool> + Send + Sync
 
 /// A connection on its way to a worker.
 pub(crate) struct Admitted {
-    /// Registered with no runtime.
+    /// Not yet registered with any runtime.
     pub(crate) transport: Transport,
     pub(crate) peer: SocketAddr,
     pub(crate) accepted: Moment,
@@ -49,7 +50,7 @@ pub struct AdmissionRules {
     deny: Vec<IpNet>,
     proxies: Vec<IpNet>,
     hooks: Vec<Hook>,
-    /// Bounds the hooks and handshakes at work.
+    /// Bounds how many hooks and handshakes run at once.
     permits: Arc<Semaphore>,
 }
 
@@ -77,14 +78,14 @@ fn contains(networks: &[IpNet], ip: IpAddr) -> bool {
     networks.iter().any(|network| network.contains(&ip))
 }
 
-/// One listener's admission.
+/// The checks for one listener's connections.
 pub struct Admission {
     pub rules: Arc<AdmissionRules>,
     pub tls: Option<TlsServer>,
     pub net: Arc<NetContext>,
 }
 
-/// How far a connection has come, which decides what its failure counts as.
+/// How far a connection's checks have come, which decides the counter for a failure.
 enum Stage {
     ProxyHeader,
     Rules,
@@ -92,12 +93,13 @@ enum Stage {
 }
 
 impl Admission {
-    /// Whether the CIDR lists refuse this TCP peer. A load balancer is judged by its header.
+    /// Whether the CIDR lists refuse this TCP peer. For a load balancer, the lists apply later, to
+    /// the client in its PROXY header.
     pub(super) fn refuses(&self, ip: IpAddr) -> bool {
         !self.rules.is_proxy(ip) && !self.rules.lists_permit(ip)
     }
 
-    /// A permit for [`check`](Self::check), or `None` if that has nothing to do.
+    /// A permit for [`check`](Self::check), or `None` if the connection needs no further checks.
     pub(super) async fn permit(&self, ip: IpAddr) -> Option<OwnedSemaphorePermit> {
         let rules = &self.rules;
         if self.tls.is_none() && rules.hooks.is_empty() && !rules.is_proxy(ip) {
@@ -119,7 +121,8 @@ impl Admission {
         let overdue = poll_fn(|cx| {
             let handle = &registration.handle;
             handle.register(cx.waker());
-            // A client that has not finished by then must not hold up the exit, or a new client.
+            // A client that is still being checked must not hold up the exit, or keep a new client
+            // out.
             match handle.signal() {
                 CloseSignal::None | CloseSignal::Rebalance | CloseSignal::Reconnect => {}
                 CloseSignal::Drain => signalled = signalled.min(Moment::now()),
@@ -173,7 +176,7 @@ impl Admission {
         admitted
     }
 
-    /// Takes the PROXY header off `stream`, and returns the client that it names.
+    /// Reads the PROXY header from `stream`, and returns the client that the header names.
     async fn unwrap_proxied(
         &self,
         stream: TcpStream,
@@ -183,7 +186,7 @@ impl Admission {
         match proxy::read_client(&mut stream).await {
             Ok(client) => Some((stream.into_std().ok()?, client.unwrap_or(proxy))),
             Err(error) => {
-                // A TCP health check connects and leaves, which is no fault.
+                // A TCP health check connects and closes at once, which is not an error.
                 if error.kind() == io::ErrorKind::InvalidData {
                     self.net.report(Limit::ProxyHeader, proxy);
                 }

@@ -1,8 +1,8 @@
-//! A connection as its protocol sees it: a byte stream, and what is known about it.
+//! A connection as its protocol sees it: a byte stream, and the state that goes with the stream.
 //!
 //! The socket is shared between the [`Connection`], which a protocol library or a handler may own,
-//! and the [`Closer`](super::Closer), which outlives it. Their lock is contended only if a handler moves the
-//! connection to another thread.
+//! and the [`Closer`](super::Closer), which outlives the `Connection`. The socket's lock is
+//! contended only if a handler moves the connection to another thread.
 
 use std::any::Any;
 use std::io::{self, IoSlice};
@@ -43,25 +43,26 @@ pub struct ConnectionState {
     pub peer: SocketAddr,
     pub worker: usize,
     pub accepted: Moment,
-    /// Since when a request's headers have been incomplete, or `NEVER`. The protocol keeps it.
+    /// Since when a request's headers have been incomplete, or `NEVER`. The protocol updates this
+    /// field.
     pub head_since: AtomicMoment,
     write_blocked: AtomicBool,
-    /// The kernel holds enough of its output to be charged for.
+    /// The kernel holds enough of the connection's output for the budget to be charged.
     has_backlog: AtomicBool,
     pub(super) discard: AtomicCell<Discard>,
     released: AtomicBool,
     io: Mutex<SocketIo>,
 }
 
-/// What becomes of the input that is still coming when the protocol ends.
+/// When to read and discard the input that is still arriving after the protocol has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Discard {
     Usual,
-    /// The client has been refused memory, and must wait for the turn of its [`Refusal`].
+    /// After the delay of a [`Refusal`], since the client has been refused memory.
     InTurn,
-    /// It has waited already.
+    /// At once, since the client has already waited for its [`Refusal`].
     AtOnce,
-    /// There was no turn to be had.
+    /// Never, since too many refusals were waiting.
     Never,
 }
 
@@ -96,8 +97,8 @@ impl Connection {
         &self.0
     }
 
-    /// Waits, with no buffer, for more bytes. Returns all that later reads will begin with, or
-    /// `None` at the end of the stream.
+    /// Waits for more bytes, without holding a buffer. Returns all the bytes that later reads will
+    /// begin with, or `None` at the end of the stream.
     pub(super) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         let mut space = [MaybeUninit::uninit(); 2048];
         let mut buf = ReadBuf::uninit(&mut space);
@@ -118,7 +119,8 @@ impl Connection {
         Poll::Pending
     }
 
-    /// Puts back bytes that were read and not used. Says whether the next read will find any.
+    /// Puts back bytes that were read and not used. Returns whether any bytes are buffered for the
+    /// next read.
     pub fn unread(&mut self, bytes: &[u8]) -> bool {
         let mut io = self.0.io.lock();
         io.peeked = [bytes, &io.peeked].concat().into();
@@ -127,24 +129,25 @@ impl Connection {
 }
 
 impl ConnectionState {
-    /// Whether the socket took no more at the last write.
+    /// Whether the last write found the socket full.
     #[inline]
     pub fn is_write_blocked(&self) -> bool {
         self.write_blocked.load(Relaxed)
     }
 
-    /// Whether the peer has yet to take enough of the output for that to be watched.
+    /// Whether the peer has left so much output unread that its progress must be watched.
     #[inline]
     pub(super) fn is_behind(&self) -> bool {
         self.is_write_blocked() || self.has_backlog.load(Relaxed)
     }
 
-    /// The most that its socket holds of input that is not being read.
+    /// The most unread input that the socket can hold.
     pub(super) fn receive_buffer(&self) -> usize {
         self.io.lock().transport.socket().receive_buffer()
     }
 
-    /// Whether its next message would be likely to wait, with more than its share of the waiters' room.
+    /// Whether the connection's next message would probably wait for memory, with a receive buffer
+    /// larger than a waiter's fair share.
     #[inline]
     pub fn is_costly_to_keep(&self) -> bool {
         let room = self.account.budget().room_for_each_waiter();
@@ -172,7 +175,8 @@ impl ConnectionState {
         }
     }
 
-    /// Takes the turn of a client that is refused memory, while it goes on sending to the socket.
+    /// Schedules the delayed refusal of a client that goes on sending to the socket meanwhile.
+    /// `None` if too many refusals are waiting, and the client is turned away.
     pub fn book_refusal(&self) -> Option<Refusal> {
         self.with_receive_buffer(ReceiveBuffer::hold);
         let refusal = self.book_or_turn_away(self.receive_buffer());
@@ -184,7 +188,8 @@ impl ConnectionState {
         refusal
     }
 
-    /// The same for one of its streams, whose data is dropped as it arrives.
+    /// As [`book_refusal`](Self::book_refusal), for an HTTP/2 stream, whose data is dropped as it
+    /// arrives.
     pub fn book_stream_refusal(&self) -> Option<Refusal> {
         self.book_or_turn_away(0)
     }
@@ -197,8 +202,8 @@ impl ConnectionState {
         refusal
     }
 
-    /// Sends the client back to the listener's queue, where it costs the pod nothing, once its
-    /// requests have ended.
+    /// Closes the connection once its requests have ended. The client then reconnects, and waits in
+    /// the listen queue, where it takes none of the pod's memory.
     #[cold]
     pub fn turn_away(&self) {
         if self.handle.signal() < CloseSignal::Drain {
@@ -216,7 +221,8 @@ impl ConnectionState {
         matches!(self.io.lock().transport, Transport::Tls(_))
     }
 
-    /// Looks at the TLS stream, if there is one and its listener chose the pointer `P`.
+    /// Calls `read` with the TLS stream, if the connection has TLS and its listener chose the
+    /// pointer type `P`.
     pub fn with_tls<P: SocketPointer, T>(
         &self,
         read: impl FnOnce(&TlsStream<Pin<P>>) -> T,
@@ -271,7 +277,7 @@ impl ConnectionState {
         self.released.load(Acquire)
     }
 
-    /// Reads and drops input. Ready at its end.
+    /// Reads and drops input. Ready at the end of the stream.
     pub(super) fn poll_discard(&self, cx: &mut Context<'_>) -> Poll<()> {
         let mut space = [MaybeUninit::uninit(); 32 * 1024];
         let mut io = self.io.lock();
@@ -293,7 +299,7 @@ impl ConnectionState {
         })
     }
 
-    /// Closes the socket. With `reset`, unsent data is dropped and the peer is told so.
+    /// Closes the socket. With `reset`, unsent data is dropped and the peer gets a TCP reset.
     pub(super) fn close(&self, reset: bool) {
         let mut io = self.io.lock();
         if reset {
@@ -322,7 +328,7 @@ impl ConnectionState {
         let before = (self.is_write_blocked(), self.is_behind());
         self.write_blocked.store(result.is_pending(), Relaxed);
         self.has_backlog.store(io.send_buffer.is_charged(), Relaxed);
-        // The writer may be another task than the closer's.
+        // The writer may be on a different task from the closer, which must learn of the backlog.
         if (self.is_write_blocked(), self.is_behind()) > before && self.handle.is_pinned() {
             self.handle.wake();
         }
@@ -403,7 +409,7 @@ impl AsyncWrite for Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.0.released.store(true, Release);
-        // Only such a connection can have left its task.
+        // Only a pinned connection can have moved away from the closer's task.
         if self.0.handle.is_pinned() {
             self.0.handle.wake();
         }

@@ -17,15 +17,15 @@ pub struct NetContext {
     pub budget: Arc<Budget>,
     pub timeouts: Timeouts,
     pub stats: Arc<Stats>,
-    /// Its index in [`Stats::listeners`].
+    /// The listener's index in [`Stats::listeners`].
     listener: usize,
-    /// When a client was last turned away for want of memory.
+    /// When a client was last turned away for lack of memory.
     pub(super) turned_away: AtomicMoment,
     logged: [Throttle; Limit::ALL.len()],
 }
 
 impl NetContext {
-    /// The first listener's.
+    /// The context of the first listener, with a new connection cap and memory budget.
     pub fn new(settings: &Settings, host: &Host, plan: &Plan, stats: &Arc<Stats>) -> Arc<Self> {
         // A cgroup with a higher limit than the service's holds other programs too.
         let group = (host.memory_group.clone()).filter(|group| group.limit == plan.memory_limit);
@@ -50,7 +50,8 @@ impl NetContext {
         })
     }
 
-    /// Another listener's, under the same cap and budget.
+    /// The context of another listener, which shares this listener's connection cap and memory
+    /// budget.
     pub fn for_listener(&self, listener: usize, idle: Duration) -> Arc<Self> {
         Arc::new(Self {
             connections: Arc::clone(&self.connections),
@@ -66,7 +67,8 @@ impl NetContext {
         })
     }
 
-    /// How much each open connection could receive at once, before the pod reached its limit.
+    /// How many bytes each open connection could receive at once, before the pod reached its memory
+    /// limit.
     #[inline]
     pub fn room_for_each(&self) -> usize {
         self.budget.headroom() / self.connections.open().max(1)

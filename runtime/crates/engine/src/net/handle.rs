@@ -1,4 +1,4 @@
-//! What other threads can see of a connection, and their way to signal it.
+//! What other threads can see of a connection, and how they signal the connection to close.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
@@ -14,11 +14,11 @@ pub enum CloseSignal {
     None,
     /// Ask the client to use a new connection for later requests, if that loses nothing.
     Rebalance,
-    /// The same, since the service is about to stop.
+    /// As `Rebalance`, but more urgent, since the service is about to stop.
     Reconnect,
-    /// The same, and close once idle.
+    /// Ask the client to reconnect, and close the connection once it is idle.
     Drain,
-    /// The same, to make room for another client. Slow headers are not waited for.
+    /// As `Drain`, to make room for another client. Slow headers are not waited for.
     Evict,
     /// Close now.
     Abort,
@@ -30,9 +30,9 @@ pub struct ConnectionHandle {
     /// When the signal last changed.
     pub(super) signalled: AtomicMoment,
     waker: AtomicWaker,
-    /// Requests, and request bodies that outlive theirs.
+    /// Counts requests, and request bodies that outlive their request.
     in_flight: AtomicU32,
-    /// When it last finished something, or was accepted.
+    /// When the connection last finished a request, or was accepted.
     pub last_active: AtomicMoment,
     upgraded: AtomicBool,
     pinned: AtomicBool,
@@ -64,7 +64,8 @@ impl ConnectionHandle {
         }
     }
 
-    /// Names the connection's task, which [`wake`](Self::wake) and every signal wake from then on.
+    /// Registers the connection's task, which [`wake`](Self::wake) and every signal wake from then
+    /// on.
     #[inline]
     pub(super) fn register(&self, waker: &Waker) {
         self.waker.register(waker);
@@ -85,7 +86,7 @@ impl ConnectionHandle {
         self.in_flight.fetch_add(1, Relaxed);
     }
 
-    /// Says whether the connection is now idle.
+    /// Returns whether the connection is now idle.
     #[inline]
     pub fn end_request(&self) -> bool {
         self.in_flight.fetch_sub(1, AcqRel) == 1
@@ -97,13 +98,14 @@ impl ConnectionHandle {
         self.in_flight.load(Acquire) == 0 && !self.is_upgraded()
     }
 
-    /// Marks it as handed over to a handler, as a WebSocket is.
+    /// Marks the connection as handed over to a handler, as a WebSocket is.
     pub fn upgrade(&self) {
         self.upgraded.store(true, Relaxed);
         self.pin_to_worker();
     }
 
-    /// Marks it as one whose protocol cannot ask the client to reconnect.
+    /// Exempts the connection from rebalancing, since its protocol cannot ask the client to
+    /// reconnect.
     pub fn pin_to_worker(&self) {
         self.pinned.store(true, Relaxed);
     }

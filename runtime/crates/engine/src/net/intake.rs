@@ -1,6 +1,6 @@
-//! The metered reader under every protocol: the wait for memory, and the wait for the peer.
+//! The one meter of inbound messages, under every protocol. It waits for memory, and for the peer.
 //!
-//! A protocol only tells it where its messages begin and end.
+//! A protocol only tells its [`Intake`] where each message begins and ends.
 
 use std::task::{Context, Poll, Waker, ready};
 
@@ -9,18 +9,19 @@ use crate::memory::{Backlog, OutOfMemory, Progress, Reservation, SMALL_MESSAGE, 
 use crate::os::clock::Moment;
 use crate::os::timer::PeerTimer;
 
-/// About what a stream or a connection takes beside its message, while that is being read.
+/// About how many bytes a stream or a connection takes beside the message that it is reading.
 const STATE: usize = 3 * UNCHARGED;
 
 /// Why the wait for a peer has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Silence {
     TimedOut,
-    /// Others need what it holds.
+    /// Other connections need the memory that this stream holds.
     Cancelled,
 }
 
-/// The messages of one stream. Small ones cost it nothing.
+/// Meters the messages of one stream. A message of up to [`UNCHARGED`] bytes never touches the
+/// budget.
 #[derive(Default)]
 pub struct Intake {
     reservation: Option<Reservation>,
@@ -29,16 +30,18 @@ pub struct Intake {
 }
 
 impl Intake {
-    /// What has arrived of the current message, or the buffer that an earlier one has left.
+    /// The bytes that have arrived of the current message, or the buffer that an earlier message
+    /// has left.
     #[inline]
     pub fn held(&self) -> usize {
         self.reservation.as_ref().map_or(0, Reservation::held)
     }
 
-    /// Waits until the message may come as far as `message` says.
+    /// Waits until the budget has room for `message`.
     ///
-    /// `may_refuse` if nothing has been done for its request yet. `window` is what an HTTP/2 stream
-    /// has buffered; any other waits in its socket.
+    /// `may_refuse` means that no work has been done for the message's request yet. `window`
+    /// returns the bytes that an HTTP/2 stream has buffered, and `None` for other protocols, whose
+    /// input waits in the socket.
     #[inline]
     pub fn poll_admit(
         &mut self,
@@ -60,7 +63,7 @@ impl Intake {
         if turn.is_pending() {
             self.stall.clear();
         } else if !was_admitted && reservation.is_admitted() {
-            // A borrower's buffer grows only as fast as its peer proves to be.
+            // With borrowed memory, the receive buffer grows only as the peer proves to be fast.
             let remaining = if reservation.is_borrowed() {
                 0
             } else {
@@ -76,7 +79,7 @@ impl Intake {
         self.stall.moved(bytes);
     }
 
-    /// Waits for a peer that owes more of a message, until `due` at the latest.
+    /// Waits for the peer to send more of a message, until `due` at the latest.
     pub fn poll_peer(
         &mut self,
         cx: &mut Context<'_>,
@@ -95,13 +98,14 @@ impl Intake {
         Poll::Ready(Silence::TimedOut)
     }
 
-    /// The peer owes nothing, or has something of its own to do first.
+    /// Stops timing the peer, because no message is incomplete or the peer has a response to read
+    /// first.
     #[inline]
     pub fn excuse_peer(&mut self) {
         self.stall.clear();
     }
 
-    /// The message has ended, perhaps sooner than it might have.
+    /// Notes that the message has ended, perhaps below the length that was reserved.
     #[inline]
     pub fn finish(&mut self) {
         self.reservation.iter_mut().for_each(Reservation::finish);
@@ -115,7 +119,7 @@ impl Intake {
         }
     }
 
-    /// For a message that outlives its reader.
+    /// Hands over the reservation, for a message that outlives its reader.
     #[inline]
     pub fn take_reservation(&mut self) -> Option<Reservation> {
         self.finish();
@@ -125,7 +129,7 @@ impl Intake {
 
 fn backlog(connection: &ConnectionState, window: Option<usize>) -> Backlog {
     match window {
-        // With the frame in hand.
+        // The extra quarter is the frame that has been read already.
         Some(buffered) => Backlog {
             in_process: SMALL_MESSAGE / 4 + buffered.max(SMALL_MESSAGE),
             in_socket: 0,

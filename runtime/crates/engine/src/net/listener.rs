@@ -46,7 +46,8 @@ impl Listener {
         count: usize,
     ) -> Result<(Vec<Self>, SocketAddr), BindError> {
         let bind = || {
-            // Alone first: with SO_REUSEPORT, a port that another copy has would bind silently.
+            // Bind without SO_REUSEPORT first. With that option, binding a port that another copy
+            // of the service holds would succeed silently.
             let mut sockets = vec![bound(listener.address, false)?];
             let address = local_address(&sockets[0])?;
             if count > 1 {
@@ -82,10 +83,11 @@ impl Listener {
         poll(&mut listener, Some(&Timespec::default())) == Ok(1)
     }
 
-    /// Stops new handshakes from starting, and lets those under way finish.
+    /// Stops new TCP handshakes from starting, and lets those under way finish.
     ///
-    /// Closing a listener resets whatever reached its queue after the last accept, and those
-    /// clients may have written a request. Once sealed, the queue can be emptied for good.
+    /// Closing a listener resets the connections that reached its queue after the last accept, and
+    /// those clients may have written a request. Once the listener is sealed, its queue can be
+    /// emptied for good.
     pub(super) fn seal(&self) -> io::Result<()> {
         os::socket::seal(&self.0)
     }
@@ -148,8 +150,8 @@ fn local_address(socket: &Socket) -> io::Result<SocketAddr> {
 }
 
 fn tune(socket: &Socket, settings: &Settings) -> io::Result<()> {
-    // The kernel would otherwise queue megabytes for each slow reader, which count against the
-    // pod's memory and stand in front of pings.
+    // The kernel would otherwise queue megabytes for each slow reader. Those bytes count against
+    // the pod's memory, and delay HTTP/2 pings.
     os::socket::limit_unsent(socket, MAX_UNSENT);
     if let Some(idle) = settings.tcp_keepalive {
         // The kernel counts whole seconds. A dead peer is found after twice the idle time.

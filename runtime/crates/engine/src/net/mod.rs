@@ -44,7 +44,7 @@ pub(crate) use self::timeouts::Timeouts;
 pub use self::tls::{Certificates, PeerCertificates, TlsServer};
 pub(crate) use self::transport::Transport;
 
-/// Whether this process may use io_uring, and if not, why and the remedy.
+/// Fails with the reason and the remedy if this process cannot use io_uring.
 pub fn probe_io_uring() -> Result<(), String> {
     #[cfg(io_uring)]
     return uring::probe().map_err(|error| {

@@ -9,7 +9,8 @@ use tokio::net::TcpStream;
 
 /// Reads a header of version 1 or 2, and not a byte more.
 ///
-/// It has no client if the load balancer speaks for itself, as in a health check.
+/// Returns the client's address, or `None` if the load balancer connected on its own behalf, as in
+/// a health check.
 pub(super) async fn read_client(stream: &mut TcpStream) -> io::Result<Option<SocketAddr>> {
     // The parser refuses a header longer than the protocol allows, which is 64 KiB.
     let mut header = Vec::new();
@@ -30,7 +31,7 @@ pub(super) async fn read_client(stream: &mut TcpStream) -> io::Result<Option<Soc
     }
 }
 
-/// The client and the header's length, once all of it is there.
+/// The client's address and the header's length, or `None` if the header is incomplete.
 fn parse(bytes: &[u8]) -> io::Result<Option<(Option<SocketAddr>, usize)>> {
     let config = ParseConfig {
         include_tlvs: false,

@@ -25,9 +25,10 @@ pub struct Connections {
     cap: usize,
     /// Connections taken from a closed listener's queue that have no permit yet.
     without_permit: AtomicUsize,
-    /// One for each worker, and a last for handshakes. Locked when a connection opens or closes.
+    /// One shard for each worker, and a last shard for handshakes. A shard is locked when a
+    /// connection opens or closes.
     shards: Box<[CachePadded<Mutex<Shard>>]>,
-    /// The longest idle last.
+    /// Connections to evict. The one that has been idle longest is last.
     candidates: Mutex<Vec<Arc<ConnectionHandle>>>,
     /// Notified when a connection closes.
     pub(super) closed: Notify,
@@ -36,7 +37,7 @@ pub struct Connections {
 
 struct Shard {
     open: Slab<Arc<ConnectionHandle>>,
-    /// What new connections start with.
+    /// The signal that new connections start with.
     signal: CloseSignal,
 }
 
@@ -85,7 +86,7 @@ impl Connections {
         }
     }
 
-    /// Lets a connection that has no worker yet be signalled.
+    /// Registers a connection that has no worker yet, so that it can be signalled.
     pub(super) fn register_handshake(self: &Arc<Self>) -> Registration {
         self.register(self.shards.len() - 1)
     }
@@ -108,7 +109,7 @@ impl Connections {
         }
     }
 
-    /// Signals every connection, later ones too.
+    /// Signals every connection, including those that open later.
     pub fn signal_all(&self, signal: CloseSignal) {
         for shard in &self.shards {
             shard.lock().signal = signal;
@@ -116,7 +117,8 @@ impl Connections {
         self.signal_open(signal);
     }
 
-    /// Closes one of the connections that have been idle longest, if any is quiet.
+    /// Closes one of the connections that have been idle longest, if any has been idle for
+    /// [`QUIET`].
     pub(crate) fn evict_one(&self) {
         let quiet_since = Moment::now() - QUIET;
         let is_evictable = |handle: &Arc<ConnectionHandle>| {
@@ -125,7 +127,7 @@ impl Connections {
                 && handle.last_active.get() <= quiet_since
         };
         let mut candidates = self.candidates.lock();
-        // The registry's is the only other reference that matters: without it, one has closed.
+        // A connection has closed if this list holds the only reference to its handle.
         candidates.retain(|handle| Arc::strong_count(handle) > 1 && is_evictable(handle));
         if candidates.is_empty() {
             let mut found = Vec::new();
@@ -150,7 +152,8 @@ impl Connections {
         self.shards[worker].lock().open.len()
     }
 
-    /// A worker's connections that have finished a request since `since` and could be moved.
+    /// A worker's connections that have finished a request since `since`, and whose clients can be
+    /// asked to reconnect.
     pub(crate) fn active(&self, worker: usize, since: Moment) -> Vec<Arc<ConnectionHandle>> {
         let shard = self.shards[worker].lock();
         let all = shard.open.iter().map(|(_, handle)| handle);
@@ -160,7 +163,7 @@ impl Connections {
             .collect()
     }
 
-    /// Asks a connection's client to reconnect, so that the boss can place it again.
+    /// Asks a connection's client to reconnect, so that the boss can choose another worker.
     pub(crate) fn rebalance(&self, handle: &ConnectionHandle) {
         handle.send(CloseSignal::Rebalance);
         self.stats.accept.rebalanced.increment();

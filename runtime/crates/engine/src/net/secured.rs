@@ -1,8 +1,8 @@
 //! A socket with a TLS session on it.
 //!
-//! The listener's protocol chooses the pointer through which the session holds its socket. tonic
-//! takes a client's certificates only from a `TlsStream` whose inner type implements a trait of
-//! tonic's, and only the crate that defines a type can give it that trait.
+//! The listener's protocol chooses the pointer type through which the session holds its socket.
+//! tonic takes a client's certificates only from a `TlsStream` whose inner type implements a trait
+//! of tonic's, and only the crate that defines a type can implement that trait for the type.
 
 use std::any::Any;
 use std::io;
@@ -17,7 +17,7 @@ use tokio_rustls::server::TlsStream;
 
 use super::socket::Socket;
 
-/// What a TLS session can hold its socket through. `Box<Socket>` is one.
+/// A pointer through which a TLS session can hold its socket, such as `Box<Socket>`.
 pub trait SocketPointer: DerefMut<Target = Socket> + From<Socket> + Unpin + Send + 'static {}
 
 impl<P: DerefMut<Target = Socket> + From<Socket> + Unpin + Send + 'static> SocketPointer for P {}

@@ -1,20 +1,23 @@
-//! Charges for what the kernel holds of a connection's output, which cgroup v2 counts too.
+//! Charges the budget for a connection's output that the kernel holds, since cgroup v2 counts that
+//! memory too.
 
 use std::sync::Arc;
 
 use crate::memory::{Account, Charge, Kind};
 
-/// Less than this is covered by the room that the cap on connections leaves for each.
+/// Less output than this is covered by the memory that the connection cap allows for each
+/// connection.
 const UNCHARGED: usize = 16 * 1024;
-/// While memory is plentiful, the kernel is asked once in this many bytes of a bulk transfer.
+/// While memory is plentiful, the kernel is asked for the queue's size once in this many bytes of a
+/// bulk transfer.
 const BULK: usize = 128 * 1024;
 
-/// Takes all that is written to be in the kernel, until the kernel says otherwise.
+/// Assumes that all written bytes are still in the kernel, until the kernel reports otherwise.
 #[derive(Default)]
 pub(super) struct SendBuffer {
-    /// Written since the kernel was last asked.
+    /// Bytes written since the kernel was last asked.
     recent: usize,
-    /// What it said then.
+    /// Bytes that the kernel then reported as queued.
     queued: usize,
     charge: Option<Box<Charge>>,
 }

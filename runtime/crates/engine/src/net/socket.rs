@@ -1,7 +1,7 @@
 //! A connection's byte stream, on either I/O back end.
 //!
-//! Invariant: a socket crosses threads only while [`Socket::Unregistered`]. A tokio stream stays tied to
-//! the runtime that registered it, and would go on waking through the boss.
+//! Invariant: a socket crosses threads only while [`Socket::Unregistered`]. A tokio stream stays
+//! tied to the runtime that registered it, so its wake-ups would go on passing through the boss.
 
 use std::io::{self, IoSlice};
 use std::mem;
@@ -39,7 +39,8 @@ impl Driver {
         }
     }
 
-    /// Delivers completions, without end. tokio itself does that for epoll.
+    /// Delivers io_uring's completions, and never returns. For epoll this returns at once, since
+    /// tokio does the work.
     pub(crate) async fn drive(self) {
         #[cfg(io_uring)]
         if let Self::Ring(ring) = self {
@@ -47,7 +48,8 @@ impl Driver {
         }
     }
 
-    /// Submits and reaps what is pending. Call it as the reactor parks and as it wakes.
+    /// Submits pending operations and reaps completions. Call this as the reactor parks and as it
+    /// wakes.
     pub(crate) fn turn(&self) {
         #[cfg(io_uring)]
         if let Self::Ring(ring) = self {
@@ -120,7 +122,7 @@ impl Socket {
     /// Ends any write in progress, and makes closing the socket send a reset.
     pub(super) fn abort(&self) {
         if let Some(fd) = self.fd() {
-            // If either fails, the connection is broken already.
+            // If either call fails, the connection is broken already.
             let _ = SockRef::from(&fd).set_linger(Some(Duration::ZERO));
             let _ = SockRef::from(&fd).shutdown(Shutdown::Both);
         }

@@ -1,4 +1,4 @@
-//! A connection's transport, with what each read and write must keep up to date.
+//! A connection's transport, with the accounting that each read and write must keep up to date.
 
 use std::io::{self, IoSlice};
 use std::sync::Arc;
@@ -18,10 +18,10 @@ pub(super) struct SocketIo {
     pub(super) monitor: TcpMonitor,
     pub(super) send_buffer: SendBuffer,
     pub(super) receive_buffer: ReceiveBuffer,
-    /// Read from the socket, and not yet by the protocol.
+    /// Bytes that have been read from the socket, and not yet by the protocol.
     pub(super) peeked: Bytes,
     pub(super) is_shut_down: bool,
-    /// A reader's and a writer's, since closing a socket wakes neither.
+    /// The reader's waker and the writer's waker, since closing a socket wakes neither task.
     pub(super) wakers: [Option<Waker>; 2],
 }
 
@@ -38,7 +38,8 @@ impl SocketIo {
         }
     }
 
-    /// Hands the buffer back to the kernel's tuning, once the shortage is over.
+    /// Turns the kernel's auto-tuning of the receive buffer back on, once the memory shortage is
+    /// over.
     #[cold]
     pub(super) fn restore_receive_buffer(&mut self, account: &Account) {
         let budget = account.budget();

@@ -30,7 +30,8 @@ impl Transport {
             Self::Tls(tls) => tls.socket_mut(),
         };
         socket.attach(driver)?;
-        // The ring closes a descriptor only when its operations have ended.
+        // The ring closes a descriptor only when the descriptor's operations have ended, and the
+        // slot must last until then.
         #[cfg(io_uring)]
         if let Socket::Ring(stream) = socket {
             stream.keep_until_closed(Arc::<Slot>::clone(slot));

@@ -16,7 +16,7 @@ pub struct Moment(u64);
 impl Moment {
     /// Earlier than any reading.
     pub const ZERO: Self = Self(0);
-    /// Later than any reading. Adding to it leaves it unchanged.
+    /// Later than any reading. Adding a duration leaves this value unchanged.
     pub const NEVER: Self = Self(u64::MAX);
 
     /// Follows tokio's clock, which a test can pause.
@@ -34,13 +34,13 @@ impl Moment {
         Self(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64)
     }
 
-    /// The time from `earlier` to this, or zero.
+    /// The time from `earlier` to this moment, or zero if `earlier` is later.
     #[inline]
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 
-    /// The same time on the standard library's clock, never earlier.
+    /// The same time as an [`Instant`]. Rounding never makes the result earlier.
     pub fn to_instant(self) -> Instant {
         let left = self.since(Self::now());
         instant() + left
@@ -70,7 +70,7 @@ pub fn instant() -> Instant {
     tokio::time::Instant::now().into_std()
 }
 
-/// The time of day, for timestamps. It can jump, so it measures nothing.
+/// The time of day, for timestamps. This clock can jump, so do not measure durations with it.
 #[inline]
 pub fn system_time() -> SystemTime {
     SystemTime::now()
@@ -106,13 +106,13 @@ impl AtomicMoment {
         self.0.store(moment.0, Relaxed);
     }
 
-    /// Sets it if it still is `current`, and returns whether it was.
+    /// Stores `new` if the value is still `current`, and returns whether it did.
     pub fn replace(&self, current: Moment, new: Moment) -> bool {
         (self.0.compare_exchange(current.0, new.0, Relaxed, Relaxed)).is_ok()
     }
 }
 
-/// Lets a log line that peers can provoke through once in ten seconds.
+/// Limits a log line that peers can provoke to once in ten seconds.
 #[derive(Debug, Default)]
 pub struct Throttle {
     next: AtomicU64,
@@ -122,7 +122,8 @@ pub struct Throttle {
 impl Throttle {
     const PERIOD: Duration = Duration::from_secs(10);
 
-    /// Counts an event. If it is to be logged, says how many there were since the last that was.
+    /// Counts an event. If this event is to be logged, returns the number of events since the last
+    /// logged event.
     pub fn allow(&self) -> Option<u64> {
         self.count.fetch_add(1, Relaxed);
         let now = Moment::now();

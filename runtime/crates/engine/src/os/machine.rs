@@ -18,7 +18,7 @@ pub(crate) fn cpus() -> Vec<usize> {
     super::sys::thread::affinity().unwrap_or_else(|| (0..count()).collect())
 }
 
-/// In user mode, and in the kernel.
+/// The process's CPU time in user mode, and in the kernel.
 pub fn cpu_used() -> [Duration; 2] {
     // SAFETY: `rusage` is integers, for which zero is valid, and `getrusage` writes only to it.
     let usage = unsafe {

@@ -1,6 +1,6 @@
 //! What Bosun asks of the operating system beyond the standard library.
 //!
-//! `linux` and `portable` have the same interface. The second is for development on macOS, and
+//! `linux` and `portable` have the same interface. `portable` is for development on macOS, and
 //! leaves out what only Linux can do.
 
 pub mod clock;

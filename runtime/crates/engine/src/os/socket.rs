@@ -18,18 +18,19 @@ pub(crate) use super::sys::socket::{
 pub use super::sys::socket::{limit_unacknowledged, limit_unsent};
 pub use super::types::TcpStatus;
 
-/// Lets the current runtime wait until a descriptor is readable. It watches a copy, which keeps the
-/// socket open.
+/// Lets the current runtime wait until a descriptor is readable. The result owns a duplicate of the
+/// descriptor, and so keeps the socket open.
 pub(crate) fn readability(socket: BorrowedFd<'_>) -> io::Result<AsyncFd<OwnedFd>> {
     let copy = socket.try_clone_to_owned()?;
-    // SAFETY: the `AsyncFd` owns the copy, so it stays open and the same for as long as that lives.
+    // SAFETY: the `AsyncFd` owns the duplicate, which therefore stays open for as long as the
+    // `AsyncFd` lives.
     Ok(unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) }?)
 }
 
 /// Follows one connection's progress.
 ///
-/// Where the kernel gives no figures, as on macOS and under gVisor, it counts reads and writes.
-/// Data then counts as received only once it has been read.
+/// Where the kernel gives no figures, as on macOS and under gVisor, the monitor counts reads and
+/// writes. Data then counts as received only once it has been read.
 pub(crate) struct TcpMonitor(Option<Box<Counted>>);
 
 struct Counted {

@@ -1,7 +1,7 @@
 //! Standard output that waits for its reader, even if the descriptor is non-blocking.
 //!
-//! That flag is shared with every process that has the same pipe, so a parent such as Node.js can
-//! set it at any time, and Bosun may not clear it.
+//! The non-blocking flag is shared with every process that has the same pipe. A parent such as
+//! Node.js can set the flag at any time, and Bosun must not clear it.
 
 use std::io::{self, ErrorKind, StdoutLock, Write};
 
@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 pub struct Stdout;
 
 impl Write for Stdout {
-    /// Holds the lock until all is written, so that no `println!` lands inside a line.
+    /// Holds the lock until all bytes are written, so that no `println!` lands inside a line.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let (mut stdout, mut written) = (io::stdout().lock(), 0);
         while written < bytes.len() {

@@ -9,8 +9,9 @@ use tokio::time::{Sleep, sleep_until};
 
 use super::clock::Moment;
 
-/// Costs nothing until first polled. When the deadline moves later, the timer is left to fire
-/// early and is set again then, so a busy connection does not touch the timer wheel per request.
+/// A timer that costs nothing until it is first polled. When the deadline moves later, the timer is
+/// left to fire early and is set again then, so a busy connection does not touch the timer wheel
+/// for each request.
 #[derive(Default)]
 pub struct Timer(Option<(Moment, Pin<Box<Sleep>>)>);
 
@@ -26,7 +27,8 @@ impl Timer {
             .get_or_insert_with(|| (due, Box::pin(sleep_until(due.to_instant().into()))));
         loop {
             if *set_for <= due {
-                // A peer that floods the task uses up its budget, and must not thereby stop the clock.
+                // A peer that floods the task uses up tokio's cooperative budget, which must not
+                // keep the timer from firing.
                 ready!(pin!(unconstrained(sleep.as_mut())).poll(cx));
                 if *set_for == due {
                     return Poll::Ready(());
@@ -38,7 +40,7 @@ impl Timer {
     }
 
     /// Whether an earlier poll has arranged a wake-up for `due` or sooner. A timer that stays with
-    /// one task need not be polled again while this holds.
+    /// one task need not be polled again while this is true.
     #[inline]
     pub fn is_armed_for(&self, due: Moment) -> bool {
         let armed = self.0.as_ref();
@@ -49,8 +51,8 @@ impl Timer {
 /// Postpones a peer's timeout until this process has read what the peer sent.
 ///
 /// After a stall or a pause, timers fire before sockets are read. So a deadline that has passed is
-/// checked once more, a moment later. The later a check runs, the longer the next one waits, since
-/// the peer may have been waiting for this side.
+/// checked once more, a moment later. The later a check runs, the longer the next check waits,
+/// since the peer may have been waiting for this process.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Grace(Option<Recheck>);
 

@@ -8,13 +8,13 @@ pub type Tid = i32;
 /// What the scheduler knows about a thread.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Schedule {
-    /// It is on a CPU or waiting for one, as opposed to asleep in a system call.
+    /// The thread is on a CPU or waiting for one, as opposed to asleep in a system call.
     pub(crate) runnable: bool,
     /// CPU time so far, in steps of 10 ms.
     pub(crate) cpu: Duration,
 }
 
-/// The time that a thread has wanted a CPU for.
+/// The time that a thread has spent running, and waiting to run.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CpuDemand {
     pub running: Duration,
@@ -25,13 +25,14 @@ pub struct CpuDemand {
 /// What the kernel knows of a TCP connection's progress.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TcpStatus {
-    /// Data written that the peer has not acknowledged. None is left once the peer has reset.
+    /// Bytes written that the peer has not acknowledged. Zero once the peer has reset the
+    /// connection.
     pub unacknowledged: usize,
     pub acknowledged: u64,
     pub since_data_received: Duration,
     pub since_data_sent: Duration,
-    /// Any segment counts, the peer's FIN too.
+    /// Any TCP segment counts, including the peer's FIN.
     pub since_segment_received: Duration,
-    /// The shortest that the kernel has seen, if it says.
+    /// The shortest round trip that the kernel has measured, if it reports one.
     pub round_trip: Option<Duration>,
 }

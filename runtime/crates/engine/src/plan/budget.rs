@@ -5,7 +5,7 @@ use bosun_config::{Millicores, Settings};
 use super::host::Host;
 use super::words::cpu_list;
 
-/// The budget, and a sentence on what set it.
+/// The CPU budget, and a sentence that says what set the budget.
 pub(super) fn budget(settings: &Settings, host: &Host) -> (Millicores, String) {
     let mask = format!("the affinity mask allows {}", cpu_list(&host.cpus));
     let mut bounds = vec![(

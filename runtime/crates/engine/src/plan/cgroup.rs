@@ -24,7 +24,7 @@ pub(crate) struct MemoryGroup {
     pub(super) stat: PathBuf,
 }
 
-/// How much the quota has held the cgroup back since it was made.
+/// How much the quota has throttled the cgroup since the cgroup was created.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Throttling {
     pub periods: u64,
@@ -86,9 +86,9 @@ impl MemoryGroup {
         groups.min_by_key(|group| group.limit)
     }
 
-    /// What the group holds now that the kernel could not take back, in bytes.
+    /// The bytes that the cgroup holds now and that the kernel could not reclaim.
     pub(crate) fn unreclaimable(&self) -> Option<usize> {
-        // The first two are v1's, which does not count sockets against the limit.
+        // The first two fields belong to cgroup v1, which does not count sockets against the limit.
         const FIELDS: [&str; 8] = [
             "total_rss",
             "total_shmem",
@@ -133,8 +133,8 @@ fn directories(root: &Path, controller: &str) -> Option<(Version, Vec<PathBuf>)>
     Some((version, directories.collect()))
 }
 
-/// The hierarchy that has the controller, and this process's path in it. A hybrid host
-/// lists both versions, and then v1 has it.
+/// The hierarchy that has the controller, and this process's path in that hierarchy. A hybrid host
+/// lists both versions, and then v1 has the controller.
 fn membership<'a>(memberships: &'a str, controller: &str) -> Option<(Version, &'a str)> {
     let entries = || {
         memberships
@@ -147,7 +147,8 @@ fn membership<'a>(memberships: &'a str, controller: &str) -> Option<(Version, &'
         .or(v2.map(|(_, path)| (Version::V2, path)))
 }
 
-/// The subtree that a line of `mountinfo` mounts, and where, if it is of the controller's.
+/// The subtree that a line of `mountinfo` mounts, and its mount point, if the line is for the
+/// controller's hierarchy.
 fn mount(line: &str, version: Version, controller: &str) -> Option<(String, String)> {
     let (place, filesystem) = line.split_once(" - ")?;
     let mut filesystem = filesystem.split(' ');

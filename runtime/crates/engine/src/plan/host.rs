@@ -21,7 +21,7 @@ pub struct Host {
 }
 
 impl Host {
-    /// Call it on a thread that is not pinned, once the file limit is what it will stay.
+    /// Call this on a thread that is not pinned, after the file limit has been raised.
     pub fn detect(env: &Environment, io_uring: Result<(), String>) -> Self {
         let cgroups = os::process::cgroup_root();
         Self {

@@ -16,20 +16,20 @@ pub struct Plan {
     pub cpus: Vec<usize>,
     /// In CPUs.
     pub budget: f64,
-    /// With none, each reactor accepts on a socket of its own.
+    /// The number of boss threads. With none, each reactor accepts on a socket of its own.
     pub bosses: usize,
     pub workers: Workers,
-    /// HTTP's first.
+    /// The HTTP listener is first.
     pub listeners: Vec<ListenerPlan>,
-    /// `business` first.
+    /// The business pool is first.
     pub pools: Vec<PoolPlan>,
-    /// In bytes, as is the next.
+    /// In bytes.
     pub memory_limit: usize,
-    /// What may be held on peers' behalf.
+    /// The bytes that may be held on peers' behalf.
     pub memory_budget: usize,
     pub max_connections: usize,
     pub max_requests: usize,
-    /// A sentence for each choice.
+    /// A sentence that explains each choice.
     pub reasons: Vec<String>,
 }
 
@@ -56,7 +56,7 @@ pub enum Workers {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PoolPlan {
     pub name: String,
-    /// With none, a job runs inline, on the thread that submits it.
+    /// With no threads, a job runs inline, on the thread that submits it.
     pub threads: usize,
     pub(crate) queue: usize,
     pub(crate) nice: i32,
@@ -78,7 +78,7 @@ impl Workers {
         }
     }
 
-    /// How many tokio runtimes they make up.
+    /// How many tokio runtimes the threads make up.
     pub fn runtimes(&self) -> usize {
         match self {
             Self::Reactors { cpus } => cpus.len(),

@@ -1,11 +1,11 @@
-//! How much memory the service may use, and how much of it is for peers' data.
+//! How much memory the service may use, and how much of that memory is for peers' data.
 
 use bosun_config::Settings;
 
 use super::host::Host;
 use super::words::size;
 
-/// About what the dearest idle connection takes: HTTP/2, with a quiet gRPC stream.
+/// About how much memory the costliest idle connection takes: HTTP/2, with a quiet gRPC stream.
 const PLAIN_CONNECTION: usize = 32 * 1024;
 const TLS_CONNECTION: usize = 48 * 1024;
 const REQUEST: usize = 16 * 1024;

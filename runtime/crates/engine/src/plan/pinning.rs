@@ -1,6 +1,6 @@
 //! Which CPU each reactor is pinned to, if any.
 //!
-//! Pinning pays only on cores that are the service's own. On shared ones, every pod of a node
+//! Pinning helps only on cores that the service has to itself. On shared cores, every pod of a node
 //! would crowd onto the same first few.
 
 use bosun_config::{Millicores, Pin, Problem, Settings};
@@ -8,7 +8,7 @@ use bosun_config::{Millicores, Pin, Problem, Settings};
 use super::host::Host;
 use super::words::{counted, cpu_list};
 
-/// A CPU or none for each reactor, and a sentence on why.
+/// The CPU of each reactor, if it is pinned, and a sentence that says why.
 pub(super) fn pin(
     settings: &Settings,
     host: &Host,
@@ -63,7 +63,8 @@ fn owns_its_cores(
         "the plan has {} for the mask's {mask}",
         counted(reactors, "reactor")
     );
-    // Exclusive cores come with no quota, so only the pod's resources can tell them apart.
+    // Exclusive cores come with no quota, so only the pod's resources can tell them from shared
+    // cores.
     if host.kubernetes || settings.cpu_request.is_some() {
         if settings.cpu_request != Some(mask) || settings.cpu_limit != Some(mask) {
             (

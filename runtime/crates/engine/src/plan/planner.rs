@@ -1,4 +1,5 @@
-//! The planner: a pure function from settings and host facts to a plan, or to every objection.
+//! The planner: a pure function from settings and host facts to a plan, or to a list of all
+//! problems.
 
 use bosun_config::{Io, Millicores, Model, Pin, PoolKind, Problem, Settings};
 

@@ -1,4 +1,4 @@
-//! Numbers as the plan's sentences put them.
+//! Formats numbers for the plan's sentences.
 
 /// `1 reactor`, `2 reactors`.
 pub(super) fn counted(count: usize, noun: &str) -> String {

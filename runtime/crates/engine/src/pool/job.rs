@@ -9,11 +9,12 @@ use crate::stats::{PoolStats, Refusal};
 
 /// Work for a pool. Each job is either run or refused, once.
 pub trait Job: Send {
-    /// Why running the job would help nobody, if so. The queue's lock is held.
+    /// Why the job is no longer worth running, if it is not. This is called with the queue's lock
+    /// held.
     fn refusal(&self, now: Moment) -> Option<Refusal>;
 
     /// Does the work. Drop `running` before answering the caller, so that the caller's next job
-    /// finds the room.
+    /// finds the thread free.
     fn run(self: Box<Self>, running: Running<'_>);
 
     /// Tells the caller that the job will not run. No lock is held.

@@ -9,7 +9,7 @@ mod tests;
 
 use std::sync::Arc;
 
-// The queue takes its locks from here, so that a test can give it others.
+// The queue imports its locks from here, so that a test can substitute shuttle's.
 use parking_lot as sync;
 
 pub use self::job::{Job, Running};
@@ -26,7 +26,7 @@ pub struct JobPool {
 }
 
 impl JobPool {
-    /// A pool with no threads yet. An `inline` one runs each job on the thread that submits it.
+    /// A pool with no threads yet. An `inline` pool runs each job on the thread that submits it.
     pub(crate) fn new(stats: Arc<PoolStats>, inline: bool) -> Self {
         Self {
             queue: Arc::new(Queue::new(stats)),
@@ -49,7 +49,7 @@ impl JobPool {
         Activity::run_inline(|| job(Running::start(self.stats(), &self.queue.running, now, now)))
     }
 
-    /// Runs jobs until the pool has one thread too many.
+    /// Runs jobs on this thread, until the pool shrinks or stops and no longer needs the thread.
     pub(crate) fn work(&self) {
         while let Some((job, running)) = self.queue.pop() {
             self.stats().wait.lock().record(running.waited());
@@ -57,7 +57,8 @@ impl JobPool {
         }
     }
 
-    /// Returns how many threads the caller must start. Surplus ones leave after their current job.
+    /// Returns how many threads the caller must start. Surplus threads exit after their current
+    /// job.
     pub(crate) fn resize(&self, threads: usize, capacity: usize) -> usize {
         self.queue.resize(threads, capacity)
     }
@@ -67,12 +68,12 @@ impl JobPool {
         self.queue.give_up_threads(count);
     }
 
-    /// The threads and the queue's capacity in force.
+    /// The current number of threads, and the queue's current capacity.
     pub fn size(&self) -> (usize, usize) {
         self.queue.size()
     }
 
-    /// Refuses the queued jobs and any later ones, and lets the threads go.
+    /// Refuses the queued jobs and any later jobs, and tells the threads to exit.
     pub(crate) fn stop(&self) {
         self.queue.stop();
     }

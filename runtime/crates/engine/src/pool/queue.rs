@@ -1,9 +1,9 @@
-//! A pool's queue: who gets in, and which thread wakes.
+//! A pool's queue: which jobs are admitted, and which thread wakes.
 //!
 //! Invariant: no user code runs, and no job is dropped, while the lock is held.
 //!
-//! At most one thread is being woken at a time, and it wakes the next if jobs remain. A reactor
-//! that submits a batch of jobs thus makes one system call for them all.
+//! At most one thread is being woken at a time, and that thread wakes the next if jobs remain. A
+//! reactor that submits a batch of jobs thus makes one system call for them all.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -19,7 +19,7 @@ use crate::stats::{PoolStats, Refusal};
 
 pub(super) struct Queue {
     pub(super) stats: Arc<PoolStats>,
-    /// Raised under the lock, and lowered without it.
+    /// Incremented under the lock, and decremented without the lock.
     pub(super) running: AtomicUsize,
     state: Mutex<QueueState>,
     wake: Condvar,
@@ -34,7 +34,7 @@ struct QueueState {
     jobs: VecDeque<Queued>,
     threads: usize,
     capacity: usize,
-    /// Threads that have yet to leave since the pool shrank.
+    /// Threads that have yet to exit since the pool shrank.
     surplus: usize,
     asleep: usize,
     waking: bool,
@@ -66,7 +66,7 @@ impl Queue {
     pub(super) fn push(&self, job: Box<dyn Job>) {
         let now = Moment::now();
         let mut state = self.state.lock();
-        // Behind long jobs, the queue could fill with ones whose callers have left.
+        // While long jobs hold the threads, abandoned and expired jobs could fill the queue.
         while let Some(reason) = state.jobs.front().and_then(|first| first.job.refusal(now)) {
             self.refuse_first(&mut state, reason);
         }
@@ -87,7 +87,7 @@ impl Queue {
         self.refuse(job, refusal);
     }
 
-    /// Waits for a job that is worth running. `None` tells the thread to leave.
+    /// Waits for a job that is worth running. `None` tells the thread to exit.
     pub(super) fn pop(&self) -> Option<(Box<dyn Job>, Running<'_>)> {
         let mut state = self.state.lock();
         loop {
@@ -134,7 +134,7 @@ impl Queue {
         }
     }
 
-    /// Unlocks, and wakes a thread if there is a job for it.
+    /// Unlocks the queue, and wakes a thread if a job is waiting.
     fn release(&self, mut state: MutexGuard<'_, QueueState>) {
         self.stats.queued.set(state.jobs.len() as u64);
         if !state.jobs.is_empty() && state.asleep > 0 && !state.waking {
@@ -162,7 +162,7 @@ impl Queue {
         self.stats.threads.set(state.threads as u64);
     }
 
-    /// The threads and the capacity in force.
+    /// The current number of threads, and the current capacity.
     pub(super) fn size(&self) -> (usize, usize) {
         let state = self.state.lock();
         (state.threads, state.capacity)

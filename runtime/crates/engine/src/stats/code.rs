@@ -1,4 +1,4 @@
-//! gRPC's status codes. Calls are counted by them, and they classify errors over HTTP too.
+//! gRPC's status codes. Calls are counted by code, and the codes classify errors over HTTP too.
 
 /// As `tonic::Code`, with the same numbers, for the crates that do without tonic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,4 +1,4 @@
-//! What one consumer has taken from its broker, and how that ended.
+//! How many messages one consumer has taken from its broker, and how their handling ended.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -32,7 +32,7 @@ pub enum Operation {
     Nack,
 }
 
-/// By operation and `error.type`.
+/// Keyed by operation and `error.type`.
 type Durations = BTreeMap<(Operation, Option<&'static str>), Histogram>;
 
 #[derive(Debug, Default)]

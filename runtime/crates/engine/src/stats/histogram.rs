@@ -6,7 +6,7 @@ use crate::os::clock::nanos;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Histogram {
-    /// Not cumulative. The last bucket holds what is above every bound.
+    /// Not cumulative. The last bucket counts the values that are above every bound.
     pub buckets: [u64; Self::BOUNDS.len() + 1],
     pub sum: Duration,
 }
@@ -40,7 +40,7 @@ impl Histogram {
         ]
     };
 
-    /// The index of the least bound that is shown for requests and calls.
+    /// The index of the lowest bound that is exported for requests and calls.
     pub const FIRST_FOR_REQUESTS: usize = 3;
 
     #[inline]

@@ -1,7 +1,7 @@
-//! Counters that threads write and observers read. Nothing is decided by them.
+//! Counters that threads write and observers read. No decision of the engine depends on them.
 //!
 //! Invariant: a request writes only to its own reactor's [`WorkerStats`], so reactors share no lock
-//! and no cache line. Observers add them up.
+//! and no cache line. Observers add up the reactors' figures.
 
 mod code;
 mod consumers;
@@ -43,8 +43,9 @@ pub struct Stats {
     pub restarts: Counter,
     /// Background tasks that returned an error or panicked.
     pub task_failures: Counter,
-    /// 1 while the settings file, or the certificate, on disk is one that was refused.
+    /// 1 while the settings file on disk is one that was refused.
     pub settings_refused: Gauge,
+    /// 1 while the certificate on disk is one that was refused.
     pub certificate_refused: Gauge,
     pub consumers: Mutex<Vec<Arc<ConsumerStats>>>,
     threads: Mutex<Vec<Arc<ThreadStats>>>,
@@ -116,7 +117,7 @@ impl Stats {
 pub struct WorkerStats {
     pub requests: Mutex<RequestStats>,
     pub connections: Gauge,
-    /// Nanoseconds spent running tasks. The watchdog keeps this and the fields below.
+    /// Nanoseconds spent running tasks. The watchdog updates this field and the fields below.
     pub busy_nanos: Gauge,
     /// The share of the last second spent running tasks, in thousandths.
     pub busy_permille: Gauge,
@@ -125,7 +126,7 @@ pub struct WorkerStats {
     pub stalls: Counter,
 }
 
-/// The watchdog keeps these, as it does a worker's.
+/// The figures of a thread other than a worker. The watchdog updates them.
 #[derive(Debug, Default)]
 pub struct ThreadStats {
     pub name: String,
@@ -137,7 +138,7 @@ pub struct ThreadStats {
 #[derive(Debug, Default)]
 pub struct PoolStats {
     pub name: String,
-    /// The size in force, which live tuning can change. Zero when jobs run inline.
+    /// The current number of threads, which a reload can change. Zero when jobs run inline.
     pub threads: Gauge,
     pub capacity: Gauge,
     pub queued: Gauge,
@@ -159,7 +160,7 @@ impl PoolStats {
 pub struct ListenerStats {
     pub name: String,
     pub accepted: Counter,
-    /// Turned away by the CIDR lists or the admission hook.
+    /// Connections that the CIDR lists or the admission hook refused.
     pub denied: Counter,
     pub open: Gauge,
     /// Connections whose handler returned an error of its own.
@@ -184,6 +185,6 @@ pub struct AcceptStats {
     /// Connections asked to reconnect to even out the reactors.
     pub rebalanced: Counter,
     pub handshakes: Counter,
-    /// Failed or timed out.
+    /// TLS handshakes that failed or timed out.
     pub handshakes_failed: Counter,
 }

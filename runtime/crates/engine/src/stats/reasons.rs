@@ -1,13 +1,14 @@
-//! Why work was refused or a connection closed. Each is a metric's label, so each set is fixed.
+//! Why work was refused or a connection closed. Each variant is a metric's label, so each set is
+//! fixed.
 
 /// Why a job never ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     QueueFull,
-    /// Jobs have been arriving faster than they finish, and this one would have waited too long.
+    /// Jobs have been arriving faster than they finish, and this job would have waited too long.
     Overloaded,
     Expired,
-    /// Its caller left while it waited.
+    /// The job's caller left while the job waited.
     Abandoned,
     Stopped,
 }
@@ -37,7 +38,7 @@ impl Refusal {
 pub enum Shed {
     MaxRequests,
     Memory,
-    /// Its reactor has been getting requests faster than it can start them.
+    /// The request's reactor has been getting requests faster than it can start them.
     Overloaded,
 }
 
@@ -68,7 +69,7 @@ pub enum Limit {
     Memory,
     /// Too many HTTP/2 frames that carry nothing.
     FrameFlood,
-    /// A listed load balancer sent something else than a PROXY header.
+    /// A listed load balancer sent something other than a PROXY header.
     ProxyHeader,
 }
 
@@ -92,12 +93,12 @@ impl Limit {
         self.names().0
     }
 
-    /// The variable that moves the limit, if one does.
+    /// The variable that sets the limit, if there is one.
     pub(crate) fn setting(self) -> Option<&'static str> {
         self.names().1
     }
 
-    /// Whether a healthy service with healthy clients reaches it.
+    /// Whether a healthy service with healthy clients reaches this limit.
     pub(crate) fn is_routine(self) -> bool {
         matches!(self, Self::IdleTimeout | Self::MaxConnectionAge)
     }

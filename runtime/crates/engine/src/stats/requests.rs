@@ -53,7 +53,7 @@ impl From<&Method> for KnownMethod {
 #[derive(Clone, Debug, Default)]
 pub struct RequestStats {
     routes: HashMap<Box<str>, Series>,
-    /// RequestStats that matched no route or method.
+    /// Requests that matched no route or method.
     unmatched: Series,
 }
 

@@ -42,19 +42,19 @@ impl StallSpan {
         Some(self.ended.get()).filter(|ended| *ended != Moment::NEVER)
     }
 
-    /// So far, if it goes on.
+    /// The stall's length so far, if the stall has not ended.
     pub fn length(&self) -> Duration {
         self.ended().unwrap_or_else(Moment::now).since(self.began)
     }
 }
 
-/// What a stall is put down to.
+/// The likely cause of a stall.
 #[derive(Clone, Debug)]
 pub struct Diagnosis {
     pub route: Option<String>,
     pub cause: StallCause,
     pub advice: &'static str,
-    /// Innermost first, or why there is none.
+    /// The frames, innermost first, or the reason why no stack was taken.
     pub stack: Result<Vec<Frame>, String>,
 }
 
@@ -97,7 +97,7 @@ impl Diagnosis {
         let is_same_code = match (self.cause, self.culprit()) {
             (StallCause::Blocked, Some(culprit)) => other.culprit() == Some(culprit),
             (StallCause::Blocked, None) => self.frames() == other.frames(),
-            // A computation is caught at another place each time.
+            // A computation is sampled at a different place each time.
             (StallCause::Busy, _) => outermost(self) == outermost(other),
             (StallCause::Throttled, _) => true,
         };
@@ -110,14 +110,14 @@ impl Diagnosis {
 
 #[derive(Clone, Debug)]
 pub struct StallGroup {
-    /// No other group of this service has it.
+    /// Unique among this service's groups.
     pub id: u64,
-    /// That of its first stall.
+    /// The diagnosis of the group's first stall.
     pub diagnosis: Arc<Diagnosis>,
     pub count: u64,
     /// Newest first, and never empty.
     pub latest: VecDeque<Stall>,
-    /// Of those that have left `latest`.
+    /// The longest of the stalls that have been removed from `latest`.
     longest_before: Duration,
 }
 
@@ -129,7 +129,7 @@ impl StallGroup {
 
     fn add(&mut self, stall: Stall) {
         self.count += 1;
-        // One that goes on stays, and there is at most one of those for each thread.
+        // An ongoing stall is never removed. Each thread has at most one.
         while self.latest.len() >= STALLS_KEPT_IN_GROUP
             && let Some(oldest) = (self.latest.iter()).rposition(|one| one.span.ended().is_some())
         {

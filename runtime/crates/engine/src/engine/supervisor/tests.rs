@@ -54,7 +54,7 @@ struct Service {
 }
 
 impl Service {
-    /// One thread of each kind, so that nothing is served unless the dead loop is back.
+    /// One thread of each kind, so that nothing is served unless the dead loop is restarted.
     fn start(model: &str) -> Self {
         let variables = [
             ("BOSUN_LISTEN", "127.0.0.1:0"),

@@ -30,8 +30,8 @@ impl StallSamples {
             .is_some_and(|last| Some(last) < throttled);
         self.last_throttled = throttled;
         self.quota_hit |= quota_hit;
-        // A late tick means that the watchdog was not running either. Unless the quota explains
-        // that, the process was paused, and the time is nobody's fault.
+        // A late tick means that the watchdog was not running either. Unless the quota explains the
+        // delay, the whole process was paused, and that time is not part of the stall.
         let watched = elapsed.min(2 * period);
         let cpu = schedule.map(|schedule| schedule.cpu);
         let used = cpu.zip(self.last_cpu).map(|(now, last)| now - last);
@@ -49,7 +49,8 @@ impl StallSamples {
         self.unthrottled() + self.starved
     }
 
-    /// The part that more CPU would not have shortened. Only this counts against liveness.
+    /// The part of the stall that more CPU would not have shortened. Only this part counts against
+    /// liveness.
     pub(super) fn unthrottled(&self) -> Duration {
         self.blocked + self.busy
     }

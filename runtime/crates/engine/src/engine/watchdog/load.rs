@@ -16,7 +16,7 @@ use crate::stats::Stats;
 pub(in crate::engine) struct WatchedRuntime {
     pub(super) heartbeats: Arc<Heartbeats>,
     handle: Handle,
-    /// Where its workers start in [`Stats::workers`].
+    /// The index of this runtime's first worker in [`Stats::workers`].
     first: usize,
     workers: Vec<BusySample>,
     probe: Option<JoinHandle<()>>,
@@ -24,7 +24,7 @@ pub(in crate::engine) struct WatchedRuntime {
 
 #[derive(Clone, Default)]
 struct BusySample {
-    /// What [`Progress::read`] last gave.
+    /// The last result of [`Progress::read`].
     progress: (u64, Duration),
     busy: Duration,
     /// The second being measured: how much of it has passed, and `busy` when it began.
@@ -38,10 +38,10 @@ impl BusySample {
         self.progress.0.is_multiple_of(2)
     }
 
-    /// Returns whether the thread is awake and has not moved since the last time.
+    /// Returns whether the thread is awake and has made no progress since the previous sample.
     fn update(&mut self, progress: (u64, Duration), elapsed: Duration) -> bool {
         let is_frozen = progress == self.progress && self.is_awake();
-        // A long turn is added to the total only when it ends.
+        // tokio adds busy time to its total only when the worker comes round its loop.
         if is_frozen {
             self.busy += elapsed;
         }
@@ -69,7 +69,8 @@ impl SampledThread {
         Self { thread, sample }
     }
 
-    /// Updates the figures, and says whether it is awake and has not moved since the last time.
+    /// Updates the figures. Returns whether the thread is awake and has made no progress since the
+    /// previous sample.
     pub(super) fn sample(&mut self, elapsed: Duration) -> bool {
         let is_frozen = self.sample.update(self.thread.progress.read(0), elapsed);
         self.thread.stats.busy_nanos.set(nanos(self.sample.busy));
@@ -93,8 +94,8 @@ impl WatchedRuntime {
         }
     }
 
-    /// Updates the figures, and numbers the workers that are awake and have not moved since the
-    /// last time.
+    /// Updates the figures. Returns the numbers of the workers that are awake and have made no
+    /// progress since the previous sample.
     pub(super) fn sample(
         &mut self,
         stats: &Arc<Stats>,
@@ -119,8 +120,8 @@ impl WatchedRuntime {
         frozen
     }
 
-    /// Sends a task round the run queue. On a shared runtime it also wakes a parked thread, which
-    /// takes over polling for I/O if a stalled one was doing that.
+    /// Times a probe task's wait in tokio's run queue. On a shared runtime the probe also wakes a
+    /// parked thread, which takes over polling for I/O if a stalled thread was doing that.
     fn measure_delay(&mut self, stats: &Arc<Stats>, any_awake: bool) {
         let (stats, workers) = (
             Arc::clone(stats),
@@ -136,7 +137,7 @@ impl WatchedRuntime {
         } else if self.probe.as_ref().is_none_or(JoinHandle::is_finished) {
             let sent = Moment::now();
             self.probe = Some(self.handle.spawn(async move {
-                // A task from another thread jumps the queue. The one that it spawns does not.
+                // A task from another thread jumps the queue, so the probe is a second, local task.
                 let _ = tokio::spawn(async move { record(Moment::now().since(sent)) }).await;
             }));
         }

@@ -59,7 +59,7 @@ async fn a_waiter_is_refused_for_want_of_room_or_of_time() {
         .each_mut()
         .map(|waiter| admit(waiter, MIB, 10 * MIB));
     assert_eq!(turns, [Poll::Pending, Poll::Pending, Poll::Ready(false)]);
-    // The newest gives way to one that grows.
+    // The newest waiter is refused when an older waiter's buffers grow.
     assert_eq!(admit(&mut waiters[0], MIB, 16 * MIB), Poll::Pending);
     assert_eq!(admit(&mut waiters[1], MIB, 10 * MIB), Poll::Ready(false));
     advance(LONGEST_WAIT).await;

@@ -23,7 +23,7 @@ use crate::memory::{
 use crate::os::clock::Moment;
 
 const MIXES: u64 = 2000;
-/// What a waiter's peer can make it hold.
+/// The bytes that a peer can make Bosun hold while a message waits.
 const BACKLOG: usize = 64 * 1024;
 /// A transfer is this many steps.
 const STEPS: usize = 4;
@@ -35,7 +35,7 @@ struct Peer {
     /// The time for each step of the upload, and of the download.
     up: Duration,
     down: Duration,
-    /// It stops for good before this step, of which the download's come after the upload's.
+    /// The peer stops for good before this step. The download's steps follow the upload's.
     stops_at: Option<usize>,
     handler: Duration,
     leaves: Duration,
@@ -96,7 +96,7 @@ struct World {
     peak: Cell<usize>,
     /// Indexed by [`Shortage`].
     shortages: [Cell<u64>; 3],
-    /// When the last message to be admitted at its first attempt had asked.
+    /// The arrival time of the last message that was admitted at its first attempt.
     last_admitted: Cell<Option<Moment>>,
 }
 
@@ -106,7 +106,7 @@ impl World {
     }
 }
 
-/// Memory that exists.
+/// Counts bytes as allocated, until it is dropped.
 struct Real<'a>(&'a World, usize);
 
 impl Real<'_> {
@@ -123,7 +123,7 @@ impl Drop for Real<'_> {
     }
 }
 
-/// One echo, as a protocol would carry it out. Returns how long it waited, if it was served.
+/// One echo, as a protocol would carry it out. Returns the wait, if the peer was served.
 async fn exchange(
     peer: Peer,
     account: &Arc<Account>,
@@ -292,7 +292,7 @@ async fn random_mixes_keep_the_rules() {
             last = (Peer::draw(rng, &last.0), connection);
             last
         }));
-        // Whatever came before, a client that comes when all have had their time is served.
+        // Whatever came before, a client that arrives after all others have ended is served.
         peers.push((Peer::eager(millis(44_000)), None));
         let outcomes = LocalSet::new().run_until(run(&peers)).await;
         assert!(outcomes[peers.len() - 1].is_some());

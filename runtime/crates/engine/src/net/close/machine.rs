@@ -1,7 +1,7 @@
 //! When and how a connection closes, as a pure state machine. `docs/architecture.md` draws it.
 //!
-//! It is given the time and the [`Facts`], and does no I/O. Each state is a short list of rules,
-//! and the rule that is due first applies.
+//! The machine is given the time and the [`Facts`], and does no I/O. Each state is a short list of
+//! rules, and the rule that is due first applies.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::stats::Limit;
 
 /// How long an HTTP/2 client has to acknowledge the last GOAWAY, and then to close its side.
 pub(super) const ACK_WAIT: Duration = Duration::from_secs(2);
-/// The kernel's times are this coarse.
+/// The resolution of the times that the kernel reports for a socket.
 pub(super) const KERNEL_TICK: Duration = Duration::from_millis(20);
 
 /// What is known of a connection. A time is [`Moment::NEVER`] where it does not apply.
@@ -24,13 +24,13 @@ pub(super) struct Facts {
     pub(super) idle_since: Moment,
     /// Since when a request's headers have been incomplete.
     pub(super) head_since: Moment,
-    /// Since when the peer has acknowledged none of the data that it has yet to get.
+    /// Since when the peer has acknowledged none of the outstanding data.
     pub(super) stalled_since: Moment,
     pub(super) last_received: Moment,
     pub(super) last_sent: Moment,
     /// Whether a peer may leave data unread for any time, as a WebSocket's may.
     pub(super) may_stall: bool,
-    /// Whether the client loses a call if GOAWAY reaches it during another.
+    /// Whether the client loses a call if GOAWAY arrives while another call is in flight.
     pub(super) needs_gap: bool,
 }
 
@@ -38,18 +38,21 @@ pub(super) struct Facts {
 pub(super) enum CloseState {
     /// Accepted at this time, and nothing has arrived.
     New(Moment),
-    /// One request at a time. The protocol tells a busy client to leave, in a response.
+    /// One request at a time. A busy client is told to close in a response, as by `Connection:
+    /// close`.
     Open,
-    /// HTTP/2, until it reaches its maximum age at this time.
+    /// HTTP/2. The connection reaches its maximum age at this time.
     Multiplexed(Moment),
-    /// GOAWAY was sent at this time, with no ping. The h2 crate's client answers a ping ahead of
-    /// the requests that it has queued, and its answer would mean that no more are coming.
-    /// h2's own shutdown always pings: <https://github.com/hyperium/h2/pull/250>.
+    /// GOAWAY was sent at this time, with no ping. The h2 crate's client acknowledges a ping ahead
+    /// of the requests that it has queued, and that acknowledgement would wrongly suggest that no
+    /// more requests are coming. h2's own shutdown always pings:
+    /// <https://github.com/hyperium/h2/pull/250>.
     GoingAway(Moment),
-    /// GOAWAY and a ping were sent at this time. Open streams finish, and no new one is expected.
+    /// GOAWAY and a ping were sent at this time. Open streams finish, and no new stream is
+    /// expected.
     Draining(Moment),
     /// FIN was sent at this time. Closing now would let a late write from the peer provoke a reset,
-    /// which destroys what it has yet to receive.
+    /// which destroys the data that the peer has yet to read.
     Lingering {
         since: Moment,
         quiet: Duration,
@@ -73,7 +76,7 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Transition {
     pub(super) action: Action,
-    /// The limit that calls for it.
+    /// The limit that caused the action, if any.
     pub(super) limit: Option<Limit>,
 }
 
@@ -84,7 +87,7 @@ struct Rule {
 }
 
 impl Rule {
-    /// Replaces this with the given rule, if that is due sooner.
+    /// Replaces this rule with the given rule, if the given rule is due sooner.
     #[inline]
     fn or(&mut self, due: Moment, action: Action, limit: Option<Limit>) {
         if due < self.due {
@@ -109,7 +112,7 @@ impl Machine {
         }
     }
 
-    /// When to call [`step`](Self::step), unless the facts change. [`Moment::ZERO`] is at once.
+    /// When to call [`step`](Self::step), unless the facts change. [`Moment::ZERO`] means at once.
     #[inline]
     pub(super) fn deadline(&self, facts: &Facts, timeouts: &Timeouts) -> Moment {
         self.grace.deadline(self.next_rule(facts, timeouts).due)
@@ -122,7 +125,7 @@ impl Machine {
         timeouts: &Timeouts,
     ) -> Option<Transition> {
         let Rule { due, step } = self.next_rule(facts, timeouts);
-        // Whatever blames the peer's silence first looks at what it has sent.
+        // A timeout for the peer's silence gets a grace period, in which the socket is read first.
         let blames_peer = match step.action {
             Action::Shutdown => true,
             Action::Close => step.limit.is_some() && due != Moment::ZERO,
@@ -141,7 +144,7 @@ impl Machine {
         Some(step)
     }
 
-    /// The protocol has ended. `expects_input` if the peer may still be writing.
+    /// Notes that the protocol has ended. `expects_input` means that the peer may still be writing.
     pub(super) fn linger(&mut self, now: Moment, expects_input: bool) {
         let quiet = match self.state {
             CloseState::Lingering { .. } | CloseState::Closed => return,
@@ -155,7 +158,8 @@ impl Machine {
         self.state = CloseState::Lingering { since: now, quiet };
     }
 
-    /// The peer has closed its side, so only delivery is left to wait for.
+    /// Notes that the peer has closed its side, so only the delivery of sent data is left to wait
+    /// for.
     pub(super) fn peer_closed(&mut self) {
         if let CloseState::Lingering { quiet, .. } = &mut self.state {
             *quiet = Duration::ZERO;
@@ -178,7 +182,8 @@ impl Machine {
         if signal == CloseSignal::Abort {
             rule.or(Moment::ZERO, Close, Some(Limit::DrainTimeout));
         }
-        // Nothing is idle, and no answer is overdue, while the peer has yet to get something.
+        // While sent data is undelivered, the connection is not idle and no reply to a ping is
+        // overdue.
         let delivered = match facts.stalled_since {
             Moment::NEVER => facts.last_sent,
             _ if facts.may_stall => Moment::NEVER,
@@ -208,7 +213,8 @@ impl Machine {
                 }
             }
             CloseState::Multiplexed(expires) => {
-                // The more urgent the signal, the shorter the gap that such a client is given.
+                // For a client that needs a gap between calls: the more urgent the signal, the
+                // shorter the gap.
                 let (quiet, gap) = match (facts.needs_gap, facts.idle_since) {
                     (false, _) => (Moment::ZERO, Moment::ZERO),
                     (true, Moment::NEVER) => (Moment::NEVER, Moment::NEVER),

@@ -20,17 +20,19 @@ use crate::os::clock::Moment;
 use crate::os::timer::Timer;
 use crate::stats::Limit;
 
-/// While data is undelivered, the kernel is asked at intervals that double from one to the other.
+/// While data is undelivered, the kernel is asked for its progress at intervals that double from
+/// the first value to the second.
 const SAMPLING: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
 
-/// Owns a connection's life. Its protocol polls it beside its own work, on the same task.
+/// Decides when a connection closes. The protocol polls the closer beside its own work, on the same
+/// task.
 pub struct Closer {
     state: Arc<ConnectionState>,
     machine: Machine,
     timer: Timer,
     delivery: Delivery,
     stall: Stall,
-    /// The start of the unfinished headers that `stall` is about, if it is about any.
+    /// When the unfinished headers that `stall` watches began, or `NEVER`.
     stalled_head: Moment,
     expects_input: bool,
     needs_gap: bool,
@@ -38,7 +40,7 @@ pub struct Closer {
     _slot: Arc<Slot>,
 }
 
-/// What the kernel last said of the connection's progress.
+/// What the kernel last reported of the connection's progress.
 struct Delivery {
     sampled: Moment,
     stalled_since: Moment,
@@ -75,17 +77,19 @@ impl Closer {
         }
     }
 
-    /// The peer has spoken, or need not.
+    /// Notes that the peer has sent its first bytes, or that the protocol does not require any.
     pub fn opened(&mut self) {
         self.machine.state = CloseState::Open;
     }
 
-    /// The protocol is HTTP/2 from now on, and the connection's maximum age is at `expires`.
+    /// Notes that the protocol is HTTP/2 from now on, and that the connection reaches its maximum
+    /// age at `expires`.
     pub fn multiplexed(&mut self, expires: Moment) {
         self.machine.state = CloseState::Multiplexed(expires);
     }
 
-    /// The client loses a call if GOAWAY reaches it during another, so GOAWAY waits for a gap.
+    /// Makes GOAWAY wait for a gap between calls, for a client that loses a call if GOAWAY arrives
+    /// during another call.
     pub fn wait_for_gap(&mut self) {
         self.needs_gap = true;
     }
@@ -96,12 +100,13 @@ impl Closer {
         self.needs_gap && self.state.handle.signal() == CloseSignal::Reconnect
     }
 
-    /// The peer may still be sending when the protocol ends.
+    /// Notes that the peer may still be sending when the protocol ends.
     pub fn expect_input(&mut self) {
         self.expects_input = true;
     }
 
-    /// What the protocol must do next. After [`Action::Shutdown`] or [`Action::Close`] it ends.
+    /// What the protocol must do next. After [`Action::Shutdown`] or [`Action::Close`], the
+    /// protocol must end.
     #[inline]
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Action> {
         self.state.handle.register(cx.waker());
@@ -135,7 +140,8 @@ impl Closer {
         self.state.close(reset);
     }
 
-    /// Ready if the peer has stopped reading, or sending its headers, and others need its memory.
+    /// Ready if the peer has stopped reading or stopped sending its headers, and other connections
+    /// need this connection's memory.
     #[inline]
     fn poll_cancelled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let (is_behind, head_since) = (self.state.is_behind(), self.state.head_since.get());
@@ -148,7 +154,8 @@ impl Closer {
             return Poll::Pending;
         }
         let account = &self.state.account;
-        // What is charged elsewhere was checked against the ceiling there.
+        // Only socket buffers matter here. Other data was checked against the ceiling when it was
+        // charged.
         let are_sockets_to_blame = || account.budget().usage().has_full_sockets();
         if self.state.is_write_blocked()
             && are_sockets_to_blame()
@@ -159,7 +166,8 @@ impl Closer {
         (self.stall).poll_cancelled(cx, account.budget(), account.held())
     }
 
-    /// Waits, with no buffer, for the peer to send more. `None` if the connection is to close.
+    /// Waits for the peer to send more, without holding a buffer. `None` if the connection is to
+    /// close.
     pub fn peek(&mut self, connection: &mut Connection) -> impl Future<Output = Option<Bytes>> {
         poll_fn(|cx| match connection.poll_peek(cx) {
             Poll::Pending => self.poll(cx).map(|_| None),
@@ -167,7 +175,8 @@ impl Closer {
         })
     }
 
-    /// Waits until the protocol has let go of the socket, and then until it is safe to close.
+    /// Waits until the protocol has dropped the [`Connection`], and then until the socket is safe
+    /// to close.
     pub(crate) async fn finish(mut self) {
         poll_fn(|cx| {
             if self.is_open() && self.poll(cx).is_pending() && !self.state.is_released() {
@@ -199,7 +208,8 @@ impl Closer {
         .await;
     }
 
-    /// A client that was refused memory may still be sending. Its input is discarded in its turn.
+    /// A client that was refused memory may still be sending. Its input is discarded only after the
+    /// refusal's delay.
     async fn wait_to_discard(&mut self) {
         if let Some(turn) = self.state.book_refusal() {
             self.state.head_since.set(Moment::NEVER);
@@ -250,8 +260,8 @@ impl Closer {
         }
     }
 
-    /// A socket turns writable only once much of its buffer is free, and acknowledgements wake
-    /// nobody. So while data is undelivered, the kernel is asked now and then.
+    /// A socket turns writable only once much of its buffer is free, and acknowledgements wake no
+    /// task. So while data is undelivered, the kernel is asked now and then.
     #[inline]
     fn next_sample(&self) -> Moment {
         if self.delivery.stalled_since == Moment::NEVER {
@@ -299,7 +309,7 @@ impl Closer {
             _ if has_progressed => now,
             _ => delivery.stalled_since.min(now),
         };
-        // Two samples of one event differ by a tick, which must not move its deadline.
+        // Two samples of one event can differ by a tick, which must not move the event's deadline.
         for (last, ago) in [
             (&mut delivery.last_received, status.since_data_received),
             (&mut delivery.last_sent, status.since_data_sent),

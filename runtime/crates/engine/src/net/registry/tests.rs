@@ -26,7 +26,7 @@ fn the_longest_idle_is_evicted_and_a_busy_or_fresh_one_never() {
     slots[1].registration.handle.begin_request();
     connections.evict_one();
     assert_eq!(signals(&slots), [None, None, None, Evict, None]);
-    // It was a candidate when the connections were scanned.
+    // This connection was a candidate when the connections were scanned.
     slots[4].registration.handle.upgrade();
     (0..3).for_each(|_| connections.evict_one());
     assert_eq!(signals(&slots), [Evict, None, None, Evict, None]);

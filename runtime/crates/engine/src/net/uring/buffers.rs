@@ -24,14 +24,14 @@ const MAPPED_BYTES: usize = TABLE_BYTES + COUNT as usize * SIZE;
 pub(super) struct Buffers {
     table: *mut BufRingEntry,
     tail: u16,
-    /// Tells this set from those of other rings.
+    /// Tells this set of buffers from the sets of other rings.
     set: u64,
 }
 
 // SAFETY: the mapping belongs to this value alone, and to no thread in particular.
 unsafe impl Send for Buffers {}
 
-/// A buffer that the kernel has filled and given back.
+/// A buffer that the kernel has filled and handed back.
 #[must_use = "the buffer is lost unless it is passed to `Buffers::empty_into`"]
 pub(super) struct Filled {
     set: u64,
@@ -44,8 +44,8 @@ impl Buffers {
     ///
     /// # Safety
     ///
-    /// The result must not be dropped while a receive is in flight on `ring`, and none may be
-    /// started afterwards.
+    /// The result must not be dropped while a receive is in flight on `ring`, and no receive may be
+    /// started after it is dropped.
     pub(super) unsafe fn register(ring: &IoUring) -> io::Result<Self> {
         static NEXT_SET: AtomicU64 = AtomicU64::new(0);
         let access = libc::PROT_READ | libc::PROT_WRITE;

@@ -1,11 +1,11 @@
-//! One socket's state: what has arrived, what waits to leave, and which operations are in flight.
+//! One socket's state: what has arrived, what waits to be sent, and which operations are in flight.
 //!
-//! Small messages are copied, which lets many sockets share one system call. Bulk goes straight
-//! between the kernel and the caller's memory. Either way a connection holds little: past
-//! [`LIMIT`] it stops receiving or refuses writes, and TCP pushes back on the other end.
+//! Small messages are copied, which lets many sockets share one system call. Bulk data goes
+//! straight between the kernel and the caller's memory. Either way a connection holds little: past
+//! [`LIMIT`] it stops receiving or refuses writes, and TCP's flow control slows the other end.
 //!
-//! Invariant: only `start_operations`, `complete` and `abort` leave an operation with the kernel.
-//! The rest may be called on any thread.
+//! Invariant: only `start_operations`, `complete` and `abort` start or cancel an operation. The
+//! other methods may be called on any thread.
 
 use std::io::{self, IoSlice};
 use std::mem;
@@ -21,8 +21,8 @@ use tokio::task::coop;
 use super::kernel::{Completion, Kernel, OperationId};
 use super::{buffers, direct};
 
-/// The most bytes that wait to be sent, and the unread bytes at which receiving stops. What the
-/// kernel has put in the shared buffers by the time it is told to stop comes on top.
+/// The most bytes that wait to be sent, and the number of unread bytes at which receiving stops.
+/// Bytes that the kernel puts in the shared buffers before the cancellation reaches it come on top.
 pub(super) const LIMIT: usize = 16 * 1024;
 
 /// What a ring's connections share.
@@ -33,7 +33,8 @@ pub(super) struct RingContext {
     pub(super) woken: Vec<Waker>,
 }
 
-/// Empty vectors, so that a busy connection allocates none and an idle one holds none.
+/// Spare empty vectors, so that a busy connection allocates no buffer and an idle connection holds
+/// none.
 #[derive(Default)]
 pub(super) struct Spares(Vec<Vec<u8>>);
 
@@ -76,18 +77,18 @@ pub(super) struct SocketState {
     send_error: Option<i32>,
     writer: Option<Waker>,
 
-    /// Last, so that it is dropped after the socket.
+    /// The last field, so that the guard is dropped after the socket.
     pub(super) guard: Option<Arc<dyn Send + Sync>>,
 }
 
 /// Where the bytes after those in the inbox will come from.
 #[derive(Clone, Copy)]
 enum Received {
-    /// The socket is thought to be empty, and nothing is watching it.
+    /// The socket is thought to be empty, and no operation is watching it.
     Idle,
-    /// A receive, or for bulk a wait, is in flight.
+    /// A multishot receive is in flight or, for bulk data, a poll.
     Armed(OperationId),
-    /// That operation has been told to stop.
+    /// That operation has been cancelled, and has not completed yet.
     Stopping,
     /// The socket is thought to hold bytes, which the next read takes directly.
     Readable,
@@ -103,7 +104,7 @@ impl SocketState {
             closed: false,
             inbox: Vec::new(),
             consumed: 0,
-            // A request is usually there already. If it is the only one, nothing is ever armed.
+            // A request has usually arrived already. If no other follows, no receive is ever armed.
             input: Received::Readable,
             bulk: false,
             reader: None,
@@ -150,7 +151,8 @@ impl SocketState {
             };
         }
         match self.input {
-            // The kernel reports a reset once. If a send heard it, this is no clean end.
+            // The kernel reports a reset only once. If a send got the error, this is no clean end
+            // of stream.
             Received::Ended => Poll::Ready(self.check_sends()),
             Received::Failed(errno) => Poll::Ready(Err(io::Error::from_raw_os_error(errno))),
             _ => wait(&mut self.reader, cx),
@@ -171,7 +173,8 @@ impl SocketState {
             }
             ready!(coop::poll_proceed(cx)).made_progress();
             match direct::send(&self.socket, slices) {
-                // The send of the part copied below is what waits for room.
+                // The socket is full. The part that is copied below waits for room in a ring
+                // operation.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 sent => {
                     return Poll::Ready(sent.inspect_err(|e| self.send_error = Some(errno(e))));
@@ -188,8 +191,8 @@ impl SocketState {
         Poll::Ready(Ok(total.min(LIMIT)))
     }
 
-    /// Waits only when the socket is full. Bytes in the outbox leave this turn with no more help
-    /// from the caller, and waiting to see that would cost each response a second poll.
+    /// Waits only when the socket is full. Bytes in the outbox are sent in this turn with no more
+    /// help from the caller, and waiting for that send would cost each response a second poll.
     pub(super) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         match self.sending {
             Some(_) => wait(&mut self.writer, cx),
@@ -197,7 +200,8 @@ impl SocketState {
         }
     }
 
-    /// Waits until the kernel has every byte, from when they outlive the process.
+    /// Waits until the kernel has every byte. From then on the bytes are delivered even if the
+    /// process exits.
     pub(super) fn poll_shutdown(
         &mut self,
         shared: &mut RingContext,
@@ -214,7 +218,8 @@ impl SocketState {
         })
     }
 
-    /// The stream is gone. The runtime may stop before another turn, so its last bytes leave now.
+    /// Called when the stream is dropped. The runtime may stop before another turn, so the last
+    /// bytes are sent now.
     pub(super) fn close(&mut self, shared: &mut RingContext) {
         self.send_outbox_now(shared);
         self.closed = true;
@@ -222,7 +227,8 @@ impl SocketState {
         self.writer = None;
     }
 
-    /// Gives up on unsent bytes. The peer sees a reset, so it cannot mistake a part for the whole.
+    /// Gives up on unsent bytes. The peer sees a reset, so it cannot mistake a partial response for
+    /// a whole one.
     pub(super) fn abort(&mut self, shared: &mut RingContext) {
         // If this fails, the connection is already broken.
         let _ = SockRef::from(&*self.socket).set_linger(Some(Duration::ZERO));
@@ -241,13 +247,13 @@ impl SocketState {
         self.sending.is_some() || !self.outbox.is_empty()
     }
 
-    /// Whether the stream is gone and the kernel has finished with the socket.
+    /// Whether the stream has been dropped and the kernel has finished with the socket.
     pub(super) fn is_finished(&self) -> bool {
         let receiving = matches!(self.input, Received::Armed(_) | Received::Stopping);
         self.closed && !receiving && !self.has_unsent()
     }
 
-    /// Whether the next turn has anything to do here.
+    /// Whether the next turn has anything to do for this socket.
     pub(super) fn needs_turn(&self) -> bool {
         let input = match self.input {
             Received::Idle => self.reader.is_some(),
@@ -288,7 +294,8 @@ impl SocketState {
                         self.stop_receiving(&mut shared.kernel);
                     }
                     Some(Ok(0)) => self.input = Received::Ended,
-                    // A direct read needs no shared buffer, so running out starves nobody.
+                    // A direct read needs no shared buffer, so running out of buffers starves no
+                    // socket.
                     Some(Ok(_) | Err(libc::ENOBUFS | libc::ECANCELED)) => {
                         self.input = Received::Readable;
                     }

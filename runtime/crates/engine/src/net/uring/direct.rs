@@ -1,7 +1,8 @@
 //! Reads and writes that go straight between a socket and the caller's memory.
 //!
-//! They never wait, so they are plain system calls. Through the ring they would cost one system
-//! call each as well, and the caller could not return while the kernel refused the submission.
+//! These calls never wait, so they are plain system calls. Through the ring they would cost one
+//! system call each as well, and the caller could not return while the kernel refused the
+//! submission.
 
 #![allow(unsafe_code)]
 

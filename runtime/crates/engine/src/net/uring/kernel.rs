@@ -1,4 +1,4 @@
-//! A safe face for the ring: starts operations and reports how they ended.
+//! A safe interface to the ring: starts operations and reports how they ended.
 //!
 //! Invariant: an operation owns its socket and its bytes until its last completion has been read,
 //! so no descriptor is reused and no buffer freed while the kernel holds it.
@@ -21,11 +21,13 @@ use tokio::io::unix::AsyncFd;
 use super::buffers::{self, Buffers, Filled};
 use crate::os::clock;
 
-// The queues count against RLIMIT_MEMLOCK, so they are small. Neither loses an entry when full.
+// The queues count against RLIMIT_MEMLOCK, so they are small. Neither queue loses an entry when
+// full.
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 1024;
 
-/// The `user_data` of a cancellation, whose target reports the outcome.
+/// The `user_data` of a cancellation. Its completion is ignored, since the cancelled operation
+/// reports the outcome.
 const CANCELLING: u64 = u64::MAX;
 
 /// How long a ring that is being dropped waits for the kernel to give its buffers back.
@@ -42,7 +44,7 @@ pub(super) struct Kernel {
     backlog: VecDeque<squeue::Entry>,
     /// Completions taken off the ring and not yet reported.
     completed: VecDeque<cqueue::Entry>,
-    /// How many of the next submissions fail with `ENOMEM`.
+    /// How many of the next submissions fail as if with `ENOMEM`.
     #[cfg(test)]
     pub(super) refusals: usize,
 }
@@ -65,7 +67,8 @@ impl OperationId {
     }
 }
 
-/// The kernel has no memory for more operations now. Those that it did not take stay queued.
+/// The kernel has no memory for more operations now. The operations that it did not take stay
+/// queued.
 #[derive(Debug)]
 pub(super) struct Busy;
 
@@ -87,7 +90,7 @@ pub(super) enum Completion {
         bytes: Option<Filled>,
         ended: Option<io::Result<usize>>,
     },
-    /// A wait for bytes is over, whatever the reason.
+    /// A poll for readability has ended, whatever the reason.
     Readable,
     Sent {
         bytes: Vec<u8>,
@@ -96,7 +99,7 @@ pub(super) enum Completion {
 }
 
 impl Kernel {
-    /// Makes each of the three io_uring system calls, since seccomp may deny any one of them.
+    /// Makes each of the three io_uring system calls once, since seccomp may deny any one of them.
     pub(super) fn new() -> io::Result<Self> {
         // Not DEFER_TASKRUN: the reactor sleeps in epoll, which would hear of completions late.
         let ring = IoUring::builder()
@@ -111,7 +114,7 @@ impl Kernel {
             })?;
         let mut supported = Probe::new();
         ring.submitter().register_probe(&mut supported)?;
-        // Multishot receive cannot be probed for, but it came in the same release as this.
+        // Multishot receive cannot be probed for, but it came in the same release as `SendZc`.
         if !supported.is_supported(opcode::SendZc::CODE) {
             return Err(too_old());
         }
@@ -130,7 +133,8 @@ impl Kernel {
         })
     }
 
-    /// Registers with the current runtime a descriptor that is readable when completions wait.
+    /// Registers the ring's descriptor with the current runtime. The descriptor is readable when
+    /// completions wait.
     pub(super) fn watch(&self) -> io::Result<AsyncFd<OwnedFd>> {
         // SAFETY: the ring keeps its descriptor open for as long as `self` is borrowed.
         crate::os::socket::readability(unsafe { BorrowedFd::borrow_raw(self.ring.as_raw_fd()) })
@@ -170,14 +174,14 @@ impl Kernel {
         unsafe { self.push(&entry.user_data(CANCELLING)) };
     }
 
-    /// Whether [`Self::submit`] has anything to hand over or to fetch.
+    /// Whether [`Self::submit`] has any entry to submit, or any completion to fetch.
     pub(super) fn needs_submit(&mut self) -> bool {
         let queue = self.ring.submission();
         !self.backlog.is_empty() || !queue.is_empty() || queue.cq_overflow() || queue.taskrun()
     }
 
-    /// Hands the kernel all that was started, and collects what has completed. Makes no system
-    /// call when none is needed.
+    /// Submits every operation that was started, and collects the completions. Makes no system call
+    /// when none is needed.
     pub(super) fn submit(&mut self) -> Result<(), Busy> {
         self.collect();
         while self.needs_submit() {
@@ -285,7 +289,7 @@ impl Kernel {
             .extend(completions.filter(|entry| entry.user_data() != CANCELLING));
     }
 
-    /// Cancels every operation, and says whether all ended in time.
+    /// Cancels every operation, and returns whether all of them ended in time.
     fn cancel_all(&mut self) -> bool {
         let entry = opcode::AsyncCancel2::new(CancelBuilder::any()).build();
         // SAFETY: a cancellation refers to no memory and no descriptor.
@@ -309,7 +313,7 @@ impl Kernel {
 }
 
 impl Drop for Kernel {
-    /// Closing a ring ends its operations only some time later, so they are ended here first.
+    /// Closing a ring ends its operations only some time later, so they are cancelled here first.
     fn drop(&mut self) {
         if self.operations.is_empty() || self.cancel_all() {
             // SAFETY: no receive is in flight, and the field is not used again.

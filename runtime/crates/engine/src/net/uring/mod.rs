@@ -1,7 +1,8 @@
 //! The proactor: a reactor's socket reads and writes complete through its own io_uring.
 //!
-//! Tokio still runs the reactor. The ring's descriptor is one more source in its epoll set, so
-//! timers and tokio's own sockets work as they always do.
+//! Tokio still runs the reactor. The ring's descriptor is one more source in tokio's epoll set, so
+//! timers and tokio's own sockets work as they always do. A *turn* is one round of starting
+//! operations, submitting them and handling their completions.
 //!
 //! | Module | Its one job |
 //! | --- | --- |
@@ -12,8 +13,9 @@
 //! | `proactor` | the connections of one ring, and the turn that moves them on |
 //! | `ring`, `stream` | the handles that the engine and hyper hold |
 //!
-//! A small request costs one poll of its task, no allocation and no system call of its own: it
-//! arrives by a receive that stays armed, and its response leaves with the others of that turn.
+//! A small request costs one poll of its task, no allocation and no system call of its own. The
+//! request arrives by a receive that stays armed, and its response is sent with the other responses
+//! of that turn.
 
 mod buffers;
 mod connection;

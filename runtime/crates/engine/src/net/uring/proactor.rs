@@ -1,8 +1,9 @@
 //! The connections of one ring, and the turn that starts their operations and completes them.
 //!
-//! Invariant: turns run on the reactor's thread alone, and only turns submit. The kernel
-//! finishes an operation on the thread that submitted it, so one from another thread would
-//! interrupt that thread and fail when it exits. Other threads only queue their connection.
+//! Invariant: turns run on the reactor's thread alone, and only turns submit. The kernel finishes
+//! an operation on the thread that submitted it, so an operation from another thread would
+//! interrupt that thread, and fail when that thread exits. Other threads only queue their
+//! connection.
 
 use std::collections::VecDeque;
 use std::io;
@@ -18,11 +19,11 @@ use super::connection::{RingContext, SocketState, Spares};
 use super::kernel::Kernel;
 use crate::os::clock;
 
-/// A turn comes early once this many connections wait for it. More would save little, while the
-/// first responses waited and new requests used up the shared buffers.
+/// A turn comes early once this many connections are queued. A larger batch would save little,
+/// while the first responses waited and new requests used up the shared buffers.
 const BATCH: usize = 32;
 
-/// The most dropped streams that may be waiting for their peers to make room. They no longer
+/// The most dropped streams that may be waiting for their peers to read. Those streams no longer
 /// count as connections, so they need a bound of their own.
 pub(super) const MOST_LINGERING: usize = 64;
 
@@ -34,14 +35,14 @@ pub(super) struct Proactor {
     pub(super) connections: Slab<SocketState>,
     /// The connections that need a turn, each once.
     queue: VecDeque<usize>,
-    /// Dropped streams with unsent bytes, and when each is given up on; oldest first.
+    /// Dropped streams with unsent bytes, oldest first, and the time at which each is aborted.
     lingering: VecDeque<(usize, Instant)>,
     linger: Duration,
     /// The last turn left operations that the kernel did not take.
     is_kernel_busy: bool,
     reactor: ThreadId,
-    /// The task that takes turns. Waking it puts it behind the tasks that are ready now, so they
-    /// share one submission, and that happens even if the reactor never parks.
+    /// Wakes the task that takes turns. The woken task goes behind the tasks that are ready now, so
+    /// those tasks share one submission, which happens even if the reactor never parks.
     pub(super) driver: Option<Waker>,
 }
 
@@ -67,7 +68,7 @@ impl Proactor {
         self.connections.insert(SocketState::new(socket))
     }
 
-    /// Runs `action` on a connection, and arranges the turn that this calls for.
+    /// Runs `action` on a connection, and schedules a turn if the connection then needs one.
     pub(super) fn update<T>(
         &mut self,
         key: usize,

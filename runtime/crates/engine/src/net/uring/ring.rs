@@ -37,7 +37,8 @@ impl Ring {
         Ok(Self(Arc::new(Mutex::new(Proactor::new(linger)?))))
     }
 
-    /// Submits and completes operations. It holds no state, so it may be dropped and called again.
+    /// Submits and completes operations. The future holds no state, so it may be dropped and
+    /// started again.
     pub(crate) async fn drive(&self) -> Infallible {
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         let completions = self.with(|proactor| proactor.shared.kernel.watch());
@@ -45,13 +46,15 @@ impl Ring {
         let runtime = Handle::current().metrics();
         let mut yielded = false;
         poll_fn(|cx| {
-            // Tasks woken by other threads, as pool jobs' callers are, wait in a queue that tokio
-            // serves after this task's. Unless this stands back, each gets a submission of its own.
+            // Tasks woken by other threads, such as the callers of pool jobs, wait in tokio's
+            // global queue, which is served after the local queue. Unless this task yields to them,
+            // each of those tasks gets a submission of its own.
             yielded = !yielded && runtime.global_queue_depth() > 0;
             if yielded && pin!(yield_now()).poll(cx).is_pending() {
                 return Poll::Pending;
             }
-            // Cleared before the turn, so that a completion which misses it wakes this again.
+            // Readiness is cleared before the turn, so that a completion which misses the turn
+            // wakes this task again.
             while let Poll::Ready(Ok(mut ready)) = completions.poll_read_ready(cx) {
                 ready.clear_ready();
             }
@@ -76,7 +79,8 @@ impl Ring {
         self.with(Proactor::turn);
     }
 
-    /// Runs `action` under the lock, and wakes tasks outside it: a waker may run any code.
+    /// Runs `action` under the lock, and wakes tasks after unlocking, since a waker may run any
+    /// code.
     pub(super) fn with<T>(&self, action: impl FnOnce(&mut Proactor) -> T) -> T {
         let mut proactor = self.0.lock();
         let result = action(&mut proactor);
@@ -84,7 +88,8 @@ impl Ring {
             let mut woken = mem::take(&mut proactor.shared.woken);
             drop(proactor);
             woken.drain(..).for_each(Waker::wake);
-            // The list is empty whenever the lock is free, so this only returns its capacity.
+            // The list is empty whenever the lock is free, so this only restores the list's
+            // allocation.
             self.0.lock().shared.woken = woken;
         }
         result

@@ -13,8 +13,8 @@ use super::connection::{RingContext, SocketState};
 use super::ring::Ring;
 
 /// As with any socket, a write that succeeds has been accepted, not delivered, and a failure to
-/// deliver it is reported by a later call. Accepted bytes are still sent after a drop; shutting
-/// down waits until the kernel has them all.
+/// deliver is reported by a later call. Accepted bytes are still sent after the stream is dropped.
+/// Shutting down waits until the kernel has them all.
 pub struct UringStream {
     ring: Ring,
     key: usize,
@@ -39,7 +39,8 @@ impl UringStream {
         self.update(|connection, _| connection.guard = Some(guard));
     }
 
-    /// The memory that holds what the ring has received, and the stream's owner has yet to read.
+    /// The size of the buffer for bytes that the ring has received, and the stream's owner has yet
+    /// to read.
     pub(crate) fn read_ahead(&self) -> usize {
         self.update(|connection, _| connection.read_ahead())
     }

@@ -1,4 +1,4 @@
-//! Measures the process's memory, and keeps glibc's allocator from hoarding it.
+//! Measures the process's memory, and keeps glibc's allocator from holding on to freed memory.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -6,7 +6,8 @@ use std::os::unix::fs::FileExt;
 
 use rustix::param::page_size;
 
-/// Reads the process's resident memory in one system call, at the limit on open files too.
+/// Reads the process's resident memory in one system call. The file stays open, so reading works
+/// even at the limit on open files.
 pub(crate) struct Resident(Option<File>);
 
 impl Resident {
@@ -28,14 +29,16 @@ impl Resident {
 /// Makes large blocks go back to the kernel as soon as they are freed.
 ///
 /// Left alone, glibc learns to serve blocks of up to 32 MiB from each thread's heap, where small
-/// allocations strand them: two threads that hash passwords in 19 MiB come to hold over 300.
+/// allocations keep them from being returned. Two threads that hash passwords in 19 MiB then come
+/// to hold over 300 MiB.
 ///
 /// [`trim`] cannot shrink the end of a thread's heap, so each heap keeps at most `spare` bytes there.
 pub fn return_large_blocks(spare: usize) {
     #[cfg(target_env = "gnu")]
     {
         const LARGE: libc::c_int = 4 << 20;
-        // The most is glibc's own ratio to the other limit, and the least is its default.
+        // The upper bound is glibc's own ratio to the mmap threshold, and the lower bound is
+        // glibc's default.
         let spare = spare.clamp(128 << 10, 2 * LARGE as usize) as libc::c_int;
         // SAFETY: `mallopt` takes no pointers, and locks the allocator while it sets a limit.
         unsafe {
@@ -45,7 +48,7 @@ pub fn return_large_blocks(spare: usize) {
     }
 }
 
-/// Gives the kernel the free pages that lie between live blocks. It locks each heap in turn.
+/// Gives the kernel the free pages that lie between live blocks. The call locks each heap in turn.
 pub fn trim() {
     #[cfg(target_env = "gnu")]
     // SAFETY: `malloc_trim` takes no pointers, and touches only free memory.

@@ -1,4 +1,4 @@
-//! Accepting, and a connection's progress, as Linux does them.
+//! Linux's calls for accepting connections, sizing their buffers and following their progress.
 #![allow(unsafe_code)]
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -32,23 +32,24 @@ pub fn limit_unacknowledged(socket: &Socket, time: Duration) -> io::Result<()> {
     socket.set_tcp_user_timeout(Some(time))
 }
 
-/// Bounds the data that the kernel queues and has yet to send.
+/// Bounds the data that the kernel has queued and has yet to send.
 pub fn limit_unsent(socket: &Socket, bytes: u32) {
     // Some sandboxed kernels lack the option.
     let _ = socket.set_tcp_notsent_lowat(bytes);
 }
 
-/// Has a listener's connections start with a receive buffer of `bytes`, which the kernel then grows
-/// for as long as the reader keeps up. Before Linux 5.14 they keep the default.
+/// Makes a listener's connections start with a receive buffer of `bytes`, which the kernel then
+/// grows for as long as the reader keeps up. Before Linux 5.14, connections keep the default size.
 pub(crate) fn start_receiving_small(listener: &Socket, bytes: usize) {
-    // The kernel doubles the size that it is given, and stops tuning it.
+    // The kernel doubles the size that it is given, and turns off auto-tuning.
     if option(listener.as_fd(), libc::SO_BUF_LOCK).is_some() {
         let _ = listener.set_recv_buffer_size(bytes / 2);
         tune_receive_buffer(listener.as_fd(), true);
     }
 }
 
-/// Lets the kernel grow a receive buffer, or stops it. Says whether that changed anything.
+/// Turns the kernel's auto-tuning of a receive buffer on or off. Returns whether that changed
+/// anything.
 pub(crate) fn tune_receive_buffer(socket: BorrowedFd<'_>, is_on: bool) -> bool {
     const RECEIVE: libc::c_int = 2;
     option(socket, libc::SO_BUF_LOCK).is_some_and(|locks| {
@@ -56,11 +57,13 @@ pub(crate) fn tune_receive_buffer(socket: BorrowedFd<'_>, is_on: bool) -> bool {
     })
 }
 
-/// Grows a receive buffer at once to hold `bytes`, if the kernel tunes it.
+/// Grows a receive buffer at once to hold `bytes`, if the buffer is auto-tuned.
 ///
-/// The tuning follows the reader, so by itself it would leave a busy reactor's buffers small.
+/// Auto-tuning follows the reader's pace, so by itself it would leave a busy reactor's buffers
+/// small.
 pub(crate) fn expect_bytes(socket: BorrowedFd<'_>, bytes: usize) {
-    // The kernel makes room for a low-water mark, and keeps the room when that is lowered again.
+    // The kernel makes room for a low-water mark, and keeps the room when the mark is lowered
+    // again.
     if set_option(
         socket,
         libc::SO_RCVLOWAT,
@@ -124,7 +127,7 @@ pub(crate) fn tcp_status(socket: BorrowedFd<'_>) -> Option<TcpStatus> {
         let info = (&raw mut info).cast();
         libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, info, &raw mut length)
     };
-    // A connection has had its handshake, but gVisor leaves every count at zero.
+    // A real connection has received at least its handshake, but gVisor leaves every count at zero.
     let queued = send_queue(socket).filter(|_| result == 0 && info.tcpi_segs_in > 0)?;
     let millis = |count: u32| Duration::from_millis(count.into());
     Some(TcpStatus {

@@ -34,12 +34,12 @@ pub fn cpu_demand(tid: Tid) -> Option<CpuDemand> {
     Some(CpuDemand { running, waiting })
 }
 
-/// The time in which these CPUs have had no thread of any process to run, added up.
+/// The total time in which these CPUs have had no thread of any process to run.
 pub fn idle_time(cpus: &[usize]) -> Option<Duration> {
     parse_idle(&fs::read_to_string("/proc/stat").ok()?, cpus)
 }
 
-/// `None` unless all of the CPUs are listed, which a sandbox may number in its own way.
+/// `None` unless all of the CPUs are listed. A sandbox may number the CPUs in its own way.
 fn parse_idle(stat: &str, cpus: &[usize]) -> Option<Duration> {
     let idle = |line: &str| {
         let mut fields = line.strip_prefix("cpu")?.split(' ');
@@ -80,7 +80,8 @@ pub fn be_nicer(nice: i32) -> io::Result<()> {
     )?)
 }
 
-/// Has this thread wait for its turn when it wakes on a busy CPU, and keeps its share of the time.
+/// Stops this thread from preempting another when it wakes on a busy CPU. Its share of CPU time
+/// stays the same.
 #[allow(unsafe_code)]
 pub(crate) fn defer_wakeups() {
     // SAFETY: all zeroes is a valid `sched_param`, which the call only reads. Where a sandbox

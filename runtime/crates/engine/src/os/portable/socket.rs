@@ -14,7 +14,7 @@ use crate::os::types::TcpStatus;
 pub(crate) fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
     let (socket, peer) = listener.accept()?;
     socket.set_nonblocking(true)?;
-    // It fails only if the peer has reset the connection, which the first read reports.
+    // This fails only if the peer has reset the connection, which the first read reports.
     let _ = socket.set_tcp_nodelay(true);
     Ok((socket, peer))
 }

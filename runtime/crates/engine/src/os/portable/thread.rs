@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::needs_linux;
 use crate::os::types::{CpuDemand, Schedule, Tid};
 
-/// A number that no other thread of this process has, though the kernel does not know it.
+/// An id that is unique in this process, and that the kernel does not know.
 pub fn current() -> Tid {
     static NEXT: AtomicI32 = AtomicI32::new(1);
     thread_local!(static OWN: Tid = NEXT.fetch_add(1, Relaxed));
@@ -39,7 +39,7 @@ pub fn set_cpus(_: Tid, _cpus: &[usize]) -> io::Result<()> {
     Err(needs_linux("pinning"))
 }
 
-/// `setpriority` would lower the whole process.
+/// Does nothing, since `setpriority` would lower the whole process's priority.
 pub fn be_nicer(_nice: i32) -> io::Result<()> {
     Ok(())
 }
