@@ -52,18 +52,15 @@ impl Connection {
     /// the client loses nothing, so that the client reconnects to another pod.
     ///
     /// To wait for the drain, use `App::drain`.
-    #[inline]
     pub fn is_draining(&self) -> bool {
         use CloseSignal::{Abort, Drain, Reconnect};
         matches!(self.state().handle.signal(), Reconnect | Drain | Abort)
     }
 
-    #[inline]
     pub(super) fn state(&self) -> &Arc<ConnectionState> {
         self.inner.state()
     }
 
-    #[inline]
     pub(super) fn set_idle(&mut self, is_idle: bool) {
         if std::mem::replace(&mut self.is_idle, is_idle) == is_idle {
             return;
@@ -79,7 +76,6 @@ impl Connection {
     }
 
     /// Makes the task that polls the `Closer` look at the connection's deadlines again.
-    #[inline]
     fn notify(&self) {
         if !self.flags.is_watched.load(SeqCst) {
             self.state().handle.wake();
@@ -92,7 +88,6 @@ impl Connection {
         error
     }
 
-    #[inline]
     pub(super) fn check_readable(&self) -> io::Result<()> {
         match self.flags.read_error.get() {
             None => Ok(()),
@@ -101,7 +96,6 @@ impl Connection {
     }
 
     /// Reads, and leaves the caller to decide whether a pending read makes the connection idle.
-    #[inline]
     pub(super) fn poll_receive(
         &mut self,
         cx: &mut Context<'_>,
@@ -112,7 +106,6 @@ impl Connection {
         read.map_err(|error| self.fail(error))
     }
 
-    #[inline]
     fn written<T>(&self, result: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
         if result.is_pending() {
             self.notify();
@@ -124,7 +117,6 @@ impl Connection {
 }
 
 impl AsyncRead for Connection {
-    #[inline]
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -137,7 +129,6 @@ impl AsyncRead for Connection {
 }
 
 impl AsyncWrite for Connection {
-    #[inline]
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -146,7 +137,6 @@ impl AsyncWrite for Connection {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
 
-    #[inline]
     fn poll_write_vectored(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -160,7 +150,6 @@ impl AsyncWrite for Connection {
         true
     }
 
-    #[inline]
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let result = Pin::new(&mut self.inner).poll_flush(cx);
         // A flush may have nothing to send, so it does not count as activity.

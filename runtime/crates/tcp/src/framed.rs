@@ -50,7 +50,6 @@ impl<C> Framed<C> {
 
     /// Called when the buffer has no whole frame. Sends the frames that were fed, and fails if the
     /// wait breaks a limit.
-    #[inline]
     fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let is_blocked = self.poll_write_buffer(cx)?.is_pending();
         let io = self.0.get_mut();
@@ -103,7 +102,6 @@ impl<C> Framed<C> {
 impl<C: Decoder + Unpin> Stream for Framed<C> {
     type Item = Result<C::Item, C::Error>;
 
-    #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let framed = &mut self.0;
         framed.get_mut().settle();
@@ -137,7 +135,6 @@ impl<C: Decoder + Unpin> Stream for Framed<C> {
 impl<I, C: Encoder<I> + Unpin> Sink<I> for Framed<C> {
     type Error = C::Error;
 
-    #[inline]
     fn poll_ready(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), C::Error>> {
         match self.0.write_buffer().len() < KEPT {
             true => Poll::Ready(Ok(())),
@@ -145,7 +142,6 @@ impl<I, C: Encoder<I> + Unpin> Sink<I> for Framed<C> {
         }
     }
 
-    #[inline]
     fn start_send(mut self: Pin<&mut Self>, frame: I) -> Result<(), C::Error> {
         let before = self.0.write_buffer().len();
         Pin::new(&mut self.0).start_send(frame)?;

@@ -64,7 +64,6 @@ impl MeteredRead {
 
     /// Frees the last frame's memory. The handler is reading or sending again, so it has dealt with
     /// that frame.
-    #[inline]
     pub(super) fn settle(&mut self) {
         if std::mem::take(&mut self.is_handling) {
             self.intake.handled(0);
@@ -74,7 +73,6 @@ impl MeteredRead {
 
     /// A small request may have a large response, and the protocol has no way to refuse a request.
     /// So while memory is short, a request that has arrived waits in the budget's queue.
-    #[inline]
     fn poll_request(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), OutOfMemory>> {
         if self.turn.is_none() {
             let usage = self.connection.state().account.budget().usage();
@@ -92,7 +90,6 @@ impl MeteredRead {
     }
 
     /// Waits until the budget allows a read, and returns the most bytes to read.
-    #[inline]
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         self.connection.check_readable()?;
         self.is_held_back = false;
@@ -141,7 +138,6 @@ impl MeteredRead {
     }
 
     /// Marks the connection as idle while it waits for the next frame.
-    #[inline]
     pub(super) fn rest(&mut self) {
         self.turn = None;
         self.intake.excuse_peer();
@@ -150,7 +146,6 @@ impl MeteredRead {
 }
 
 impl AsyncRead for MeteredRead {
-    #[inline]
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

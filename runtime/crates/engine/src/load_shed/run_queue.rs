@@ -55,7 +55,6 @@ impl RunQueue {
 
     /// Decides whether a request starts, waits or is refused. With `must_wait`, the request does
     /// not start before the reactor has polled for I/O again.
-    #[inline]
     pub fn offer(self: &Arc<Self>, now: Moment, must_wait: bool) -> Decision {
         let mut state = self.state.lock();
         let is_next = state.waiting.is_empty() || state.slice.was_cheap();

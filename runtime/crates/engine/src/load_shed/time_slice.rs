@@ -48,13 +48,11 @@ impl TimeSlice {
     }
 
     /// The reactor has just polled for I/O.
-    #[inline]
     pub(super) fn begin(&mut self, now: Moment) {
         self.caught_up = now;
         self.restart(now);
     }
 
-    #[inline]
     fn restart(&mut self, now: Moment) {
         (self.began, self.started) = (now, 0);
         while self.limit < UNLIMITED && now >= self.adjusted + OVERRUN {
@@ -63,7 +61,6 @@ impl TimeSlice {
     }
 
     /// The reactor is about to poll for I/O.
-    #[inline]
     pub(super) fn end(&mut self, now: Moment) {
         self.started_since_overrun = self.started_since_overrun.saturating_add(self.started);
         if now <= self.began + OVERRUN {
@@ -78,7 +75,6 @@ impl TimeSlice {
     }
 
     /// Counts a handler as started, if the slice has room for one. Returns whether it had.
-    #[inline]
     pub(super) fn try_start(&mut self, now: Moment) -> bool {
         if now >= self.began + LENGTH {
             self.was_cheap = now.since(self.began) <= CHEAP_REQUEST * self.started;
@@ -115,13 +111,11 @@ impl TimeSlice {
         has_room
     }
 
-    #[inline]
     pub(super) fn is_at_limit(&self) -> bool {
         self.limit < UNLIMITED && self.started >= self.limit
     }
 
     /// Whether the last slice to run out was full of requests that are not worth queueing.
-    #[inline]
     pub(super) fn was_cheap(&self) -> bool {
         self.was_cheap
     }

@@ -34,36 +34,30 @@ impl Account {
         })
     }
 
-    #[inline]
     pub fn budget(&self) -> &Arc<Budget> {
         &self.budget
     }
 
-    #[inline]
     pub(crate) fn held(&self) -> usize {
         self.held.load(Relaxed)
     }
 
     /// Whether one of the connection's large messages has been admitted, and must be read at full
     /// speed.
-    #[inline]
     pub fn has_transfer(&self) -> bool {
         self.reserved() > 0
     }
 
-    #[inline]
     pub fn reserved(&self) -> usize {
         self.reserved.load(Relaxed)
     }
 
-    #[inline]
     pub fn waiters(&self) -> usize {
         self.waiters.load(Relaxed)
     }
 
     /// Whether this connection may start another request. `may_wait` means that the request can
     /// keep its stream open while it waits for the peer.
-    #[inline]
     pub fn admits_request(&self, may_wait: bool) -> bool {
         let usage = self.budget.usage();
         (usage.fits_margin(0) && (!may_wait || usage.has_room_for_streams()))
@@ -72,7 +66,6 @@ impl Account {
 
     /// Fails if use is above the budget's ceiling. The caller must then drop the data that it
     /// holds, or the kernel may kill the process.
-    #[inline]
     pub(crate) fn check_ceiling(&self) -> Result<(), OutOfMemory> {
         if self
             .budget
@@ -89,7 +82,6 @@ impl Account {
         self.budget.usage().is_below_ceiling() || self.held() <= UNCHARGED
     }
 
-    #[inline]
     pub fn charge(self: &Arc<Self>, kind: Kind, bytes: usize) -> Charge {
         let mut charge = Charge {
             account: Arc::clone(self),
@@ -116,12 +108,10 @@ pub struct Charge {
 }
 
 impl Charge {
-    #[inline]
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    #[inline]
     pub fn set(&mut self, bytes: usize) {
         let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
         if change != 0 {
@@ -133,14 +123,12 @@ impl Charge {
         }
     }
 
-    #[inline]
     pub fn grow_to(&mut self, bytes: usize) {
         self.set(self.bytes.max(bytes));
     }
 
     /// Grows the charge for data that flow control cannot hold back, such as a response. Fails if
     /// use is above the budget's ceiling.
-    #[inline]
     pub fn try_grow_to(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
         if bytes > self.bytes.max(UNCHARGED) {
             self.account.check_ceiling()?;
@@ -155,7 +143,6 @@ impl Charge {
 }
 
 impl Drop for Charge {
-    #[inline]
     fn drop(&mut self) {
         self.set(0);
     }

@@ -127,7 +127,6 @@ impl Budget {
         })
     }
 
-    #[inline]
     pub fn usage(&self) -> Usage {
         let total = |kind: Kind| self.totals[kind as usize].load(Relaxed).max(0) as usize;
         Usage {
@@ -141,7 +140,6 @@ impl Budget {
     }
 
     /// How many messages and requests are waiting for memory.
-    #[inline]
     pub fn waiting(&self) -> usize {
         self.waiting.load(Relaxed)
     }
@@ -149,14 +147,12 @@ impl Budget {
     /// How large each waiter's buffers may be, so that all of them fit in half of the budget.
     /// Admitted messages count too, since their connections may be the next to wait. `None` if
     /// nothing waits.
-    #[inline]
     pub(crate) fn room_for_each_waiter(&self) -> Option<usize> {
         let waiting = Some(self.waiting()).filter(|&waiting| waiting > 0)?;
         Some(self.capacity.load(Relaxed) / 2 / (waiting + self.admitted.load(Relaxed)))
     }
 
     /// What the pod had left below its limit, when it was last measured.
-    #[inline]
     pub(crate) fn headroom(&self) -> usize {
         usage::headroom(self.limit, self.planned, self.held.load(Relaxed))
     }
@@ -186,7 +182,6 @@ impl Budget {
         }
     }
 
-    #[inline]
     pub(super) fn add(&self, worker: usize, kind: Kind, change: isize) {
         let batch = &self.batches[worker][kind as usize];
         if (batch.fetch_add(change, Relaxed) + change).unsigned_abs() >= BATCH {

@@ -81,7 +81,6 @@ struct Transfer {
 }
 
 impl Reservation {
-    #[inline]
     pub(crate) fn new(account: &Arc<Account>) -> Self {
         Self {
             held: account.charge(Kind::Payload, 0),
@@ -89,13 +88,11 @@ impl Reservation {
         }
     }
 
-    #[inline]
     pub fn held(&self) -> usize {
         self.held.bytes()
     }
 
     /// Whether a large message has been admitted.
-    #[inline]
     pub(crate) fn is_admitted(&self) -> bool {
         (self.transfer.as_ref()).is_some_and(|transfer| transfer.ticket.is_admitted())
     }
@@ -173,7 +170,6 @@ impl Reservation {
     }
 
     /// The message has been handled, and has left a buffer of `kept` bytes behind.
-    #[inline]
     pub fn handled(&mut self, kept: usize) {
         self.held.set(kept);
         self.transfer = None;

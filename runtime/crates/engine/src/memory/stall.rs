@@ -29,7 +29,6 @@ struct Watch {
 
 impl Stall {
     /// Notes that the peer has sent or read `bytes`.
-    #[inline]
     pub fn moved(&mut self, bytes: usize) {
         if let Some(watch) = &mut self.0 {
             watch.moved += bytes;
@@ -40,7 +39,6 @@ impl Stall {
     }
 
     /// Notes that nothing is waiting for the peer.
-    #[inline]
     pub fn clear(&mut self) {
         self.0 = None;
     }

@@ -37,32 +37,27 @@ pub struct Usage {
 
 impl Usage {
     /// The bytes that are held or promised.
-    #[inline]
     pub fn used(&self) -> usize {
         self.overhead + self.payload + self.socket + self.promised
     }
 
     /// Whether there is memory to spare for buffers that are kept only for speed.
-    #[inline]
     pub fn has_plenty(&self) -> bool {
         self.used() <= self.capacity / 2
     }
 
     /// Whether the kernel's buffers are most of what is used.
-    #[inline]
     pub(crate) fn has_full_sockets(&self) -> bool {
         self.socket > self.used() / 2
     }
 
     /// Whether `bytes` more fit in the budget plus the margin for small requests and decoded
     /// messages.
-    #[inline]
     pub fn fits_margin(&self, bytes: usize) -> bool {
         self.used().saturating_add(bytes) <= self.capacity / 8 * 9
     }
 
     /// Whether even a connection that holds little is refused.
-    #[inline]
     pub(crate) fn is_full(&self) -> bool {
         self.used() > self.capacity / 4 * 5
     }
@@ -73,14 +68,12 @@ impl Usage {
     }
 
     /// Promised bytes do not count here, since they do not exist yet.
-    #[inline]
     pub(super) fn is_below_ceiling(&self) -> bool {
         self.used() - self.promised <= self.ceiling()
     }
 
     /// Whether there is room for a request that can keep its stream open for any time without
     /// sending a byte. Such streams must leave room for messages.
-    #[inline]
     pub(super) fn has_room_for_streams(&self) -> bool {
         self.overhead <= self.capacity / 4 * 3
     }
@@ -96,7 +89,6 @@ pub(super) fn capacity(limit: usize, planned: usize, unexplained: usize) -> usiz
 }
 
 /// How many more bytes a pod that holds `held` bytes can take in.
-#[inline]
 pub(super) fn headroom(limit: usize, planned: usize, held: usize) -> usize {
     limit.saturating_sub(held).max(least(planned))
 }

@@ -92,7 +92,6 @@ impl Connection {
         Ok(Self(state))
     }
 
-    #[inline]
     pub fn state(&self) -> &Arc<ConnectionState> {
         &self.0
     }
@@ -130,13 +129,11 @@ impl Connection {
 
 impl ConnectionState {
     /// Whether the last write found the socket full.
-    #[inline]
     pub fn is_write_blocked(&self) -> bool {
         self.write_blocked.load(Relaxed)
     }
 
     /// Whether the peer has left so much output unread that its progress must be watched.
-    #[inline]
     pub(super) fn is_behind(&self) -> bool {
         self.is_write_blocked() || self.has_backlog.load(Relaxed)
     }
@@ -148,7 +145,6 @@ impl ConnectionState {
 
     /// Whether the connection's next message would probably wait for memory, with a receive buffer
     /// larger than a waiter's fair share.
-    #[inline]
     pub fn is_costly_to_keep(&self) -> bool {
         let room = self.account.budget().room_for_each_waiter();
         room.is_some_and(|room| self.receive_buffer() > room.max(2 * SMALL_MESSAGE))
@@ -314,7 +310,6 @@ impl ConnectionState {
         }
     }
 
-    #[inline]
     fn write<T>(
         &self,
         cx: &mut Context<'_>,
@@ -336,7 +331,6 @@ impl ConnectionState {
     }
 }
 
-#[inline]
 fn remember(slot: &mut Option<Waker>, cx: &Context<'_>) {
     match slot {
         Some(waker) => waker.clone_from(cx.waker()),
@@ -345,7 +339,6 @@ fn remember(slot: &mut Option<Waker>, cx: &Context<'_>) {
 }
 
 impl AsyncRead for Connection {
-    #[inline]
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -373,7 +366,6 @@ impl AsyncRead for Connection {
 }
 
 impl AsyncWrite for Connection {
-    #[inline]
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -382,7 +374,6 @@ impl AsyncWrite for Connection {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
 
-    #[inline]
     fn poll_write_vectored(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -396,7 +387,6 @@ impl AsyncWrite for Connection {
         true
     }
 
-    #[inline]
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.0.write(cx, |io, cx| io.transport.poll_flush(cx))
     }

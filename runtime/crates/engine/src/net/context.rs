@@ -69,7 +69,6 @@ impl NetContext {
 
     /// How many bytes each open connection could receive at once, before the pod reached its memory
     /// limit.
-    #[inline]
     pub fn room_for_each(&self) -> usize {
         self.budget.headroom() / self.connections.open().max(1)
     }

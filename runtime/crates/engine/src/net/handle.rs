@@ -52,7 +52,6 @@ impl ConnectionHandle {
         }
     }
 
-    #[inline]
     pub fn signal(&self) -> CloseSignal {
         match self.signal.load(Acquire) {
             0 => CloseSignal::None,
@@ -66,7 +65,6 @@ impl ConnectionHandle {
 
     /// Registers the connection's task, which [`wake`](Self::wake) and every signal wake from then
     /// on.
-    #[inline]
     pub(super) fn register(&self, waker: &Waker) {
         self.waker.register(waker);
     }
@@ -81,19 +79,16 @@ impl ConnectionHandle {
         self.waker.wake();
     }
 
-    #[inline]
     pub fn begin_request(&self) {
         self.in_flight.fetch_add(1, Relaxed);
     }
 
     /// Returns whether the connection is now idle.
-    #[inline]
     pub fn end_request(&self) -> bool {
         self.in_flight.fetch_sub(1, AcqRel) == 1
     }
 
     /// An upgraded connection is never idle again.
-    #[inline]
     pub fn is_idle(&self) -> bool {
         self.in_flight.load(Acquire) == 0 && !self.is_upgraded()
     }
@@ -114,7 +109,6 @@ impl ConnectionHandle {
         self.pinned.load(Relaxed)
     }
 
-    #[inline]
     pub fn is_upgraded(&self) -> bool {
         self.upgraded.load(Relaxed)
     }

@@ -32,7 +32,6 @@ pub struct Intake {
 impl Intake {
     /// The bytes that have arrived of the current message, or the buffer that an earlier message
     /// has left.
-    #[inline]
     pub fn held(&self) -> usize {
         self.reservation.as_ref().map_or(0, Reservation::held)
     }
@@ -42,7 +41,6 @@ impl Intake {
     /// `may_refuse` means that no work has been done for the message's request yet. `window`
     /// returns the bytes that an HTTP/2 stream has buffered, and `None` for other protocols, whose
     /// input waits in the socket.
-    #[inline]
     pub fn poll_admit(
         &mut self,
         cx: &mut Context<'_>,
@@ -74,7 +72,6 @@ impl Intake {
         turn
     }
 
-    #[inline]
     pub fn received(&mut self, bytes: usize) {
         self.stall.moved(bytes);
     }
@@ -100,19 +97,16 @@ impl Intake {
 
     /// Stops timing the peer, because no message is incomplete or the peer has a response to read
     /// first.
-    #[inline]
     pub fn excuse_peer(&mut self) {
         self.stall.clear();
     }
 
     /// Notes that the message has ended, perhaps below the length that was reserved.
-    #[inline]
     pub fn finish(&mut self) {
         self.reservation.iter_mut().for_each(Reservation::finish);
     }
 
     /// The message has been handled, and has left a buffer of `kept` bytes behind.
-    #[inline]
     pub fn handled(&mut self, kept: usize) {
         if let Some(reservation) = &mut self.reservation {
             reservation.handled(kept);
@@ -120,7 +114,6 @@ impl Intake {
     }
 
     /// Hands over the reservation, for a message that outlives its reader.
-    #[inline]
     pub fn take_reservation(&mut self) -> Option<Reservation> {
         self.finish();
         self.reservation.take()

@@ -37,7 +37,6 @@ pub(super) struct ReceiveBuffer {
 }
 
 impl ReceiveBuffer {
-    #[inline]
     pub(super) fn is_held(&self) -> bool {
         self.is_held
     }

@@ -23,13 +23,11 @@ pub(super) struct SendBuffer {
 }
 
 impl SendBuffer {
-    #[inline]
     pub(super) fn is_charged(&self) -> bool {
         self.charge.is_some()
     }
 
     /// Whether to ask the kernel before `bytes` more are written.
-    #[inline]
     pub(super) fn is_stale(&self, account: &Account, bytes: usize) -> bool {
         match self.charge {
             _ if self.recent == 0 => false,
@@ -38,7 +36,6 @@ impl SendBuffer {
         }
     }
 
-    #[inline]
     pub(super) fn wrote(&mut self, account: &Arc<Account>, bytes: usize) {
         self.recent += bytes;
         if self.queued + self.recent > UNCHARGED {

@@ -142,7 +142,6 @@ macro_rules! on_stream {
 }
 
 impl AsyncRead for Socket {
-    #[inline]
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -161,7 +160,6 @@ impl AsyncWrite for Socket {
         on_stream!(self.get_mut(), poll_write(cx, buf))
     }
 
-    #[inline]
     fn poll_write_vectored(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -178,7 +176,6 @@ impl AsyncWrite for Socket {
         true
     }
 
-    #[inline]
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         on_stream!(self.get_mut(), poll_flush(cx))
     }

@@ -51,7 +51,6 @@ impl SocketIo {
         }
     }
 
-    #[inline]
     pub(super) fn poll_read(
         &mut self,
         cx: &mut Context<'_>,
@@ -63,7 +62,6 @@ impl SocketIo {
         read
     }
 
-    #[inline]
     pub(super) fn poll_write(
         &mut self,
         cx: &mut Context<'_>,

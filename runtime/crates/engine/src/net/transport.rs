@@ -41,7 +41,6 @@ impl Transport {
         Ok(())
     }
 
-    #[inline]
     pub(crate) fn poll_read(
         &mut self,
         cx: &mut Context<'_>,
@@ -53,7 +52,6 @@ impl Transport {
         }
     }
 
-    #[inline]
     pub(crate) fn poll_write(
         &mut self,
         cx: &mut Context<'_>,
@@ -65,7 +63,6 @@ impl Transport {
         }
     }
 
-    #[inline]
     pub(crate) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         match self {
             Self::Plain(socket) => Pin::new(socket).poll_flush(cx),

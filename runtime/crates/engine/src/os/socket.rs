@@ -52,14 +52,12 @@ impl TcpMonitor {
         }))
     }
 
-    #[inline]
     pub(crate) fn received(&mut self, bytes: usize) {
         if let Some(counted) = self.0.as_mut().filter(|_| bytes > 0) {
             counted.last_received = Moment::now();
         }
     }
 
-    #[inline]
     pub(crate) fn sent(&mut self, bytes: usize) {
         if let Some(counted) = &mut self.0 {
             counted.last_sent = Moment::now();

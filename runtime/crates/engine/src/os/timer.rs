@@ -17,7 +17,6 @@ pub struct Timer(Option<(Moment, Pin<Box<Sleep>>)>);
 
 impl Timer {
     /// Ready once `due` has passed.
-    #[inline]
     pub fn poll(&mut self, cx: &mut Context<'_>, due: Moment) -> Poll<()> {
         if due == Moment::NEVER {
             return Poll::Pending;
@@ -41,7 +40,6 @@ impl Timer {
 
     /// Whether an earlier poll has arranged a wake-up for `due` or sooner. A timer that stays with
     /// one task need not be polled again while this is true.
-    #[inline]
     pub fn is_armed_for(&self, due: Moment) -> bool {
         let armed = self.0.as_ref();
         armed.is_some_and(|(set_for, sleep)| *set_for <= due && !sleep.is_elapsed())
@@ -72,7 +70,6 @@ impl Grace {
     const MAX_RECHECKS: u8 = 4;
 
     /// When to check the deadline `due`.
-    #[inline]
     pub(crate) fn deadline(&self, due: Moment) -> Moment {
         match self.0 {
             Some(recheck) if recheck.of == due => recheck.at,

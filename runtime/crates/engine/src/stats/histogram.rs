@@ -43,7 +43,6 @@ impl Histogram {
     /// The index of the lowest bound that is exported for requests and calls.
     pub const FIRST_FOR_REQUESTS: usize = 3;
 
-    #[inline]
     pub fn record(&mut self, value: Duration) {
         let nanos = nanos(value);
         let above = Self::BOUNDS.iter().take_while(|&&bound| nanos > bound);

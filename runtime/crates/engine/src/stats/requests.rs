@@ -64,7 +64,6 @@ impl RequestStats {
     const MAX_ROUTES: usize = 2048;
 
     /// `route` is an HTTP route's template, or a gRPC method's path with its leading slash.
-    #[inline]
     pub fn record(&mut self, route: Option<&str>, outcome: Outcome, duration: Duration) {
         let has_room = self.routes.len() < Self::MAX_ROUTES;
         let series = match route {

@@ -88,7 +88,6 @@ struct Rule {
 
 impl Rule {
     /// Replaces this rule with the given rule, if the given rule is due sooner.
-    #[inline]
     fn or(&mut self, due: Moment, action: Action, limit: Option<Limit>) {
         if due < self.due {
             let step = Transition { action, limit };
@@ -113,7 +112,6 @@ impl Machine {
     }
 
     /// When to call [`step`](Self::step), unless the facts change. [`Moment::ZERO`] means at once.
-    #[inline]
     pub(super) fn deadline(&self, facts: &Facts, timeouts: &Timeouts) -> Moment {
         self.grace.deadline(self.next_rule(facts, timeouts).due)
     }
@@ -166,7 +164,6 @@ impl Machine {
         }
     }
 
-    #[inline]
     fn next_rule(&self, facts: &Facts, timeouts: &Timeouts) -> Rule {
         use Action::{Close, GoAway, GracefulShutdown, Ping, Shutdown};
         let Facts {

@@ -95,7 +95,6 @@ impl Closer {
     }
 
     /// Whether GOAWAY is due as soon as no request is in flight.
-    #[inline]
     pub fn is_waiting_for_gap(&self) -> bool {
         self.needs_gap && self.state.handle.signal() == CloseSignal::Reconnect
     }
@@ -107,7 +106,6 @@ impl Closer {
 
     /// What the protocol must do next. After [`Action::Shutdown`] or [`Action::Close`], the
     /// protocol must end.
-    #[inline]
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Action> {
         self.state.handle.register(cx.waker());
         if self.delivery.stalled_since == Moment::NEVER && self.state.is_behind() {
@@ -142,7 +140,6 @@ impl Closer {
 
     /// Ready if the peer has stopped reading or stopped sending its headers, and other connections
     /// need this connection's memory.
-    #[inline]
     fn poll_cancelled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let (is_behind, head_since) = (self.state.is_behind(), self.state.head_since.get());
         let is_same_head = std::mem::replace(&mut self.stalled_head, head_since) == head_since;
@@ -232,12 +229,10 @@ impl Closer {
             || self.machine.deadline(&self.facts(), self.timeouts()) != Moment::ZERO
     }
 
-    #[inline]
     fn timeouts(&self) -> &Timeouts {
         &self.state.service.timeouts
     }
 
-    #[inline]
     fn facts(&self) -> Facts {
         let (handle, delivery) = (&self.state.handle, &self.delivery);
         Facts {
@@ -262,7 +257,6 @@ impl Closer {
 
     /// A socket turns writable only once much of its buffer is free, and acknowledgements wake no
     /// task. So while data is undelivered, the kernel is asked now and then.
-    #[inline]
     fn next_sample(&self) -> Moment {
         if self.delivery.stalled_since == Moment::NEVER {
             return Moment::NEVER;
