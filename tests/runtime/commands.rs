@@ -44,6 +44,14 @@ fn every_bad_setting_is_named_at_once_before_any_port_opens() {
     assert_eq!(run(Lab::FIXTURE, &["plan"], &vars).0, 2);
 }
 
+#[tokio::test]
+async fn a_bare_port_listens_on_loopback() {
+    let lab = Lab::start(&[("BOSUN_LISTEN", "0"), ("BOSUN_ADMIN_LISTEN", "0")]).await;
+    assert!(lab.addr.ip().is_loopback());
+    lab.get("/json").await.ok();
+    assert_eq!(lab.probe("/livez").await, 200);
+}
+
 #[test]
 fn plan_describes_this_host_as_text_and_as_json() {
     let cpu = own_cpus()[0];

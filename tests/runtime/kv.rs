@@ -342,7 +342,7 @@ async fn the_plan_and_the_threads_page_name_the_listener() {
 #[test]
 fn a_bad_listener_setting_names_the_remedy() {
     for (vars, says) in [
-        (&[("BOSUN_LISTEN_REDIS", "6379")][..], "127.0.0.1:6379"),
+        (&[("BOSUN_LISTEN_REDIS", "70000")][..], "up to 65535"),
         (
             &[("BOSUN_LISTEN_REDDIS", ":6379")],
             "did you mean BOSUN_LISTEN_REDIS?",

@@ -221,8 +221,25 @@ pub(super) fn networks(text: &str) -> Parsed<Vec<IpNet>> {
         .collect()
 }
 
-/// An address to listen on, with its port if it has one. `:8080` means every interface.
-pub(super) fn address(text: &str) -> Parsed<(IpAddr, Option<u16>)> {
+/// An address to listen on, of which the host or the port may be left out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Address {
+    pub(super) ip: Option<IpAddr>,
+    pub(super) port: Option<u16>,
+}
+
+impl Address {
+    /// Takes whatever was left out from `default`.
+    pub(super) fn or(self, default: SocketAddr) -> SocketAddr {
+        SocketAddr::new(
+            self.ip.unwrap_or(default.ip()),
+            self.port.unwrap_or(default.port()),
+        )
+    }
+}
+
+/// `127.0.0.1:8080`, `0.0.0.0` or `8080`. `:8080` means every interface.
+pub(super) fn address(text: &str) -> Parsed<Address> {
     let host = |text: &str| match text {
         "" => Some(IpAddr::from(Ipv6Addr::UNSPECIFIED)),
         _ if text.eq_ignore_ascii_case("localhost") => Some(Ipv4Addr::LOCALHOST.into()),
@@ -233,23 +250,25 @@ pub(super) fn address(text: &str) -> Parsed<(IpAddr, Option<u16>)> {
             .parse()
             .ok(),
     };
-    if let Some(ip) = host(text) {
-        return Ok((ip, None));
+    let (ip, port) = (host(text), text.parse().ok());
+    if ip.is_some() || port.is_some() {
+        return Ok(Address { ip, port });
     }
-    if let Ok(port) = text.parse::<u16>() {
-        return Err(format!(
-            "has no host; use 127.0.0.1:{port} for this machine alone, or [::]:{port} for every interface"
-        ));
+    match text
+        .rsplit_once(':')
+        .map(|(ip, port)| (host(ip), port.parse().ok()))
+    {
+        Some((ip @ Some(_), port @ Some(_))) => Ok(Address { ip, port }),
+        _ => Err(
+            "use a port up to 65535, an IP address, or both, such as 8080, \
+                  127.0.0.1:8080 or [::]:8080"
+                .into(),
+        ),
     }
-    text.rsplit_once(':')
-        .and_then(|(ip, port)| Some((host(ip)?, Some(port.parse().ok()?))))
-        .ok_or_else(|| {
-            "use an IP address and a port up to 65535, such as 127.0.0.1:8080 or [::]:8080".into()
-        })
 }
 
-pub(super) fn address_or_port(port: u16) -> impl Fn(&str) -> Parsed<SocketAddr> {
-    move |text| address(text).map(|(ip, given)| SocketAddr::new(ip, given.unwrap_or(port)))
+pub(super) fn address_or(default: SocketAddr) -> impl Fn(&str) -> Parsed<SocketAddr> {
+    move |text| Ok(address(text)?.or(default))
 }
 
 pub(super) fn url_path(text: &str) -> Parsed<String> {

@@ -84,11 +84,11 @@ pub(super) fn read(r: &mut Reader, env: &Environment, pools: &[PoolSpec], named:
             parse::url_path),
         admin_listen: r.value("BOSUN_ADMIN_LISTEN", "127.0.0.1:9090",
             "Serves `/livez`, `/readyz` and `/metrics`. The image opens it to every interface.",
-            parse::address_or_port(9090)),
+            parse::address_or(([127, 0, 0, 1], 9090).into())),
         debug_listen: r.value("BOSUN_DEBUG_LISTEN", "127.0.0.1:6060",
             "Serves `/debug/*`, or `off`. Keep it on loopback and use `kubectl port-forward`. If \
              the default port is taken, the service still starts.",
-            or_off(parse::address_or_port(6060))),
+            or_off(parse::address_or(([127, 0, 0, 1], 6060).into()))),
         debug_listen_is_default: !r.last_row().origin.is_given(),
         backlog: r.value("BOSUN_BACKLOG", "4096",
             "Connections that may wait to be accepted. The kernel caps it at `net.core.somaxconn`.",
@@ -223,7 +223,7 @@ fn listener(r: &mut Reader, declared: &ListenerSpec, http: &ListenerSettings) ->
     let port = if http.address.port() == 0 { 0 } else { declared.port };
     let address = r.optional(&variable, "the declared port, at `BOSUN_LISTEN`'s IP address",
         "Serves a named listener. If `BOSUN_LISTEN` has port 0, any free port is the default.",
-        parse::address_or_port(declared.port)).unwrap_or((http.address.ip(), port).into());
+        parse::address_or((http.address.ip(), declared.port).into())).unwrap_or((http.address.ip(), port).into());
     r.last_row().value = address.to_string();
     let tls = r.optional(&format!("{variable}_TLS"), "on with `BOSUN_TLS_CERT`",
         "Whether that listener uses TLS.",
@@ -299,8 +299,7 @@ fn listen(r: &mut Reader, env: &Environment) -> SocketAddr {
     let meaning = "Serves HTTP/1.1, HTTP/2 and gRPC, if the service has routes. The image opens it \
                    to every interface. Unless it is set with a port, `PORT` gives the port.";
     let given = r.optional("BOSUN_LISTEN", "127.0.0.1:8080", meaning, parse::address);
-    let (ip, port) = given.unwrap_or(([127, 0, 0, 1].into(), None));
-    let port = port.or_else(|| {
+    let port = given.and_then(|given| given.port).or_else(|| {
         let text = env.non_empty("PORT")?;
         let port = text.parse().ok();
         if port.is_none() {
@@ -314,7 +313,9 @@ fn listen(r: &mut Reader, env: &Environment) -> SocketAddr {
         }
         port
     });
-    let address = SocketAddr::new(ip, port.unwrap_or(8080));
+    let address = given
+        .unwrap_or_default()
+        .or(([127, 0, 0, 1], port.unwrap_or(8080)).into());
     let row = r.last_row();
     row.value = address.to_string();
     row.fingerprint = fingerprint(&row.value);

@@ -81,6 +81,7 @@ fn the_port_comes_from_the_address_then_from_port() {
         ("::1", "", "[::1]:8080"),
         ("[::]:81", "not used", "[::]:81"),
         (":81", "", "[::]:81"),
+        ("8081", "3000", "127.0.0.1:8081"),
         ("localhost:0", "3000", "127.0.0.1:0"),
     ] {
         let settings = settings(&[("BOSUN_LISTEN", listen), ("PORT", port)]);
@@ -90,6 +91,32 @@ fn the_port_comes_from_the_address_then_from_port() {
             "{listen:?} with PORT={port:?}"
         );
     }
+}
+
+#[test]
+fn a_bare_port_takes_the_host_of_the_settings_default() {
+    let file = TestFile::new("listen = '[::]'\nadmin_listen = 9091\nlisten_redis = 6380");
+    let variables = [
+        ("BOSUN_CONFIG", file.path()),
+        ("BOSUN_DEBUG_LISTEN", "6061"),
+    ];
+    let declared = Declared {
+        listeners: vec![crate::ListenerSpec::new("redis", 6379)],
+        ..Declared::default()
+    };
+    let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let loaded = crate::load::<()>(&Environment::from_iter(variables), &declared);
+    assert_problems(&loaded.problems, &[]);
+    let settings = loaded.settings;
+    let addresses = [
+        settings.admin_listen,
+        settings.debug_listen.unwrap(),
+        settings.listeners[1].address,
+    ];
+    assert_eq!(
+        addresses.map(|address| address.to_string()),
+        ["127.0.0.1:9091", "127.0.0.1:6061", "[::]:6380"]
+    );
 }
 
 #[test]
@@ -110,7 +137,7 @@ fn a_bad_value_is_named_with_its_remedy() {
         ("BOSUN_IDLE_TIMEOUT", "100years", "1ms to 7d"),
         ("BOSUN_MAX_BODY", "4", "128B to 16GiB"),
         ("BOSUN_MAX_BODY", "lots", "4MiB"),
-        ("BOSUN_LISTEN", "8080", "[::]:8080"),
+        ("BOSUN_LISTEN", "80800", "[::]:8080"),
         ("BOSUN_LISTEN", "127.0.0.1:70000", "65535"),
         ("PORT", "http", "65535"),
         ("BOSUN_DENY", "10.0.0.0/33", "10.0.0.0/8"),
