@@ -26,15 +26,15 @@ pub(crate) struct Ports {
 pub(crate) fn open(settings: &Settings, service: Observed) -> Result<Ports> {
     let service = Arc::new(service);
     let (listener, admin) = net::bind_plain("BOSUN_ADMIN_LISTEN", settings.admin_listen)?;
-    let metrics = metrics::routes(Metrics::start(Arc::clone(&service)));
+    let metrics = Metrics::start(Arc::clone(&service));
     let probes = probes::routes(service.lifecycle.clone());
-    port::serve(listener, probes.merge(metrics))?;
+    port::serve(listener, probes.merge(metrics::routes(metrics.clone())))?;
 
     let bind = |address| net::bind_plain("BOSUN_DEBUG_LISTEN", address);
     let debug = match settings.debug_listen.map(bind) {
         Some(Ok((listener, address))) => {
             let has_profiler = cfg!(feature = "profiler");
-            let routes = bosun_diagnostics::routes(service, settings, has_profiler);
+            let routes = bosun_diagnostics::routes(service, metrics, settings, has_profiler);
             port::serve(listener, routes)?;
             Some(address)
         }

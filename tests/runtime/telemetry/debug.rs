@@ -8,7 +8,9 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use xtask::{install, quota::CpuQuota, tools};
 
-use crate::support::{Http1, Lab, command, eventually, get, in_every_model, ms, own_cpus, soon};
+use crate::support::{
+    Http1, Lab, command, eventually, get, in_every_model, is_portable, message, ms, own_cpus, soon,
+};
 
 async fn debug_port(lab: &Lab) -> SocketAddr {
     let ready = lab.logged("ready").await;
@@ -220,6 +222,40 @@ async fn memory_and_the_slowest_routes_and_upstreams_are_shown() {
     assert_eq!(report["upstreams"][0]["name"], upstream.addr.to_string());
     assert_eq!(report["memory"]["limit"], 256 << 20);
     assert_eq!(report["memory"]["budget"], 128 << 20);
+}
+
+#[tokio::test]
+async fn the_page_has_the_metrics_totals_and_their_rates() {
+    let vars = [("APP_QUEUE", "on"), ("BOSUN_WORKER_THREADS", "1")];
+    let lab = Lab::fixture(&vars).await;
+    soon(lab.grpc().await.echo(message("", 0))).await.unwrap();
+    let rates = [
+        "/reactors/0/requests_per_second",
+        "/consumers/0/messages_per_second",
+        "/pools/0/jobs_per_second",
+        "/cpu/used",
+    ];
+    let rates_in = |report: &Value| rates.map(|rate| report.pointer(rate).unwrap().as_f64());
+    let busy = report_where(&lab, |one| {
+        rates_in(one).iter().all(|rate| *rate > Some(0.0))
+    });
+    let with_jobs = under_load(&lab, 1, "/block?ms=20", busy);
+    let busy = under_load(&lab, 1, "/enqueue/hello", with_jobs).await;
+    assert!(busy["pools"][0]["run_ms"].as_f64() >= Some(20.0), "{busy}");
+
+    let idle = report_where(&lab, |one| rates_in(one)[..3] == [Some(0.0); 3]).await;
+    let routes = list(&idle, "routes");
+    let total = routes.iter().map(|route| route["total"].as_f64().unwrap());
+    let requests = lab.scrape().await.sum("bosun_reactor_requests_total", &[]);
+    assert_eq!(total.sum::<f64>(), requests, "{idle}");
+    let has = |key, name: &str| list(&idle, key).iter().any(|row| row["name"] == name);
+    assert!(
+        has("routes", "GET /block") && has("routes", "/lab.v1.Lab/Echo"),
+        "{idle}"
+    );
+    assert!(has("threads", "app") && has("listeners", "http"), "{idle}");
+    assert_eq!(idle["consumers"][0]["subscribed"], true);
+    assert_eq!(idle["memory"]["resident"].is_u64(), !is_portable());
 }
 
 #[tokio::test]

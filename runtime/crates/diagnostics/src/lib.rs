@@ -16,10 +16,11 @@ mod flame;
 mod measurements;
 mod profile;
 mod report;
-mod snapshot;
 mod stack;
+mod stalls;
 mod tree;
 mod verdict;
+mod window;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -30,7 +31,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use bosun_config::Settings;
-use bosun_telemetry::Observed;
+use bosun_telemetry::{Metrics, Observed};
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST};
 use http::uri::Authority;
@@ -45,7 +46,12 @@ const NO_PROFILER: &str =
     "this build has no profiler; turn on the `profiler` feature of bosun-runtime\n";
 
 /// The debug port's routes. Without `has_profiler`, `/debug/profile` only says how to turn it on.
-pub fn routes(service: Arc<Observed>, settings: &Settings, has_profiler: bool) -> Router {
+pub fn routes(
+    service: Arc<Observed>,
+    metrics: Metrics,
+    settings: &Settings,
+    has_profiler: bool,
+) -> Router {
     let home = || get(async || Redirect::temporary("/debug/threads"));
     let profile = match has_profiler {
         true => profile::route(service.name, Stacks::new(service.plan.memory_limit)),
@@ -64,11 +70,14 @@ pub fn routes(service: Arc<Observed>, settings: &Settings, has_profiler: bool) -
         .route("/debug/threads.json", get(threads))
         .route("/debug/profile", profile)
         .layer(middleware::from_fn(local_only))
-        .with_state(Arc::new(Observer::new(service, settings)))
+        .with_state(Arc::new(Observer::new(service, metrics, settings)))
 }
 
-async fn threads(State(observer): State<Arc<Observer>>) -> Json<Report> {
-    Json(observer.report().await)
+async fn threads(State(observer): State<Arc<Observer>>) -> Result<Json<Report>, StatusCode> {
+    let report = observer.report().await;
+    report
+        .map(Json)
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 /// A web page can reach loopback through the operator's browser, by pointing a name of its own at

@@ -1,21 +1,24 @@
 //! Names the bottleneck, and the setting to change.
 //!
-//! Causes come before their effects. A blocked or throttled reactor looks busy too, a pool
-//! short of CPU looks short of threads, and clients that are refused memory keep the CPU busy.
+//! The first check that finds a problem gives the verdict, so causes are checked before their
+//! effects. A blocked or throttled reactor looks busy too, a pool that is short of CPU looks short
+//! of threads, and clients that are refused memory keep the CPU busy.
 
 use bosun_engine::stats::StallCause;
 use serde::Serialize;
 
-use super::measurements::{Cpu, CpuBound, Measurements, PoolRow, StallRow};
+use super::measurements::{Cpu, CpuBound, Measurements, PoolRow};
+use super::stalls::StallRow;
 
 /// A reactor, a pool or the CPU budget that is used this much has no room for a burst.
 const SATURATED: f64 = 0.85;
+/// A quota that throttles this share of its periods is the bottleneck.
 const THROTTLED: f64 = 0.25;
 /// A pool whose threads want a CPU this much of the time gains nothing from more threads.
 const COMPUTING: f64 = 0.7;
 /// The mean length of a queue that seldom empties.
 const STANDING_QUEUE: f64 = 0.25;
-/// With threads to spare, a queue that holds jobs for less than this is doing its work.
+/// With threads to spare, a queue that holds jobs for less than this is only absorbing bursts.
 const LONG_WAIT_MS: f64 = 5.0;
 /// How long a stall that has ended stays the verdict.
 const RECENT_SECONDS: u64 = 5;
@@ -25,9 +28,9 @@ pub(super) struct Verdict {
     /// `none`, `stall`, `quota`, `cpu`, `pool`, `model`, `reactors`, `memory`, `connections` or
     /// `requests`.
     kind: &'static str,
-    /// The thread or pool, if it is about one.
+    /// The thread or pool that the verdict blames, if any.
     subject: Option<String>,
-    /// The `id` of the stall that it is about.
+    /// The `id` of the stall that the verdict blames, if any.
     stall: Option<u64>,
     sentence: String,
 }
@@ -77,7 +80,8 @@ impl Cpu {
         }
     }
 
-    /// Who has the CPU and what to do, if threads wait for one with much of the budget unused.
+    /// Blames other processes, if the service's threads wait for a CPU while much of the service's
+    /// budget is unused.
     fn contention(&self) -> Option<String> {
         let Self { used, cores, .. } = *self;
         let is_kept_waiting = self.waiting >= (used / 4.0).max(0.1) && used < 0.75 * self.budget;
@@ -100,7 +104,7 @@ fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
-/// A stall that goes on, or else the latest that has just ended, on a thread that is wanted.
+/// On a thread that `is_wanted`, a stall that has not ended, or else the latest recent stall.
 fn current_stall(load: &Measurements, is_wanted: impl Fn(&str) -> bool) -> Option<&StallRow> {
     let current = load.stalls.iter().filter(|stall| {
         is_wanted(&stall.current.thread)
@@ -130,7 +134,7 @@ fn shared_thread_stall(load: &Measurements) -> Option<Verdict> {
     other_stall(load, false)
 }
 
-/// It explains nothing else, so it comes last.
+/// A stalled task explains no other symptom, so this check comes last.
 fn task_stall(load: &Measurements) -> Option<Verdict> {
     other_stall(load, true)
 }

@@ -1,4 +1,5 @@
-use super::super::measurements::{Occurrence, ReactorRow, ThreadRow};
+use super::super::measurements::{ReactorRow, ThreadRow};
+use super::super::stalls::Occurrence;
 use super::*;
 
 /// Two idle reactors and two idle pools, on two CPUs.
@@ -144,7 +145,7 @@ fn a_stalled_app_thread_explains_refusals_and_a_stalled_task_does_not() {
     }
 }
 
-/// Four clients, each asking for 5 ms of a pool of two threads, which get this much CPU.
+/// Four clients, each asking for 5 ms of a pool of two threads. The threads get `used` CPUs.
 fn four_clients(load: &mut Measurements, used: f64) {
     let pool = &mut load.pools[0];
     (pool.threads, pool.computing) = (2, 0.95);

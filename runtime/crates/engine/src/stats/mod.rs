@@ -131,7 +131,6 @@ pub struct WorkerStats {
 pub struct ThreadStats {
     pub name: String,
     pub busy_nanos: Gauge,
-    pub busy_permille: Gauge,
     pub stalls: Counter,
 }
 

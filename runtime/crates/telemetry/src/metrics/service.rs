@@ -36,6 +36,8 @@ metrics! {
     LOOP_DELAY "bosun.reactor.loop_delay" "s" "How long a ready task waits for its turn."
     CONNECTIONS "bosun.reactor.connections" "" "Open connections."
     STALLS "bosun.reactor.stalls" "" "Times blocked for longer than BOSUN_STALL_WARN."
+    STALLED "bosun.reactor.stalled" "" "1 while such a stall lasts."
+    REQUESTS "bosun.reactor.requests" "" "Requests and calls that a reactor has finished."
 
     THREADS "bosun.pool.threads" "" "Threads; 0 when jobs run inline."
     RUNNING "bosun.pool.running" "" "Jobs running."
@@ -82,7 +84,7 @@ impl Observed {
     pub(super) fn read(&self, out: &mut Reading) {
         self.read_requests(out);
         for (index, worker) in self.stats.workers.iter().enumerate() {
-            read_reactor(index, worker, out);
+            read_reactor(index, worker, &self.stats, out);
         }
         for pool in &self.stats.pools {
             read_pool(pool, out);
@@ -182,14 +184,21 @@ impl Observed {
     }
 }
 
-fn read_reactor(index: usize, worker: &WorkerStats, out: &mut Reading) {
-    let labels = &[KeyValue::new("reactor", format!("worker-{index}"))];
+fn read_reactor(index: usize, worker: &WorkerStats, stats: &Stats, out: &mut Reading) {
+    let name = format!("worker-{index}");
+    let is_stalled = stats.stalled.lock().contains(&name);
+    let labels = &[KeyValue::new("reactor", name)];
+    let requests: u64 = (worker.requests.lock().iter())
+        .map(|(.., durations)| durations.count())
+        .sum();
     let loop_delay = worker.loop_delay.lock().clone();
     out.counter(BUSY, labels, worker.busy_nanos.get() as f64 / 1e9);
     out.gauge(UTILIZATION, labels, worker.busy_permille.get() as f64 / 1e3);
     out.fine_histogram(LOOP_DELAY, labels, &loop_delay);
     out.gauge(CONNECTIONS, labels, worker.connections.get());
     out.counter(STALLS, labels, worker.stalls.get());
+    out.gauge(STALLED, labels, u64::from(is_stalled));
+    out.counter(REQUESTS, labels, requests);
 }
 
 fn read_listener(listener: &ListenerStats, out: &mut Reading) {

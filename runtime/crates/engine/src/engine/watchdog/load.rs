@@ -27,7 +27,7 @@ struct BusySample {
     /// The last result of [`Progress::read`].
     progress: (u64, Duration),
     busy: Duration,
-    /// The second being measured: how much of it has passed, and `busy` when it began.
+    /// The second being measured: how much of the second has passed, and `busy` at its start.
     window: (Duration, Duration),
     /// The busy share of the last whole window, in thousandths.
     permille: u64,
@@ -74,7 +74,6 @@ impl SampledThread {
     pub(super) fn sample(&mut self, elapsed: Duration) -> bool {
         let is_frozen = self.sample.update(self.thread.progress.read(0), elapsed);
         self.thread.stats.busy_nanos.set(nanos(self.sample.busy));
-        self.thread.stats.busy_permille.set(self.sample.permille);
         is_frozen
     }
 }
