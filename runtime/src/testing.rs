@@ -63,7 +63,7 @@ where
     F: AsyncFnOnce(&mut App, S) -> Result<()> + Send + 'static,
 {
     service.check()?;
-    bosun_telemetry::init_for_tests(&service.identity.layers);
+    bosun_testing::init_telemetry(&service.identity.layers);
     let defaults = DEFAULTS.map(|(name, value)| (name.to_owned(), value.to_owned()));
     let own = variables.into_iter().map(|(k, v)| (k.into(), v.into()));
     let environment: Environment = defaults.into_iter().chain(own).collect();

@@ -92,10 +92,16 @@ where
         Err(problems) => return refuse(&problems),
     };
     let telemetry = identity.start_telemetry(&loaded.settings, environment, &plan);
-    #[cfg(feature = "client")]
-    let _caller = identity.register_caller(&loaded.settings, 1);
+    let sources = identity.register(&loaded.settings, 1);
     let body: own_command::Body = Box::new(|context| Box::pin(body(own, context)));
-    let outcome = block_on(own_command::run(command, args, body, &plan, environment));
+    let outcome = block_on(own_command::run(
+        command,
+        args,
+        body,
+        &plan,
+        environment,
+        &sources,
+    ));
     telemetry.shutdown();
     outcome.map_or_else(fail, |()| ExitCode::SUCCESS)
 }

@@ -1,9 +1,16 @@
 //! What is known of a service without running its set-up.
 
+use std::sync::Arc;
+
 use bosun_config::{Declared, Environment, Settings};
 use bosun_diagnostics::Stacks;
 use bosun_engine::plan::Plan;
-use bosun_telemetry::{Layers, Telemetry};
+use bosun_telemetry::{Layers, MetricSource, StartExporter, Telemetry};
+
+const EXPORTER: Option<StartExporter> = cfg_select! {
+    feature = "otlp" => Some(bosun_otlp::start),
+    _ => None,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {
@@ -20,23 +27,27 @@ impl Identity {
         env: &Environment,
         plan: &Plan,
     ) -> Telemetry {
-        let stacks = Stacks::new(plan.memory_limit);
         bosun_telemetry::init(
             (self.name, self.version),
             &self.layers,
             settings,
             env,
-            stacks,
+            Stacks::new(plan.memory_limit),
+            EXPORTER,
         )
     }
 
-    /// Tells outbound calls whose they are, for as long as the result is kept.
-    #[cfg(feature = "client")]
-    pub(super) fn register_caller(
+    /// Introduces the service to the optional crates that count its work, and returns their metrics.
+    /// Outbound calls belong to this service for as long as the result is kept.
+    #[cfg_attr(not(feature = "client"), expect(unused_variables))]
+    pub(super) fn register(
         &self,
         settings: &Settings,
         reactors: usize,
-    ) -> impl Sized + use<> {
-        bosun_client::Caller::register((self.name, self.version), settings, reactors)
+    ) -> Vec<Arc<dyn MetricSource>> {
+        vec![
+            #[cfg(feature = "client")]
+            bosun_client::Caller::register((self.name, self.version), settings, reactors),
+        ]
     }
 }

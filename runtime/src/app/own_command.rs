@@ -13,7 +13,7 @@ use bosun_engine::os::clock::Moment;
 use bosun_engine::plan::{self, Host, Plan};
 use bosun_engine::stats::Stats;
 use bosun_engine::{Pools, Threads, single_threaded};
-use bosun_telemetry::Metrics;
+use bosun_telemetry::{MetricSource, Metrics};
 use futures_util::future::LocalBoxFuture;
 use http::{HeaderMap, HeaderName};
 use opentelemetry::KeyValue;
@@ -73,10 +73,11 @@ pub(super) async fn run(
     body: Body,
     plan: &Plan,
     environment: &Environment,
+    sources: &[Arc<dyn MetricSource>],
 ) -> Result<()> {
     let request = Arc::new(context(command, environment));
     let mut scope = RequestScope::new(Arc::clone(&request));
-    let outcome = run_in(scope.clone(), args, body, plan).await;
+    let outcome = run_in(scope.clone(), args, body, plan, sources).await;
     if let Err(error) = &outcome {
         scope.enter(|| tracing::error!(command, %error, "command failed"));
     }
@@ -89,12 +90,18 @@ pub(super) async fn run(
     outcome
 }
 
-async fn run_in(scope: RequestScope, args: Vec<String>, body: Body, plan: &Plan) -> Result<()> {
+async fn run_in(
+    scope: RequestScope,
+    args: Vec<String>,
+    body: Body,
+    plan: &Plan,
+    sources: &[Arc<dyn MetricSource>],
+) -> Result<()> {
     // As process 1 of a container, it would otherwise ignore SIGTERM.
     let signals = Signals::install()?;
     let pool_names = plan.pools.iter().map(|pool| pool.name.as_str());
     let stats = Arc::new(Stats::new(0, pool_names, []));
-    Metrics::start_for_command(Arc::clone(&stats));
+    Metrics::start_for_command(Arc::clone(&stats), sources.to_vec());
     let threads = Threads::new(Lifecycle::default(), Arc::clone(&stats));
     let runtime = single_threaded().build()?;
     let handle = runtime.handle().clone();

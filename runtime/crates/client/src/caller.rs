@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock, Weak};
 
 use bosun_config::{HostPattern, Settings};
 use bosun_engine::os::thread::ThreadGroup;
+use bosun_telemetry::{About, MetricSource, Reading};
 use http::HeaderValue;
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, Id};
@@ -78,5 +79,35 @@ impl Caller {
             all.extend_from_slice(&ANONYMOUS.runtimes.lock());
         }
         CallMetrics::sum(all.iter().map(|(_, stats)| &**stats))
+    }
+}
+
+impl MetricSource for Caller {
+    fn read(&self, out: &mut Reading) {
+        const GRPC: About = (
+            "rpc.client.call.duration",
+            "s",
+            "Duration of outbound gRPC calls.",
+        );
+        const HTTP: About = (
+            "http.client.request.duration",
+            "s",
+            "Duration of outbound HTTP requests.",
+        );
+        const RETRIES: About = (
+            "bosun.client.retries",
+            "",
+            "Outbound calls that were sent again.",
+        );
+
+        let calls = self.metrics();
+        for (about, series) in [(GRPC, calls.grpc), (HTTP, calls.http)] {
+            for (labels, durations) in series {
+                out.histogram(about, &labels, &durations);
+            }
+        }
+        for (labels, count) in calls.retries {
+            out.counter(RETRIES, &labels, count);
+        }
     }
 }

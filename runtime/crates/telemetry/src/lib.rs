@@ -3,20 +3,21 @@
 //! The log subscriber, the panic hook and the OpenTelemetry providers are global. They are
 //! set up once, and all services in a process share them.
 //!
+//! Optional crates plug in through two traits: an [`Exporter`] sends telemetry to a collector, and
+//! a [`MetricSource`] adds metrics.
+//!
 //! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
 //! package re-exports is stable. This crate may depend on `bosun-context` and the crates below
 //! that.
 
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
+mod exporter;
 mod log;
 mod metrics;
-#[cfg_attr(not(feature = "otlp"), path = "otlp/disabled.rs")]
-mod otlp;
-mod settings;
+pub mod settings;
 mod subscriber;
 
-use std::io;
 use std::sync::{Arc, OnceLock};
 
 use bosun_config::{Environment, Settings};
@@ -25,16 +26,16 @@ use bosun_context::trace::{B3, Policy, Propagators, TracerProvider};
 use bosun_engine::os::stack::StackSource;
 use opentelemetry::global;
 use opentelemetry::propagation::{TextMapCompositePropagator, TextMapPropagator};
-use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::{BaggagePropagator, TraceContextPropagator};
 use tracing_subscriber::EnvFilter;
 
-pub use self::log::Access;
+pub use self::exporter::{Exporter, StartExporter};
 use self::log::Log;
-use self::metrics::{Instruments, PerServiceProvider};
-pub use self::metrics::{Metrics, Observed};
-use self::otlp::Otlp;
-use self::settings::OtelSettings;
+pub use self::log::{Access, LogSink, with_causes};
+pub use self::metrics::{
+    About, Instruments, Metric, MetricKind, MetricSource, Metrics, Observed, Point, Reading, Value,
+};
+use self::settings::{OtelSettings, VariableReader};
 pub use self::subscriber::Layers;
 use self::subscriber::LogFilter;
 
@@ -45,10 +46,14 @@ struct Process {
     log: Log,
     filter: LogFilter,
     instruments: Instruments,
-    otlp: Option<Otlp>,
+    exporter: Option<Box<dyn Exporter>>,
+    /// Set by a test harness. See [`init_for_tests`].
+    service_instruments: OnceLock<fn() -> Arc<Instruments>>,
 }
 
 static PROCESS: OnceLock<Process> = OnceLock::new();
+
+const NO_THREAD: &str = "a new process can start a thread";
 
 /// Call it on the main thread, before any runtime starts. A second call shares what the first made.
 pub fn init(
@@ -57,15 +62,24 @@ pub fn init(
     settings: &Settings,
     env: &Environment,
     stacks: Arc<dyn StackSource>,
+    start_exporter: Option<StartExporter>,
 ) -> Telemetry {
     Telemetry(PROCESS.get_or_init(|| {
-        let mut otel = OtelSettings::read(name, version, env);
-        let warnings = std::mem::take(&mut otel.warnings);
-        let stdout = |resource: &_, export| Log::stdout(settings.log_format, env, resource, export);
-        let process = Process::start(otel, &settings.log_filter, layers, stdout);
-        let process = process.expect("a new process can start a thread");
-        process.log.hook_panics(stacks);
-        for warning in warnings {
+        let warnings = Vec::new();
+        let mut reader = VariableReader { env, warnings };
+        let otel = OtelSettings::read(name, version, &mut reader);
+        let exporter = match start_exporter {
+            Some(start) => start(&mut reader, &otel.resource).expect(NO_THREAD),
+            None => {
+                reader.warn_of_endpoints();
+                None
+            }
+        };
+        let sink = exporter.as_ref().and_then(|exporter| exporter.log_sink());
+        let log = Log::stdout(settings.log_format, env, &otel.resource, sink).expect(NO_THREAD);
+        log.hook_panics(stacks);
+        let process = Process::start(otel, exporter, log, &settings.log_filter, layers);
+        for warning in reader.warnings {
             tracing::warn!("{warning}");
         }
         process
@@ -74,11 +88,16 @@ pub fn init(
 
 /// Sends logs to the test harness's captured output, filtered by `RUST_LOG`. Exports nothing, and
 /// leaves panics to the harness.
-pub fn init_for_tests(layers: &Layers) {
-    let shared = &PROCESS
-        .get_or_init(|| Process::for_tests(layers))
-        .instruments;
-    global::set_meter_provider(PerServiceProvider { shared });
+///
+/// Each service that starts later calls `service_instruments` on its main thread. The service's
+/// `/metrics` shows those instruments, and the shared ones that this function returns.
+pub fn init_for_tests(
+    layers: &Layers,
+    service_instruments: fn() -> Arc<Instruments>,
+) -> &'static Instruments {
+    let process = PROCESS.get_or_init(|| Process::for_tests(layers));
+    let _ = process.service_instruments.set(service_instruments);
+    &process.instruments
 }
 
 pub fn log_access(request: &RequestContext, access: &Access<'_>) {
@@ -92,22 +111,23 @@ fn process() -> &'static Process {
 impl Process {
     fn for_tests(layers: &Layers) -> Self {
         let filter = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_else(|_| "info".into());
-        let otel = OtelSettings::read("test", "0", &Environment::from_iter([]));
-        Self::start(otel, &filter, layers, |_, _| Ok(Log::captured())).expect("it starts no thread")
+        let (env, warnings) = (&Environment::from_iter([]), Vec::new());
+        let otel = OtelSettings::read("test", "0", &mut VariableReader { env, warnings });
+        Self::start(otel, None, Log::captured(), &filter, layers)
     }
 
     fn start(
         otel: OtelSettings,
+        exporter: Option<Box<dyn Exporter>>,
+        log: Log,
         filter: &str,
         layers: &Layers,
-        open_log: impl FnOnce(&Resource, Option<log::Export>) -> io::Result<Log>,
-    ) -> io::Result<Self> {
-        let (resource, propagators) = (otel.resource.clone(), otel.propagators);
-        let instruments = Instruments::new(resource.clone(), otel.temporality());
+    ) -> Self {
+        let propagators = otel.propagators;
+        let temporality = exporter.as_ref().map(|exporter| exporter.temporality());
+        let instruments = Instruments::new(otel.resource, temporality.unwrap_or_default());
         global::set_meter_provider(instruments.provider.clone());
-        let otlp = Otlp::start(otel)?;
-        let log = open_log(&resource, otlp.as_ref().and_then(Otlp::log_export))?;
-        let recorder = otlp.as_ref().and_then(Otlp::recorder);
+        let recorder = exporter.as_ref().and_then(|exporter| exporter.span_sink());
         if recorder.is_some() {
             global::set_tracer_provider(TracerProvider);
         }
@@ -118,12 +138,13 @@ impl Process {
             recorder,
         }
         .install();
-        Ok(Self {
+        Self {
             log,
             filter,
             instruments,
-            otlp,
-        })
+            exporter,
+            service_instruments: OnceLock::new(),
+        }
     }
 }
 
@@ -155,8 +176,8 @@ impl Telemetry {
 
     /// Sends what is left to the collector and to stdout. Neither can hold the exit for long.
     pub fn shutdown(self) {
-        if let Some(otlp) = &self.0.otlp {
-            otlp.flush();
+        if let Some(exporter) = &self.0.exporter {
+            exporter.flush();
         }
     }
 }

@@ -47,6 +47,7 @@ impl Bound {
             host: launch.host.clone(),
             lifecycle: shared.lifecycle.clone(),
             tls: launch.tls.is_some(),
+            sources: launch.identity.register(settings, plan.workers.runtimes()),
         };
         Ok(Self {
             http: ports.next().expect("the first listener is HTTP's"),

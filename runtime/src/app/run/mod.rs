@@ -30,10 +30,6 @@ pub(crate) async fn run(
     on_ready: impl FnOnce(Started),
 ) -> Result<()> {
     announce(&launch);
-    #[cfg(feature = "client")]
-    let _caller = launch
-        .identity
-        .register_caller(&launch.settings, launch.plan.workers.runtimes());
     let shared = Shared::new(&launch);
     // Before the set-up, so that early clients wait in the queue and a slow start answers probes.
     let bound = Bound::open(&launch, &shared)?;

@@ -9,7 +9,7 @@ use tracing::field::{self, Visit};
 pub(super) const MAX_VALUE_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Value<Text> {
+pub(super) enum Value<Text> {
     Text(Text),
     Signed(i64),
     Unsigned(u64),
@@ -43,7 +43,7 @@ impl fmt::Display for Value<&str> {
     }
 }
 
-pub(crate) type Field<'a> = (&'static str, Value<&'a str>);
+pub(super) type Field<'a> = (&'static str, Value<&'a str>);
 
 /// In order, each name once.
 #[derive(Default)]
@@ -160,7 +160,7 @@ impl Visit for Fields {
 }
 
 /// An error's message, followed by those of its sources.
-pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
     let messages: Vec<_> = chain.map(ToString::to_string).collect();
     messages.join(": ")

@@ -4,6 +4,7 @@ mod access;
 mod fields;
 mod json;
 mod line;
+mod otlp;
 mod panic;
 mod record;
 mod writer;
@@ -22,18 +23,15 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 pub use self::access::Access;
-use self::fields::{Field, Fields};
-pub(super) use self::fields::{Value, with_causes};
+pub use self::fields::with_causes;
+use self::fields::{Field, Fields, Value};
 use self::line::Format;
-use self::record::Origin;
-pub(super) use self::record::Record;
+pub use self::otlp::LogSink;
+use self::record::{Origin, Record};
 use self::writer::Writer;
 
 /// How long the exit waits for stdout to take the queued lines, and then the count of the rest.
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
-
-/// A second destination for every record.
-pub(super) type Export = Box<dyn Fn(&Record<'_>) + Send + Sync>;
 
 /// The process's log. As a [`Layer`], it takes `tracing`'s events.
 #[derive(Clone)]
@@ -43,7 +41,7 @@ struct Outputs {
     format: Format,
     /// `None` under a test harness, which captures only what `print!` writes.
     writer: Option<Writer>,
-    export: Option<Export>,
+    export: Option<LogSink>,
     shows_access: AtomicBool,
 }
 
@@ -52,7 +50,7 @@ impl Log {
         format: LogFormat,
         env: &Environment,
         resource: &Resource,
-        export: Option<Export>,
+        export: Option<LogSink>,
     ) -> io::Result<Self> {
         let terminal = io::stdout().is_terminal();
         let color = terminal && env.get("NO_COLOR").is_none_or(str::is_empty);
@@ -115,8 +113,8 @@ impl Log {
 
     #[inline]
     fn export(&self, record: &Record<'_>) {
-        if let Some(export) = &self.0.export {
-            export(record);
+        if let Some(sink) = &self.0.export {
+            otlp::push(sink, record);
         }
     }
 

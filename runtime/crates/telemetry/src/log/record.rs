@@ -10,15 +10,15 @@ use tracing::Level;
 
 use super::fields::{Field, Fields, Value};
 
-pub(crate) struct Record<'a> {
-    pub(crate) time: SystemTime,
-    pub(crate) level: Level,
-    pub(crate) target: &'a str,
-    pub(crate) message: &'a str,
-    pub(crate) thread: &'a str,
-    pub(crate) request_id: Option<&'a str>,
-    pub(crate) ids: Option<Ids>,
-    pub(crate) fields: &'a [Field<'a>],
+pub(super) struct Record<'a> {
+    pub(super) time: SystemTime,
+    pub(super) level: Level,
+    pub(super) target: &'a str,
+    pub(super) message: &'a str,
+    pub(super) thread: &'a str,
+    pub(super) request_id: Option<&'a str>,
+    pub(super) ids: Option<Ids>,
+    pub(super) fields: &'a [Field<'a>],
 }
 
 /// When, on which thread and for which request a record is made.

@@ -3,6 +3,8 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
+use opentelemetry::InstrumentationScope;
+use opentelemetry::metrics::{Meter, MeterProvider};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::metrics::data::{self, AggregatedMetrics, MetricData};
@@ -13,7 +15,8 @@ use opentelemetry_sdk::metrics::{
 
 use super::reading::{Metric, MetricKind, Point, Reading, Value};
 
-pub(crate) struct Instruments {
+/// A meter provider, with the means to read its instruments.
+pub struct Instruments {
     pub(crate) provider: SdkMeterProvider,
     reader: SharedReader,
     /// For OTLP, if that is not cumulative as Prometheus' reader is.
@@ -44,7 +47,16 @@ impl Instruments {
         }
     }
 
-    pub(crate) fn collect_for_export(&self) -> data::ResourceMetrics {
+    /// A new provider with the same resource, whose instruments only `/metrics` reads.
+    pub fn sibling(&self) -> Self {
+        Self::new(self.resource.clone(), Temporality::Cumulative)
+    }
+
+    pub fn meter(&self, scope: InstrumentationScope) -> Meter {
+        self.provider.meter_with_scope(scope)
+    }
+
+    pub(super) fn collect_for_export(&self) -> data::ResourceMetrics {
         self.delta_reader.as_ref().unwrap_or(&self.reader).read()
     }
 

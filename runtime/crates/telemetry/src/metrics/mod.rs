@@ -4,10 +4,7 @@
 //! so the two cannot disagree.
 
 mod background;
-#[cfg(feature = "client")]
-mod calls;
 mod instruments;
-mod per_service;
 mod process;
 mod prometheus;
 mod reading;
@@ -19,55 +16,45 @@ use std::time::SystemTime;
 use bosun_engine::os::clock;
 use bosun_engine::stats::Stats;
 use opentelemetry::KeyValue;
+use opentelemetry_sdk::metrics::data::ResourceMetrics;
 
-pub(super) use self::instruments::Instruments;
-pub(super) use self::per_service::PerServiceProvider;
-pub(super) use self::reading::{About, Reading};
-#[cfg(feature = "otlp")]
-pub(super) use self::reading::{Metric, MetricKind, Value};
+pub use self::instruments::Instruments;
+pub use self::reading::{About, Metric, MetricKind, MetricSource, Point, Reading, Value};
+use self::service::CommandPools;
 pub use self::service::Observed;
 
-#[derive(Clone)]
-enum Source {
-    Service(Arc<Observed>),
-    /// Of all that a service has, a command has only pools.
-    Command(Arc<Stats>),
-}
-
+/// Reads all the metrics of one service or command.
 #[derive(Clone)]
 pub struct Metrics {
-    source: Source,
-    pub(super) instruments: &'static Instruments,
-    /// In a test, where services share the process.
+    sources: Vec<Arc<dyn MetricSource>>,
+    instruments: &'static Instruments,
+    /// The service's own instruments in a test, where services share the process.
     own: Option<Arc<Instruments>>,
-    #[cfg(feature = "client")]
-    caller: Arc<bosun_client::Caller>,
     started: SystemTime,
 }
 
 impl Metrics {
-    /// Also starts to send them over OTLP, if that is on.
+    /// Also starts to export the metrics, if there is an exporter.
     pub fn start(service: Arc<Observed>) -> Self {
-        Self::of(Source::Service(service))
+        Self::of(vec![service])
     }
 
-    /// A command has no port to be scraped on, so these leave only over OTLP.
-    pub fn start_for_command(stats: Arc<Stats>) {
-        Self::of(Source::Command(stats));
+    /// A command has no port to be scraped on, so its metrics are only exported.
+    pub fn start_for_command(stats: Arc<Stats>, mut sources: Vec<Arc<dyn MetricSource>>) {
+        sources.push(Arc::new(CommandPools(stats)));
+        Self::of(sources);
     }
 
-    fn of(source: Source) -> Self {
+    fn of(sources: Vec<Arc<dyn MetricSource>>) -> Self {
         let process = super::process();
         let metrics = Self {
-            source,
+            sources,
             instruments: &process.instruments,
-            own: per_service::register(&process.instruments),
-            #[cfg(feature = "client")]
-            caller: bosun_client::Caller::current(),
+            own: process.service_instruments.get().map(|make| make()),
             started: clock::system_time(),
         };
-        if let Some(otlp) = &process.otlp {
-            otlp.export_metrics(metrics.clone());
+        if let Some(exporter) = &process.exporter {
+            exporter.export_metrics(metrics.clone());
         }
         metrics
     }
@@ -82,19 +69,18 @@ impl Metrics {
         prometheus::encode(&Vec::from_iter(resource), &readings)
     }
 
-    pub(super) fn read_own(&self) -> Reading {
+    /// Bosun's own metrics. This runs none of the users' code.
+    pub fn read_own(&self) -> Reading {
         let mut reading = Reading::new("bosun-runtime", self.started);
-        match &self.source {
-            Source::Service(service) => service.read(&mut reading),
-            Source::Command(stats) => {
-                for pool in &stats.pools {
-                    service::read_pool(pool, &mut reading);
-                }
-            }
+        for source in &self.sources {
+            source.read(&mut reading);
         }
-        #[cfg(feature = "client")]
-        calls::read(&self.caller, &mut reading);
         process::read(super::process(), &mut reading);
         reading
+    }
+
+    /// Users' instruments, in the exporter's temporality. This runs their callbacks.
+    pub fn collect_for_export(&self) -> ResourceMetrics {
+        self.instruments.collect_for_export()
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn read(telemetry: &Process, out: &mut Reading) {
     }
 
     out.counter(LOG_DROPS, &[], telemetry.log.dropped());
-    if let Some(otlp) = &telemetry.otlp {
-        otlp.read_losses(out);
+    if let Some(exporter) = &telemetry.exporter {
+        exporter.read(out);
     }
 }

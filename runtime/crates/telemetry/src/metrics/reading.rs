@@ -8,7 +8,7 @@ use bosun_engine::stats::Histogram;
 use opentelemetry::KeyValue;
 
 /// A metric's name, unit and description.
-pub(crate) type About = (&'static str, &'static str, &'static str);
+pub type About = (&'static str, &'static str, &'static str);
 
 /// Declares each metric's name, unit and description.
 macro_rules! metrics {
@@ -19,29 +19,35 @@ macro_rules! metrics {
 
 pub(super) use metrics;
 
+/// Something that keeps its own counts, and adds their values to each reading.
+pub trait MetricSource: Send + Sync {
+    /// Must not block, or run users' code.
+    fn read(&self, out: &mut Reading);
+}
+
 /// Values added under one name become the points of one metric.
 #[derive(Clone)]
-pub(crate) struct Reading {
+pub struct Reading {
     /// The library that the metrics are from.
-    pub(crate) scope: Cow<'static, str>,
+    pub scope: Cow<'static, str>,
     /// When counting began.
-    pub(crate) start: SystemTime,
-    pub(crate) metrics: Vec<Metric>,
+    pub start: SystemTime,
+    pub metrics: Vec<Metric>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Metric {
-    pub(crate) name: Cow<'static, str>,
-    pub(crate) unit: Cow<'static, str>,
-    pub(crate) description: Cow<'static, str>,
-    pub(crate) kind: MetricKind,
-    pub(crate) points: Vec<Point>,
+pub struct Metric {
+    pub name: Cow<'static, str>,
+    pub unit: Cow<'static, str>,
+    pub description: Cow<'static, str>,
+    pub kind: MetricKind,
+    pub points: Vec<Point>,
 }
 
-pub(crate) type Point = (Vec<KeyValue>, Value);
+pub type Point = (Vec<KeyValue>, Value);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum MetricKind {
+pub enum MetricKind {
     Gauge,
     /// A level that can be added up over processes. Prometheus calls it a gauge.
     UpDownCounter,
@@ -50,13 +56,13 @@ pub(crate) enum MetricKind {
 }
 
 impl MetricKind {
-    pub(crate) fn only_grows(self) -> bool {
+    pub fn only_grows(self) -> bool {
         matches!(self, Self::Counter | Self::Histogram)
     }
 }
 
 #[derive(Clone)]
-pub(crate) enum Value {
+pub enum Value {
     Integer(i64),
     Float(f64),
     Histogram {
@@ -124,12 +130,12 @@ impl Reading {
         self.add(about, MetricKind::UpDownCounter, &[], value.into());
     }
 
-    pub(crate) fn counter(&mut self, about: About, labels: &[KeyValue], value: impl Into<Value>) {
+    pub fn counter(&mut self, about: About, labels: &[KeyValue], value: impl Into<Value>) {
         self.add(about, MetricKind::Counter, labels, value.into());
     }
 
     /// For requests and calls. There are many such series, so the finest buckets are joined.
-    pub(super) fn histogram(&mut self, about: About, labels: &[KeyValue], value: &Histogram) {
+    pub fn histogram(&mut self, about: About, labels: &[KeyValue], value: &Histogram) {
         self.histogram_from(Histogram::FIRST_FOR_REQUESTS, about, labels, value);
     }
 
@@ -157,7 +163,7 @@ impl Reading {
     }
 
     /// Leaves of each counter and histogram what was added since `earlier`.
-    pub(crate) fn subtract(&mut self, earlier: &Self) {
+    pub fn subtract(&mut self, earlier: &Self) {
         for metric in self.metrics.iter_mut().filter(|one| one.kind.only_grows()) {
             let same = earlier.metrics.iter().filter(|old| old.name == metric.name);
             let old = same

@@ -13,7 +13,7 @@ use bosun_engine::stats::{
 use opentelemetry::KeyValue;
 
 use super::background;
-use super::reading::{About, Reading, metrics};
+use super::reading::{About, MetricSource, Reading, metrics};
 
 /// What an observer can see of a running service.
 pub struct Observed {
@@ -24,6 +24,8 @@ pub struct Observed {
     pub host: Host,
     pub lifecycle: Lifecycle,
     pub tls: bool,
+    /// The metrics of optional crates, such as those of outbound calls.
+    pub sources: Vec<Arc<dyn MetricSource>>,
 }
 
 metrics! {
@@ -80,8 +82,8 @@ metrics! {
     TASK_FAILURES "bosun.task.failures" "" "Background tasks that failed or panicked."
 }
 
-impl Observed {
-    pub(super) fn read(&self, out: &mut Reading) {
+impl MetricSource for Observed {
+    fn read(&self, out: &mut Reading) {
         self.read_requests(out);
         for (index, worker) in self.stats.workers.iter().enumerate() {
             read_reactor(index, worker, &self.stats, out);
@@ -116,8 +118,11 @@ impl Observed {
             );
         }
         background::read(&self.stats, out);
+        self.sources.iter().for_each(|source| source.read(out));
     }
+}
 
+impl Observed {
     fn read_requests(&self, out: &mut Reading) {
         let mut totals = HashMap::<_, Histogram>::new();
         for worker in &self.stats.workers {
@@ -217,7 +222,16 @@ fn read_listener(listener: &ListenerStats, out: &mut Reading) {
     }
 }
 
-pub(super) fn read_pool(pool: &PoolStats, out: &mut Reading) {
+/// A command's threads are only its pools.
+pub(super) struct CommandPools(pub(super) Arc<Stats>);
+
+impl MetricSource for CommandPools {
+    fn read(&self, out: &mut Reading) {
+        self.0.pools.iter().for_each(|pool| read_pool(pool, out));
+    }
+}
+
+fn read_pool(pool: &PoolStats, out: &mut Reading) {
     let name = KeyValue::new("pool", pool.name.clone());
     let labels = std::slice::from_ref(&name);
     let [wait, run] = [&pool.wait, &pool.run].map(|durations| durations.lock().clone());

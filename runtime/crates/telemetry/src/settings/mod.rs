@@ -1,66 +1,36 @@
-//! Reads the standard `OTEL_*` variables.
+//! Reads the standard `OTEL_*` variables. An exporter reads its own with the same [`VariableReader`].
 //!
 //! As the SDK specification asks, none of them stops the start: platforms inject them into every
 //! pod. A value that cannot be used gets a warning, and the variable counts as unset.
 
-#[cfg(feature = "otlp")]
-pub(super) mod destination;
-#[cfg(feature = "otlp")]
-mod endpoint;
-#[cfg(feature = "otlp")]
-pub(super) mod export;
 mod reader;
 
-use bosun_config::Environment;
 use bosun_context::trace::Propagators;
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::metrics::Temporality;
 use opentelemetry_sdk::resource::TelemetryResourceDetector;
 
-use self::reader::VariableReader;
+pub use self::reader::{Var, VariableReader, pair};
 
 pub(super) struct OtelSettings {
     pub(super) resource: Resource,
     pub(super) propagators: Propagators,
-    pub(super) warnings: Vec<String>,
-    #[cfg(feature = "otlp")]
-    pub(super) export: export::ExportSettings,
 }
 
 impl OtelSettings {
-    pub(super) fn read(name: &str, version: &str, env: &Environment) -> Self {
-        let mut reader = VariableReader {
-            env,
-            warnings: Vec::new(),
-        };
+    pub(super) fn read(name: &str, version: &str, reader: &mut VariableReader<'_>) -> Self {
         reader.warn_of_unsupported();
         Self {
             resource: reader.resource(name, version),
             propagators: reader.propagators().unwrap_or(Propagators::DEFAULT),
-            #[cfg(feature = "otlp")]
-            export: reader.export(),
-            warnings: reader.warnings,
         }
-    }
-
-    /// Of the metrics that are exported.
-    pub(super) fn temporality(&self) -> Temporality {
-        #[cfg(feature = "otlp")]
-        return self.export.metrics.temporality;
-        #[cfg(not(feature = "otlp"))]
-        Temporality::Cumulative
     }
 }
 
 impl VariableReader<'_> {
     /// The specification's variables that have no effect, whatever their value.
     fn warn_of_unsupported(&mut self) {
-        let mut ignore = |name: &str, instead: &str| {
-            if self.get(name).is_some() {
-                self.warn(format!("{name}: not supported, and ignored; {instead}"));
-            }
-        };
+        let mut ignore = |name, instead| self.warn_if_set(name, instead);
         ignore("OTEL_CONFIG_FILE", "use the other OTEL_* variables");
         ignore(
             "OTEL_EXPERIMENTAL_CONFIG_FILE",
@@ -78,11 +48,19 @@ impl VariableReader<'_> {
             "OTEL_EXPORTER_JAEGER_ENDPOINT",
             "use OTEL_EXPORTER_OTLP_ENDPOINT",
         );
-        if cfg!(not(feature = "otlp")) {
-            for signal in ["", "TRACES_", "METRICS_", "LOGS_"] {
-                let name = format!("OTEL_EXPORTER_OTLP_{signal}ENDPOINT");
-                ignore(&name, "turn on the `otlp` feature of bosun-runtime");
-            }
+    }
+
+    /// For a service that was built with no exporter.
+    pub(super) fn warn_of_endpoints(&mut self) {
+        for signal in ["", "TRACES_", "METRICS_", "LOGS_"] {
+            let name = format!("OTEL_EXPORTER_OTLP_{signal}ENDPOINT");
+            self.warn_if_set(&name, "turn on the `otlp` feature of bosun-runtime");
+        }
+    }
+
+    fn warn_if_set(&mut self, name: &str, instead: &str) {
+        if self.get(name).is_some() {
+            self.warn(format!("{name}: not supported, and ignored; {instead}"));
         }
     }
 

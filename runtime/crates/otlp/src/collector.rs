@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use bosun_engine::os::clock::{AtomicMoment, Moment, Throttle};
 use bosun_engine::stats::Counter;
+use bosun_telemetry::with_causes;
 use bytes::Bytes;
 use flate2::write::GzEncoder;
 use http::Response;
@@ -21,8 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::CollectorClient;
 use super::message::{Message, PREFIX_BYTES};
-use super::reply::{self, Failure, PartialSuccess};
-use crate::log::with_causes;
+use super::reply::{self, ExportError, PartialSuccess};
 use crate::settings::destination::{Destination, OtlpProtocol};
 
 const MAX_REPLY_BYTES: usize = 64 << 10;
@@ -194,9 +194,11 @@ impl Collector {
         }
     }
 
-    async fn send(&self, body: Bytes) -> Result<PartialSuccess, Failure> {
-        let client = self.client.get(&self.to);
-        let client = client.map_err(|error| Failure::new(with_causes(&*error), false))?;
+    async fn send(&self, body: Bytes) -> Result<PartialSuccess, ExportError> {
+        let client = self
+            .client
+            .get(&self.to)
+            .map_err(|error| ExportError::new(with_causes(&*error), false))?;
         let request = client.post(self.to.url.clone()).body(body);
         let (request, encoding) = match self.to.protocol {
             OtlpProtocol::Http => (
@@ -213,13 +215,14 @@ impl Collector {
             false => request,
         };
         let response = request.send().await;
-        let response = response.map_err(|e| Failure::new(with_causes(&e.without_url()), true))?;
+        let response =
+            response.map_err(|e| ExportError::new(with_causes(&e.without_url()), true))?;
         let (head, body) = Response::from(response).into_parts();
         let body = Limited::new(body, MAX_REPLY_BYTES).collect().await;
         if self.to.protocol == OtlpProtocol::Http || !head.status.is_success() {
             return reply::of_http(&head, &body.map(|body| body.to_bytes()).unwrap_or_default());
         }
-        let body = body.map_err(|error| Failure::new(with_causes(&*error), false))?;
+        let body = body.map_err(|error| ExportError::new(with_causes(&*error), false))?;
         let trailers = body.trailers().cloned().unwrap_or(head.headers);
         reply::of_grpc(&trailers, &body.to_bytes())
     }

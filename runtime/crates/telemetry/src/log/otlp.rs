@@ -1,13 +1,22 @@
 //! A log record as an `opentelemetry.proto.logs.v1.LogRecord`, whose field numbers these are.
 
+use std::sync::Arc;
+
 use bosun_context::export::protobuf::Protobuf;
 use bosun_context::export::{AttributeLimits, AttributeSink, Attributes, Queue, scoped};
 use opentelemetry::Context;
 use tracing::Level;
 
-use crate::log::{Record, Value};
+use super::fields::Value;
+use super::record::Record;
 
-pub(super) fn push(queue: &Queue, record: &Record<'_>, limits: AttributeLimits) {
+/// Where log records go to be exported.
+pub struct LogSink {
+    pub queue: Arc<Queue>,
+    pub limits: AttributeLimits,
+}
+
+pub(super) fn push(sink: &LogSink, record: &Record<'_>) {
     if Context::is_current_telemetry_suppressed() {
         return;
     }
@@ -18,13 +27,13 @@ pub(super) fn push(queue: &Queue, record: &Record<'_>, limits: AttributeLimits) 
         Level::WARN => 13,
         Level::ERROR => 17,
     };
-    queue.push_with(|out| {
+    sink.queue.push_with(|out| {
         scoped::start_named(out, record.target);
         out.time(1, record.time);
         out.varint(2, severity);
         out.bytes(3, record.level.as_str().as_bytes());
         out.nested(5, |body| body.bytes(1, record.message.as_bytes()));
-        write_attributes(record, Attributes::new(out, 6, limits));
+        write_attributes(record, Attributes::new(out, 6, sink.limits));
         if let Some(ids) = record.ids {
             out.fixed32(8, ids.w3c_flags().into());
             out.bytes(9, &ids.trace.to_bytes());

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use bosun_context::export::scoped;
 use bosun_engine::os::clock::{self, nanos};
+use bosun_telemetry::{Metric, MetricKind, Metrics, Reading, Value};
 use opentelemetry::InstrumentationScope;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::{
@@ -17,8 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::collector::Collector;
 use super::message;
-use crate::metrics::{Metric, MetricKind, Metrics, Reading, Value};
-use crate::settings::export::MetricSettings;
+use crate::settings::MetricSettings;
 
 /// A larger metric is sent in parts, which can go in different messages.
 const POINTS_PER_RECORD: usize = 200;
@@ -72,7 +72,7 @@ pub(super) async fn run(
 
 fn read_instruments(source: &Metrics) -> Records {
     let mut records = Records::default();
-    for library in source.instruments.collect_for_export().scope_metrics() {
+    for library in source.collect_for_export().scope_metrics() {
         for metric in library.metrics() {
             records.add(library.scope(), metric.into());
         }

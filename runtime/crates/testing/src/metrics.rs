@@ -4,60 +4,60 @@
 //! goes to the service whose thread takes it, or else to the one whose thread made the instrument.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use bosun_engine::os::thread::ThreadGroup;
+use bosun_telemetry::{Instruments, Layers};
 use opentelemetry::metrics::{
     AsyncInstrumentBuilder, Counter, Gauge, Histogram, HistogramBuilder, InstrumentBuilder,
     InstrumentProvider, Meter, MeterProvider, ObservableCounter, ObservableGauge,
     ObservableUpDownCounter, SyncInstrument, UpDownCounter,
 };
-use opentelemetry::{InstrumentationScope, KeyValue};
-use opentelemetry_sdk::metrics::Temporality;
+use opentelemetry::{InstrumentationScope, KeyValue, global};
 use parking_lot::Mutex;
-
-use super::instruments::Instruments;
 
 static SERVICES: LazyLock<Mutex<HashMap<ThreadGroup, Weak<Instruments>>>> =
     LazyLock::new(Mutex::default);
 
-/// Instruments for the calling thread's service, unless it has the process to itself.
-pub(super) fn register(shared: &Instruments) -> Option<Arc<Instruments>> {
-    let group = Some(ThreadGroup::current()).filter(|group| *group != ThreadGroup::default())?;
-    let own = Arc::new(Instruments::new(
-        shared.resource.clone(),
-        Temporality::Cumulative,
-    ));
-    let mut services = SERVICES.lock();
-    services.retain(|_, instruments| instruments.strong_count() > 0);
-    services.insert(group, Arc::downgrade(&own));
-    Some(own)
+/// Takes the measurements that belong to no service. Every service shows them.
+static SHARED: OnceLock<&Instruments> = OnceLock::new();
+
+/// Sets up logs and metrics for a test process. Call it before each service starts.
+pub fn init_telemetry(layers: &Layers) {
+    SHARED.get_or_init(|| bosun_telemetry::init_for_tests(layers, register));
+    global::set_meter_provider(PerServiceProvider);
 }
 
-/// The global provider. What belongs to no service goes to `shared`, which they all show.
-#[derive(Clone, Copy)]
-pub(crate) struct PerServiceProvider {
-    pub(crate) shared: &'static Instruments,
+fn shared() -> &'static Instruments {
+    SHARED.wait()
 }
+
+/// Makes the instruments of the calling thread's service.
+fn register() -> Arc<Instruments> {
+    let own = Arc::new(shared().sibling());
+    let mut services = SERVICES.lock();
+    services.retain(|_, instruments| instruments.strong_count() > 0);
+    services.insert(ThreadGroup::current(), Arc::downgrade(&own));
+    own
+}
+
+struct PerServiceProvider;
 
 impl MeterProvider for PerServiceProvider {
     fn meter_with_scope(&self, scope: InstrumentationScope) -> Meter {
-        let shared = self.shared;
-        Meter::new(Arc::new(PerServiceMeter { shared, scope }))
+        Meter::new(Arc::new(PerServiceMeter { scope }))
     }
 }
 
 #[derive(Clone)]
 struct PerServiceMeter {
-    shared: &'static Instruments,
     scope: InstrumentationScope,
 }
 
 impl PerServiceMeter {
     fn of(&self, group: ThreadGroup) -> Meter {
         let own = SERVICES.lock().get(&group).and_then(Weak::upgrade);
-        let instruments = own.as_deref().unwrap_or(self.shared);
-        instruments.provider.meter_with_scope(self.scope.clone())
+        own.as_deref().unwrap_or(shared()).meter(self.scope.clone())
     }
 
     fn instrument<I, T>(

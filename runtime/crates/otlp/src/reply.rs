@@ -26,13 +26,13 @@ pub(super) struct PartialSuccess {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Failure {
+pub(super) struct ExportError {
     pub(super) cause: String,
     /// The wait that the collector asks for, perhaps none, if another try could help.
     pub(super) retry: Option<Duration>,
 }
 
-impl Failure {
+impl ExportError {
     pub(super) fn new(cause: impl ToString, is_transient: bool) -> Self {
         Self {
             cause: cause.to_string(),
@@ -41,11 +41,11 @@ impl Failure {
     }
 }
 
-pub(super) fn of_http(head: &response::Parts, body: &[u8]) -> Result<PartialSuccess, Failure> {
+pub(super) fn of_http(head: &response::Parts, body: &[u8]) -> Result<PartialSuccess, ExportError> {
     let content_type = (head.headers.get(CONTENT_TYPE)).map_or(&b""[..], HeaderValue::as_bytes);
     if head.status.is_success() && content_type.starts_with(b"text/html") {
         let cause = "the answer is a web page, so the endpoint is not a collector's";
-        return Err(Failure::new(cause, false));
+        return Err(ExportError::new(cause, false));
     }
     if head.status.is_success() {
         return Ok(partial_success(body));
@@ -56,14 +56,14 @@ pub(super) fn of_http(head: &response::Parts, body: &[u8]) -> Result<PartialSucc
         (status.flatten()).map_or_else(|| String::from_utf8_lossy(body).into(), |s| s.message);
     let cause = format!("the collector answered {}: {}", head.status, message.trim());
     let is_transient = matches!(head.status.as_u16(), 429 | 502..=504);
-    Err(Failure {
+    Err(ExportError {
         cause: cause.trim_end_matches([':', ' ']).into(),
         retry: is_transient.then(|| retry_after(&head.headers).unwrap_or_default()),
     })
 }
 
 /// `trailers` are the headers if there are none.
-pub(super) fn of_grpc(trailers: &HeaderMap, body: &[u8]) -> Result<PartialSuccess, Failure> {
+pub(super) fn of_grpc(trailers: &HeaderMap, body: &[u8]) -> Result<PartialSuccess, ExportError> {
     let status = Status::from_header_map(trailers);
     let status = status.unwrap_or_else(|| Status::unknown("the answer is not gRPC"));
     let asked = status.get_details_retry_info();
@@ -75,7 +75,7 @@ pub(super) fn of_grpc(trailers: &HeaderMap, body: &[u8]) -> Result<PartialSucces
         Code::ResourceExhausted => asked.is_some(),
         _ => false,
     };
-    Err(Failure {
+    Err(ExportError {
         cause: format!("{:?}: {}", status.code(), status.message()),
         retry: is_transient.then(|| asked.and_then(|info| info.retry_delay).unwrap_or_default()),
     })

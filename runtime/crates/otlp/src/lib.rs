@@ -5,14 +5,18 @@
 //!
 //! The messages are sent from here, and not by `opentelemetry-otlp`, because that takes only what
 //! the SDK has recorded, and reactors keep their spans and histograms themselves.
+//!
+//! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
+//! package re-exports is stable. This crate may depend on `bosun-telemetry` and the crates below
+//! that.
 
 mod batcher;
 mod client;
 mod collector;
-mod logs;
 mod message;
 mod metrics;
 mod reply;
+mod settings;
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -20,8 +24,12 @@ use std::{future, io};
 
 use bosun_context::export::{AttributeLimits, Queue};
 use bosun_context::trace::{Recorder, Sampler, SpanLimits};
+use bosun_telemetry::settings::VariableReader;
+use bosun_telemetry::{About, Exporter, LogSink, MetricSource, Metrics, Reading};
 use opentelemetry::KeyValue;
-use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::resource::v1 as proto;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::metrics::Temporality;
 use prost::Message;
 use tokio::runtime::{self, Handle};
 use tokio_util::sync::CancellationToken;
@@ -29,11 +37,8 @@ use tokio_util::task::TaskTracker;
 
 use self::batcher::Batcher;
 use self::collector::Collector;
-use super::log;
-use super::metrics::{About, Metrics, Reading};
-use super::settings::OtelSettings;
-use super::settings::destination::Signal;
-use super::settings::export::{ExportSettings, MetricSettings};
+use self::settings::destination::Signal;
+use self::settings::{ExportSettings, MetricSettings};
 
 /// The longest that a collector delays the exit.
 const FLUSH_LIMIT: Duration = Duration::from_secs(2);
@@ -45,8 +50,8 @@ const DROPPED: About = (
     "Spans, log records and data points that no collector has.",
 );
 
-pub(super) struct Otlp {
-    exporters: Vec<Exporter>,
+struct Otlp {
+    pipelines: Vec<Pipeline>,
     sampler: Sampler,
     span_limits: SpanLimits,
     log_limits: AttributeLimits,
@@ -57,82 +62,66 @@ pub(super) struct Otlp {
     exiting: CancellationToken,
 }
 
-struct Exporter {
+/// One signal's way to its collector.
+struct Pipeline {
     collector: Arc<Collector>,
     /// Metrics have none.
     queue: Option<Arc<Queue>>,
 }
 
-impl Otlp {
-    /// Starts nothing if there is nowhere to send to.
-    pub(super) fn start(settings: OtelSettings) -> io::Result<Option<Self>> {
-        let ExportSettings {
-            destinations,
-            sampler,
-            span_limits,
-            log_limits,
-            metrics,
-        } = settings.export;
-        if destinations.is_empty() {
-            return Ok(None);
-        }
-        let (runtime, tasks, exiting) = (
-            start_thread()?,
-            TaskTracker::new(),
-            CancellationToken::new(),
-        );
-        let resource = Resource::from(&settings.resource).encode_to_vec();
-        let exporters = destinations.into_iter().map(|to| {
-            let batching = to.batching;
-            let collector = Arc::new(Collector::new(to, resource.clone(), exiting.clone()));
-            let queue = batching.map(|batching| {
-                let batcher = Batcher::new(batching, Arc::clone(&collector));
-                let queue = Arc::clone(&batcher.queue);
-                tasks.spawn_on(batcher.run(exiting.clone()), &runtime);
-                queue
-            });
-            Exporter { collector, queue }
+/// Starts the exporter, unless no collector is configured.
+pub fn start(
+    variables: &mut VariableReader<'_>,
+    resource: &Resource,
+) -> io::Result<Option<Box<dyn Exporter>>> {
+    let ExportSettings {
+        destinations,
+        sampler,
+        span_limits,
+        log_limits,
+        metrics,
+    } = settings::read(variables);
+    if destinations.is_empty() {
+        return Ok(None);
+    }
+    let (runtime, tasks, exiting) = (
+        start_thread()?,
+        TaskTracker::new(),
+        CancellationToken::new(),
+    );
+    let resource = proto::Resource::from(resource).encode_to_vec();
+    let pipelines = destinations.into_iter().map(|to| {
+        let batching = to.batching;
+        let collector = Arc::new(Collector::new(to, resource.clone(), exiting.clone()));
+        let queue = batching.map(|batching| {
+            let batcher = Batcher::new(batching, Arc::clone(&collector));
+            let queue = Arc::clone(&batcher.queue);
+            tasks.spawn_on(batcher.run(exiting.clone()), &runtime);
+            queue
         });
-        Ok(Some(Self {
-            exporters: exporters.collect(),
-            sampler,
-            span_limits,
-            log_limits,
-            metrics,
-            runtime,
-            tasks,
-            exiting,
-        }))
-    }
+        Pipeline { collector, queue }
+    });
+    Ok(Some(Box::new(Otlp {
+        pipelines: pipelines.collect(),
+        sampler,
+        span_limits,
+        log_limits,
+        metrics,
+        runtime,
+        tasks,
+        exiting,
+    })))
+}
 
-    fn exporter(&self, signal: Signal) -> Option<&Exporter> {
-        (self.exporters.iter()).find(|one| one.collector.to.signal == signal)
+impl Otlp {
+    fn pipeline(&self, signal: Signal) -> Option<&Pipeline> {
+        (self.pipelines.iter()).find(|one| one.collector.to.signal == signal)
     }
+}
 
-    pub(super) fn recorder(&self) -> Option<Recorder> {
-        Some(Recorder {
-            queue: self.exporter(Signal::Traces)?.queue.clone()?,
-            sampler: self.sampler,
-            limits: self.span_limits,
-        })
-    }
-
-    pub(super) fn log_export(&self) -> Option<log::Export> {
-        let (queue, limits) = (self.exporter(Signal::Logs)?.queue.clone()?, self.log_limits);
-        Some(Box::new(move |record| logs::push(&queue, record, limits)))
-    }
-
-    /// Sends a reading at each interval, and a last one at the flush.
-    pub(super) fn export_metrics(&self, source: Metrics) {
-        if let Some(Exporter { collector, .. }) = self.exporter(Signal::Metrics) {
-            let exiting = self.exiting.clone();
-            let periodic = metrics::run(source, self.metrics, Arc::clone(collector), exiting);
-            self.tasks.spawn_on(periodic, &self.runtime);
-        }
-    }
-
-    pub(super) fn read_losses(&self, out: &mut Reading) {
-        for Exporter { collector, queue } in &self.exporters {
+impl MetricSource for Otlp {
+    fn read(&self, out: &mut Reading) {
+        for Pipeline { collector, queue } in &self.pipelines {
             let signal = KeyValue::new("signal", collector.to.signal.as_str());
             out.counter(
                 FAILURES,
@@ -150,9 +139,38 @@ impl Otlp {
             }
         }
     }
+}
+
+impl Exporter for Otlp {
+    fn span_sink(&self) -> Option<Recorder> {
+        Some(Recorder {
+            queue: self.pipeline(Signal::Traces)?.queue.clone()?,
+            sampler: self.sampler,
+            limits: self.span_limits,
+        })
+    }
+
+    fn log_sink(&self) -> Option<LogSink> {
+        Some(LogSink {
+            queue: self.pipeline(Signal::Logs)?.queue.clone()?,
+            limits: self.log_limits,
+        })
+    }
+
+    fn temporality(&self) -> Temporality {
+        self.metrics.temporality
+    }
+
+    fn export_metrics(&self, source: Metrics) {
+        if let Some(Pipeline { collector, .. }) = self.pipeline(Signal::Metrics) {
+            let exiting = self.exiting.clone();
+            let periodic = metrics::run(source, self.metrics, Arc::clone(collector), exiting);
+            self.tasks.spawn_on(periodic, &self.runtime);
+        }
+    }
 
     /// Sends what is left of all signals side by side, with no more waits between tries.
-    pub(super) fn flush(&self) {
+    fn flush(&self) {
         self.exiting.cancel();
         self.tasks.close();
         let (tasks, (busy, all_done)) = (self.tasks.clone(), mpsc::channel::<()>());
@@ -163,7 +181,7 @@ impl Otlp {
         if all_done.recv_timeout(FLUSH_LIMIT) == Err(mpsc::RecvTimeoutError::Timeout) {
             // No scrape will see these.
             let unsent = |signal| {
-                let Exporter { collector, queue } = self.exporter(signal)?;
+                let Pipeline { collector, queue } = self.pipeline(signal)?;
                 Some(collector.in_flight() + queue.as_ref().map_or(0, |queue| queue.len()))
             };
             let [spans, data_points, log_records] = Signal::ALL.map(unsent);

@@ -1,15 +1,15 @@
 //! The HTTP client for one collector, made again when its certificates change.
 
+use std::error::Error;
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
-use axum::BoxError;
 use bosun_config::is_loopback;
+use bosun_telemetry::with_causes;
 use parking_lot::Mutex;
 use reqwest::{Certificate, Client, Identity};
 
-use crate::log::with_causes;
 use crate::settings::destination::{Destination, OtlpProtocol};
 
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -27,7 +27,7 @@ struct PemFiles {
 
 impl CollectorClient {
     /// Blocks while it reads the files. If they have become unusable, the last client stays.
-    pub(super) fn get(&self, to: &Destination) -> Result<Client, BoxError> {
+    pub(super) fn get(&self, to: &Destination) -> Result<Client, Box<dyn Error>> {
         let (files, mut current) = (PemFiles::read(to), self.0.lock());
         let Some((client, seen)) = &mut *current else {
             let files = files?;
