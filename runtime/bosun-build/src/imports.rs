@@ -32,7 +32,7 @@ pub(crate) fn open(name: &str) -> Result<File, Error> {
     }
 }
 
-/// tonic-types has these without their folder.
+/// tonic-types has the `google/rpc` files, but names them without their folder.
 fn rpc(file: &str) -> Result<File, Error> {
     let name = format!("google/rpc/{file}");
     let set = DescriptorSetFileResolver::decode(tonic_types::pb::FILE_DESCRIPTOR_SET);

@@ -58,7 +58,7 @@ pub fn compile_with(folder: impl AsRef<Path>, builder: Builder) -> Result {
     let mut compiler = protox::Compiler::with_file_resolver(sources);
     compiler.include_imports(true).include_source_info(true);
     for name in names {
-        // Only its `Debug` form has the file and the line.
+        // Only the error's `Debug` form has the file and the line.
         compiler.open_file(name).map_err(|e| format!("{e:?}"))?;
     }
 
@@ -80,7 +80,8 @@ pub fn compile_with(folder: impl AsRef<Path>, builder: Builder) -> Result {
                 .is_some_and(|used| used.parent_file().name() == name)
         })
     };
-    // Most contracts want only its options, and its code takes long to compile.
+    // Most contracts use only the options of `validate.proto`, whose generated code is slow to
+    // compile.
     (files.file).retain(|file| file.name() != imports::VALIDATE || is_used(file.name()));
     let mut config = prost_build::Config::new();
     config.service_generator(Box::new(Generator::new(&builder)));

@@ -1,10 +1,11 @@
 //! Adds to tonic's code what the runtime needs to know of a contract.
 //!
-//! It travels in request extensions whose types are the standard library's and tonic's, because a
-//! crate of contracts does not depend on the runtime. Under any other server or channel it does nothing.
+//! The information travels in request extensions whose types are the standard library's and
+//! tonic's, because a crate of contracts does not depend on the runtime. Under any other server or
+//! channel, the added code does nothing.
 
-/// A server gives its descriptors to a call that asks, so that its rules are checked even if the
-/// set-up did not name them.
+/// A server puts its descriptors in an extension that the runtime supplies, so that the contract's
+/// rules are checked even if the set-up did not register the descriptors.
 const SERVER_CALL: &str = "fn call(&mut self, req: http::Request<B>) -> Self::Future {";
 const ANNOUNCE: &str = r#"
             type Announcement = std::sync::OnceLock<(&'static [u8], http::Uri)>;

@@ -1,4 +1,5 @@
-//! tonic's generator, for contracts whose names its own code has taken.
+//! Runs tonic's generator, after renaming the services and methods whose names clash with tonic's
+//! code.
 
 use std::collections::HashSet;
 
@@ -7,7 +8,7 @@ use tonic_prost_build::Builder;
 
 use crate::marks;
 
-/// What every generated client has.
+/// The methods that every generated client has.
 const METHODS: [&str; 7] = [
     "new",
     "with_origin",
@@ -18,7 +19,8 @@ const METHODS: [&str; 7] = [
     "max_encoding_message_size",
 ];
 
-/// What a server's module names without a path, so that a trait of that name would hide it.
+/// The types that a generated server names without a path. A service's trait of the same name would
+/// hide the type.
 const TYPES: [&str; 13] = [
     "Arc",
     "Body",

@@ -17,18 +17,18 @@ impl App {
 
     /// Sends the error responses of handlers, layers and axum byte for byte.
     ///
-    /// Without this, one that is empty or plain text becomes a problem document. An
-    /// [`Error`](crate::Error) always is one.
+    /// Without this call, an error response that is empty or plain text becomes a problem document.
+    /// An [`Error`](crate::Error) is always sent as a problem document.
     pub fn keep_error_bodies(&mut self) -> &mut Self {
         self.registered.parts.keeps_error_bodies = true;
         self
     }
 
-    /// Closes every route and method, but for health, to requests without a valid bearer token.
-    /// That holds for those added later too. See [`auth`](crate::auth).
+    /// Requires a valid bearer token for every route and method except health, including those that
+    /// are added later. See [`auth`](crate::auth).
     ///
-    /// It fails unless `BOSUN_AUTH_ISSUER` and `BOSUN_AUTH_AUDIENCE` are set. The service is not
-    /// ready until it has a usable key of the issuer's.
+    /// This call fails unless `BOSUN_AUTH_ISSUER` and `BOSUN_AUTH_AUDIENCE` are set. The service is
+    /// not ready until it has fetched a usable key from the issuer.
     #[cfg(feature = "auth")]
     pub fn bearer_tokens(&mut self) -> bosun_context::error::Result<&mut bosun_auth::Access> {
         use std::sync::Arc;

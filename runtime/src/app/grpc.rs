@@ -46,9 +46,10 @@ impl App {
     /// Describes gRPC services to reflection clients such as `grpcurl`, with an encoded
     /// `FileDescriptorSet`. `BOSUN_GRPC_REFLECTION=off` hides them again.
     ///
-    /// Its `buf.validate` rules are checked before each method, and fail the set-up if they do not
-    /// compile or the feature `validate` is off. A server that bosun-build generated has its rules
-    /// checked without this call too, and compiled at its first request.
+    /// The descriptors' `buf.validate` rules are checked before each method. The rules fail the
+    /// set-up if they do not compile, or if the feature `validate` is off. A server that
+    /// bosun-build generated has its rules checked without this call too, and compiled at its first
+    /// request.
     pub fn grpc_reflection(&mut self, descriptors: &'static [u8]) -> &mut Self {
         self.registered.parts.grpc.describe(descriptors);
         self

@@ -14,8 +14,8 @@ use super::refusal::Refusal;
 
 /// The claims of a request's token.
 ///
-/// It is an axum extractor, and a tonic method calls [`Claims::of`]. On a public route, take an
-/// `Option<Claims>`.
+/// `Claims` is an axum extractor, and a tonic method calls [`Claims::of`]. On a public route, take
+/// an `Option<Claims>`.
 #[derive(Clone)]
 pub struct Claims(Arc<Value>);
 
@@ -35,7 +35,7 @@ impl Claims {
         claims.ok_or_else(|| Refusal::NoToken.into_error())
     }
 
-    /// `sub`.
+    /// The `sub` claim.
     pub fn subject(&self) -> Option<&str> {
         self.0["sub"].as_str()
     }
@@ -52,7 +52,8 @@ impl Claims {
         texts.flat_map(str::split_ascii_whitespace)
     }
 
-    /// The claims as a type of the service's own. A token that does not fit it gets 401.
+    /// Deserializes the claims into the service's own type. A token whose claims do not fit gets
+    /// 401.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_path_to_error::deserialize(&*self.0).map_err(|error| {
             // serde's other messages quote the token's values.

@@ -46,7 +46,7 @@ impl KeySet {
 }
 
 impl Key {
-    /// Refuses whatever ring would, so that a key in the set is one that works.
+    /// Refuses any key that ring would refuse, so that every key in the set can verify a token.
     fn read(json: &Value) -> Result<Self, String> {
         use Algorithm::{ES256, ES384, EdDSA, PS256, PS384, PS512, RS256, RS384, RS512};
 
@@ -103,7 +103,7 @@ fn coordinate(json: &Value, name: &str, size: usize) -> Result<Vec<u8>, String> 
     member(json, name, |bytes| (bytes.len() == size).then_some(bytes))
 }
 
-/// Without the zero that some issuers put in front, as for a sign.
+/// A big-endian integer, without the leading zero that some issuers add as a sign byte.
 fn integer(json: &Value, name: &str) -> Result<Vec<u8>, String> {
     member(json, name, |mut bytes| {
         Some(bytes.split_off(bytes.iter().position(|&byte| byte != 0)?))

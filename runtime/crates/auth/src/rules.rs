@@ -43,8 +43,8 @@ impl Access {
         self
     }
 
-    /// `find` is given a target and whether it has scopes. It returns what that names in the
-    /// service, or why it names nothing.
+    /// `find` is given a target and whether the rule has scopes. `find` returns what the target
+    /// names in the service, or why the target names nothing.
     pub(crate) fn resolve(
         self,
         find: impl Fn(Target, bool) -> Result<Target, String>,
@@ -104,8 +104,8 @@ impl Rules {
         }
     }
 
-    /// The path of a rule whose scopes reach down to `route`, unless another rule names the `method`
-    /// that serves it.
+    /// The path of a rule whose scopes would cover the REST `route` if it were an axum route.
+    /// `None` if a rule names the route's gRPC `method`.
     pub(crate) fn parent_of(&self, route: Resource<'_>, method: Resource<'_>) -> Option<&str> {
         let is_named = self.0.iter().any(|(target, _)| target.covers(method));
         let mut scoped = self

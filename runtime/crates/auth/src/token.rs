@@ -121,7 +121,8 @@ fn verify(token: &str, set: &KeySet) -> Result<Value, Refusal> {
     }
 
     let mut rules = Validation::new(header.alg);
-    // The crate checks only the signature. It would pass over a time that is not a whole number.
+    // jsonwebtoken checks only the signature here, because it ignores an `exp` or `nbf` that is not
+    // a whole number.
     rules.required_spec_claims.clear();
     (rules.validate_exp, rules.validate_aud) = (false, false);
     let is_named = |key: &&Key| header.kid.is_none() || key.id.is_none() || key.id == header.kid;

@@ -26,7 +26,7 @@ pub fn has_rules(message: &MessageDescriptor) -> bool {
 /// Whether the options of a message or a field have a rule that is written in CEL.
 pub(super) fn has_cel(options: &DynamicMessage) -> bool {
     fn is_cel(rules: &DynamicMessage) -> bool {
-        // An extension of the rules is a predefined one of the contract's.
+        // An extension of the rules is a predefined rule, which the contract has written in CEL.
         rules.extensions().next().is_some()
             || (rules.fields()).any(|(field, value)| {
                 field.name().starts_with("cel") || value.as_message().is_some_and(is_cel)

@@ -6,7 +6,7 @@
 use super::shapes::{Field, ShapeId, Shapes, Slot};
 use super::weight::{CEL_ELEMENT, Weight};
 
-/// Above prost's own limit.
+/// The deepest nesting that is followed. prost refuses a message before this depth.
 const MAX_DEPTH: usize = 128;
 
 // The wire types.
@@ -37,7 +37,8 @@ struct Frame {
     end: usize,
     /// The whole message is copied for a CEL rule.
     is_in_cel: bool,
-    /// For an item of a list, whose own rules' copies are gone before the next item's are made.
+    /// For an item of a list, the scanner's `cel` before the item. The CEL copies for one item are
+    /// freed before those for the next item are made.
     cel_before: Option<usize>,
 }
 

@@ -45,7 +45,7 @@ pub struct HttpConnection {
 /// The peer's address as text, formatted once for all of the connection's spans and log lines.
 pub(super) struct PeerText {
     pub(super) ip: String,
-    /// With the port.
+    /// The IP address and the port.
     pub(super) address: String,
 }
 

@@ -30,6 +30,7 @@ impl Dispatch {
     }
 
     /// With `must_wait`, the handler does not start until the connection has been read again.
+    #[inline(always)]
     pub(super) fn call(
         &mut self,
         mut request: Request<RawBody>,

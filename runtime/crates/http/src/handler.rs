@@ -67,7 +67,8 @@ impl Handler {
     }
 }
 
-/// Starts the handlers of one connection.
+/// Starts the handlers of one connection. Its steps are inlined, since each call would copy the
+/// request.
 pub(super) struct Handlers {
     pub(super) connection: Arc<HttpConnection>,
     /// Calling a router takes `&mut`. Cloning the router for each request instead would make all
@@ -84,6 +85,7 @@ impl Handlers {
     }
 
     /// Calls the handler of a request that has been admitted.
+    #[inline(always)]
     pub(super) fn start(
         &mut self,
         request: Request<RawBody>,
@@ -137,6 +139,7 @@ impl Handlers {
         self.call(destination, Request::from_parts(head, body), context)
     }
 
+    #[inline(always)]
     fn call(
         &mut self,
         destination: Destination,
@@ -165,6 +168,7 @@ impl Handlers {
         Handler::Boxed(self.connection.server().grpc().call(request))
     }
 
+    #[inline(always)]
     fn http_request(
         &self,
         mut request: Request<RawBody>,

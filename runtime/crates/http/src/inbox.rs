@@ -61,7 +61,7 @@ struct InboxState {
     /// Small frames that come after `chunks`.
     tail: Vec<u8>,
     end: InboxEnd,
-    /// For `chunks` and `tail`, which have not been released to the window.
+    /// The charge for `chunks` and `tail`, whose bytes still count against the flow-control window.
     charge: Charge,
     /// The handler is reading a message that the memory budget has admitted.
     is_admitted: bool,

@@ -100,7 +100,7 @@ impl RequestGuard {
         self.has_permit
     }
 
-    /// Returns the permit, and says whether the request held one.
+    /// Gives the permit back, and returns whether the request held one.
     pub(super) fn release(&mut self) -> bool {
         let (connection, had_permit) = (&self.connection, std::mem::take(&mut self.has_permit));
         if had_permit {

@@ -84,9 +84,15 @@ impl RouteLookup {
     /// Whether any route or nested service takes requests at or below `prefix`.
     pub fn has_below(&self, prefix: &str) -> bool {
         let is_routed = |path: &str| !matches!(self.find_text(&Method::GET, path), Found::Fallback);
-        // axum lists its templates only in its `Debug` form. If that form changes, a valid access
-        // rule fails the set-up, which is safe.
-        let is_listed = || format!("{:?}", self.0).contains(&format!("\"{prefix}/"));
-        is_routed(prefix) || is_routed(&format!("{prefix}/-")) || is_listed()
+        is_routed(prefix)
+            || is_routed(&format!("{prefix}/-"))
+            || self.has_template_prefix(&format!("{prefix}/"))
+    }
+
+    /// Whether any route's template starts with this text.
+    pub fn has_template_prefix(&self, text: &str) -> bool {
+        // axum lists its templates only in its `Debug` form. If that form changes, a valid set-up
+        // fails, and no request gets past an access rule.
+        format!("{:?}", self.0).contains(&format!("\"{text}"))
     }
 }

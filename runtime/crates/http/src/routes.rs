@@ -3,8 +3,8 @@
 //! axum reveals the matched route only to a layer inside the router. So there are two copies of the
 //! router. A path goes through the copy with the layer until the path is known to be a route's
 //! whole template, and through the user's own router from then on. That saves each such request
-//! three allocations. It also tells a filter the route, which the filter would otherwise find by
-//! routing the request a second time, for about a dozen more.
+//! about 900 instructions, most of them in allocations. It also tells a filter the route, which the
+//! filter would otherwise find by routing the request a second time.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    /// For one worker. `router` has been given its state.
+    /// Makes one worker's routers. `router` has been given its state.
     pub(super) fn new(router: &Router) -> Self {
         let literals = Arc::<Literals>::default();
         let found = Arc::clone(&literals);

@@ -49,7 +49,7 @@ impl Server {
         (self.api.grpc.as_deref()).is_some_and(|server| grpc::claims(server, request))
     }
 
-    /// For a request for which [`is_grpc`](Self::is_grpc) was true.
+    /// The gRPC server. Call this only for a request for which [`is_grpc`](Self::is_grpc) was true.
     pub(super) fn grpc(&self) -> &dyn GrpcServer {
         let grpc = self.api.grpc.as_deref();
         grpc.expect("a request is a gRPC call only if there is a gRPC server")

@@ -4,6 +4,7 @@
 //! package re-exports is stable. This crate may depend on `bosun-http` and the crates below that.
 
 mod filter;
+mod responses;
 
 use std::mem;
 use std::sync::Arc;
@@ -14,23 +15,22 @@ use axum::routing::get;
 use axum::{Extension, Json, Router};
 use bosun_http::{Api, RouteLookup};
 use http::StatusCode;
-use utoipa::openapi::path::Operation;
-use utoipa::openapi::{Content, Info, OpenApi, PathItem, Paths, Ref, RefOr, Response};
-use utoipa::{PartialSchema, ToSchema};
+use utoipa::openapi::{Info, OpenApi, Paths};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use self::filter::{DOCUMENT, Pages};
 
-/// The routes that [`publish`] adds.
-const ROUTES: [&str; 4] = [DOCUMENT, "/docs", "/docs/", "/docs/{*rest}"];
+/// The routes that [`publish`] adds, besides `/docs/{*rest}`.
+const ROUTES: [&str; 3] = [DOCUMENT, "/docs", "/docs/"];
 
 /// The API's routes, with its document at `/openapi.json` and a page for trying it at `/docs`.
 ///
-/// The page is part of the binary and asks no other host for anything. Any operation can fail with
-/// an [`Error`](bosun_context::error::Error), so the document gives that form to each one's default response, and
-/// to each error status that a handler lists without a body. It also has the routes of
-/// `App::rest`, and what `App::bearer_tokens` asks of each. `BOSUN_DOCS=off` hides both.
+/// The page is part of the binary, and loads nothing from another host. Any operation can fail with
+/// an [`Error`](bosun_context::error::Error). So the document describes each operation's default
+/// response as a problem document, and likewise each error status that a handler lists without a
+/// body. The document also has the routes of `App::rest`, and the token that `App::bearer_tokens`
+/// requires for each operation. `BOSUN_DOCS=off` hides the document and the page.
 ///
 /// ```
 /// use utoipa::OpenApi;
@@ -50,10 +50,9 @@ const ROUTES: [&str; 4] = [DOCUMENT, "/docs", "/docs/", "/docs/{*rest}"];
 /// ```
 pub fn publish(api: OpenApiRouter) -> Router {
     let (router, mut document) = api.split_for_parts();
-    // What utoipa makes of a package that has no licence.
+    // utoipa gives a package that has no licence a licence with an empty name.
     document.info.license.take_if(|it| it.name.is_empty());
-    complete_responses(&mut document);
-    // Relative to the page, so that it also works below an ingress's path prefix.
+    // The URL is relative to the page, so that the page also works below an ingress's path prefix.
     let config = Config::from("../openapi.json")
         .use_base_layout()
         .validator_url("none");
@@ -63,6 +62,7 @@ pub fn publish(api: OpenApiRouter) -> Router {
         if let Some(Extension(Pages::Edited(edits))) = pages {
             edits.iter().for_each(|edit| edit(&mut document));
         }
+        responses::complete(&mut document);
         bosun_context::error::Result::<_>::Ok(Json(document))
     };
     let unless_hidden = async |request: Request| match request.extensions().get() {
@@ -78,7 +78,10 @@ pub fn publish(api: OpenApiRouter) -> Router {
 /// for a service whose operations all come from its contracts.
 pub fn ensure_pages(api: &mut Api, name: &str, version: &str) {
     let routes = RouteLookup::new(&api.router);
-    if !ROUTES.iter().any(|route| routes.has(None, route)) {
+    // axum panics if a parameter and a wildcard are at the same place in two templates.
+    let is_taken =
+        routes.has_template_prefix("/docs/{") || ROUTES.iter().any(|route| routes.has(None, route));
+    if !is_taken {
         let document = OpenApi::new(Info::new(name, version), Paths::new());
         let pages = publish(OpenApiRouter::with_openapi(document));
         api.router = mem::take(&mut api.router).merge(pages).with_state(());
@@ -94,81 +97,6 @@ pub fn install(api: &mut Api, is_shown: bool) {
     } else if !edits.is_empty() {
         api.filters.push(Box::new(Pages::Edited(edits.into())));
     }
-}
-
-/// An RFC 9457 problem document.
-#[derive(ToSchema)]
-#[schema(as = bosun::Problem)]
-#[expect(dead_code, reason = "only its schema is used")]
-struct ProblemSchema {
-    r#type: String,
-    /// The name of the status.
-    title: String,
-    status: u16,
-    /// What went wrong.
-    detail: String,
-    /// A constant for programs, such as `OUT_OF_STOCK`.
-    #[schema(nullable = false)]
-    reason: Option<String>,
-    /// What is wrong with each field.
-    #[schema(inline, nullable = false)]
-    errors: Option<Vec<ViolationSchema>>,
-    /// Finds the request in the service's log.
-    #[schema(nullable = false)]
-    request_id: Option<String>,
-}
-
-#[derive(ToSchema)]
-#[expect(dead_code, reason = "only its schema is used")]
-struct ViolationSchema {
-    field: String,
-    detail: String,
-}
-
-fn complete_responses(document: &mut OpenApi) {
-    let schemas = &mut document.components.get_or_insert_default().schemas;
-    schemas.insert(ProblemSchema::name().into(), ProblemSchema::schema());
-    let problem = RefOr::T(Content::new(Some(Ref::from_schema_name(
-        ProblemSchema::name(),
-    ))));
-
-    for operation in document.paths.paths.values_mut().flat_map(operations) {
-        let responses = &mut operation.responses.responses;
-        let default = responses.entry("default".into());
-        default.or_insert_with(|| Response::new("The request failed.").into());
-        for (status, response) in responses {
-            let RefOr::T(response) = response else {
-                continue;
-            };
-            // OpenAPI 3.1 requires a description, and utoipa does not.
-            if response.description.is_empty() {
-                let code = status.parse::<StatusCode>().ok();
-                let reason = code.and_then(|code| code.canonical_reason());
-                response.description = reason.unwrap_or(status).into();
-            }
-            let failure = status == "default" || status.starts_with(['4', '5']);
-            if failure && response.content.is_empty() {
-                let media_type = "application/problem+json".into();
-                response.content.insert(media_type, problem.clone());
-            }
-        }
-    }
-}
-
-fn operations(path: &mut PathItem) -> impl Iterator<Item = &mut Operation> {
-    let methods = [
-        &mut path.get,
-        &mut path.put,
-        &mut path.post,
-        &mut path.delete,
-        &mut path.options,
-        &mut path.head,
-        &mut path.patch,
-        &mut path.trace,
-        &mut path.query,
-    ];
-    let others = path.additional_operations.values_mut();
-    methods.into_iter().flatten().chain(others)
 }
 
 #[cfg(test)]

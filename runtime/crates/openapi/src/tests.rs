@@ -53,6 +53,21 @@ async fn the_schema_requires_the_fields_that_an_error_has() {
 }
 
 #[tokio::test]
+async fn the_schema_describes_the_fields_of_a_detailed_error() {
+    let error = bosun_context::error::Error::invalid("no").with_reason("NO");
+    let sent: Value = serde_json::from_str(&error.with_violation("a", "b").into_json()).unwrap();
+    let names = |object: &Value| Vec::from_iter(object.as_object().unwrap().keys().cloned());
+    let document = get_json("/openapi.json").await;
+    let described = &document["components"]["schemas"]["bosun.Problem"]["properties"];
+    // An error that is made outside a request has no request id.
+    let mut expected = names(described);
+    expected.retain(|name| name != "request_id");
+    assert_eq!(names(&sent), expected);
+    let violation = &described["errors"]["items"]["properties"];
+    assert_eq!(names(&sent["errors"][0]), names(violation));
+}
+
+#[tokio::test]
 async fn the_page_needs_no_other_host() {
     let (_, page) = get("/docs/").await;
     let links: Vec<_> = ["src=\"", "href=\""]
@@ -68,4 +83,21 @@ async fn the_page_needs_no_other_host() {
     let (_, script) = get("/docs/swagger-initializer.js").await;
     assert!(script.contains(r#""validatorUrl": "none""#), "{script}");
     assert!(!script.contains("https://"), "{script}");
+}
+
+#[test]
+fn the_pages_give_way_to_a_route_that_they_would_clash_with() {
+    for (own, gets_pages) in [
+        ("/docs", false),
+        ("/docs/{id}", false),
+        ("/docs/{id}/title", false),
+        ("/docs/{*rest}", false),
+        ("/docs/intro", true),
+        ("/{*anything}", true),
+    ] {
+        let mut api = Api::new(Router::new().route(own, axum::routing::get(order)));
+        ensure_pages(&mut api, "shop", "1.0.0");
+        let has_pages = RouteLookup::new(&api.router).has(None, DOCUMENT);
+        assert_eq!(has_pages, gets_pages, "{own}");
+    }
 }

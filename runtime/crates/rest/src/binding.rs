@@ -21,7 +21,7 @@ pub(crate) struct Binding {
     /// `None` if the route takes no request body.
     pub(super) body: Option<Part>,
     pub(super) response_body: Part,
-    /// For weighing a response.
+    /// The response message's shape, for estimating its decoded size.
     pub(super) output: (Shapes, ShapeId),
 }
 
@@ -113,7 +113,7 @@ impl Binding {
         self.body.is_some()
     }
 
-    /// A path that it matches, with a brace for each wildcard.
+    /// A path that the template matches, with `{}` for each wildcard.
     pub(crate) fn example(&self) -> String {
         let segments = self.template.segments.iter().map(|segment| match segment {
             Segment::Literal(text) => format!("/{text}"),
@@ -122,7 +122,7 @@ impl Binding {
         segments.chain(self.template.verb.clone()).collect()
     }
 
-    /// How many parts of its template are fixed, and how many are not.
+    /// How many of the template's parts are fixed, and how many are wildcards.
     pub(crate) fn literals_and_wildcards(&self) -> (usize, usize) {
         let segments = &self.template.segments;
         let literals = segments
@@ -159,7 +159,7 @@ impl Part {
         }
     }
 
-    /// Whether it is a `google.api.HttpBody`, which stands for bytes of any media type.
+    /// Whether this part is a `google.api.HttpBody`, which stands for bytes of any media type.
     pub(super) fn is_raw(&self, message: &MessageDescriptor) -> bool {
         match self {
             Self::Whole => message.full_name() == fields::HTTP_BODY,

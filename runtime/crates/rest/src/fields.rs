@@ -72,7 +72,7 @@ fn check_oneof(message: &DynamicMessage, field: &FieldDescriptor) -> Result<(), 
     }
 }
 
-/// Reads the text as canonical JSON would, had it been there in quotes.
+/// Parses the text as canonical JSON would parse a string with that content.
 fn parse(field: &FieldDescriptor, text: String) -> Result<Value, String> {
     if !is_primitive(field) {
         return Err("this is a message or a map, which text cannot give".into());

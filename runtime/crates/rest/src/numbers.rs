@@ -51,7 +51,8 @@ fn check_float(is_single: bool, literal: &str) -> Result<Spelling, &'static str>
     if is_infinite && literal.contains(|letter: char| letter.is_ascii_digit()) {
         return Err("the number is out of range");
     }
-    // Rounding twice can miss the nearest `f32`, and the shortest spelling of the largest is above it.
+    // Rounding to `f64` and then to `f32` can miss the nearest `f32`. Also, the shortest decimal
+    // form of `f32::MAX` is above `f32::MAX` when it is read as an `f64`.
     Ok(match single {
         Some(single) if single != double as f32 || single.abs() == f32::MAX => Spelling::Quoted,
         _ => Spelling::AsItIs,

@@ -29,12 +29,6 @@ pub(super) fn edit(table: &Table) -> DocumentEdit {
         let method = binding.method.as_ref().map_or("POST", Method::as_str);
         if METHODS.contains(&method) {
             operation[GRPC_METHOD_FIELD] = binding.grpc_path().into();
-            operation["responses"]["default"] = json!({
-                "description": "The request failed.",
-                "content": {"application/problem+json": {
-                    "schema": {"$ref": "#/components/schemas/bosun.Problem"},
-                }},
-            });
             operations.push((path, method.to_ascii_lowercase(), operation));
         }
     }

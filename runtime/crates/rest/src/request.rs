@@ -22,7 +22,8 @@ use super::fields;
 use super::survey::Survey;
 use super::template::Segment;
 
-/// How many times its own size a stream's body may grow, by the URL's fields in each message.
+/// The URL's fields are copied into each message of a stream. The copies may total this many times
+/// the body's size.
 const MAX_EXPANSION: usize = 8;
 
 /// protobuf allows 100 levels, and one level of JSON takes up to three.
@@ -38,7 +39,8 @@ const DROPPED: [HeaderName; 6] = [
     HeaderName::from_static("grpc-accept-encoding"),
 ];
 
-/// `admit` is asked before each message is made of its JSON.
+/// `admit` is called with the estimated size of each message, before the message is built from its
+/// JSON.
 pub(crate) fn to_grpc(
     binding: &Binding,
     mut head: Parts,

@@ -134,7 +134,8 @@ fn json(part: &Part, message: &DynamicMessage) -> Result<String> {
     if let Some(inner) = value.as_message() {
         return to_string(inner);
     }
-    // Only a message can be serialised, and it would leave out a field that has its default.
+    // prost-reflect can serialise only a whole message, and by default omits a field that has its
+    // default value.
     let options = SerializeOptions::new().skip_default_fields(message.has_field(field));
     let whole = to_string(&Serialized(message, options))?;
     let fields: HashMap<String, &RawValue> = serde_json::from_str(&whole)?;

@@ -1,4 +1,5 @@
-//! Reads a JSON body once without keeping it, to weigh it and to check its numbers by their text.
+//! A first pass over a JSON body, which builds nothing. The pass estimates the decoded size, and
+//! checks each number by its text.
 //!
 //! Whatever else is wrong with the body is left to prost-reflect, which says so better.
 
@@ -12,7 +13,8 @@ use serde_json::value::RawValue;
 
 use super::numbers::{self, Spelling};
 
-/// Each `Any` is read twice, by a parser whose own count of the depth starts anew.
+/// How deeply `Any` messages may nest. Each is read twice, by a new parser whose depth limit starts
+/// from zero.
 const MAX_NESTED_ANY: usize = 8;
 
 #[derive(Default)]
@@ -41,7 +43,7 @@ impl<'a> Survey<'a> {
         self.depth = self.depth.max(self.open);
     }
 
-    /// The body that was surveyed, as prost-reflect must be given it.
+    /// The surveyed body, with quotes around the numbers that prost-reflect would otherwise round.
     pub(super) fn respell(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
         if self.to_quote.is_empty() {
             return json.into();
@@ -166,7 +168,7 @@ impl<'a> DeserializeSeed<'a> for Seed<'_, 'a> {
     }
 }
 
-/// For the values that are counted by what holds them.
+/// For a value whose size is counted by the value that contains it.
 macro_rules! pass_over {
     ($($visit:ident($($kind:ty)?)),+) => {$(
         fn $visit<E>(self, $(_: $kind)?) -> Result<(), E> {
@@ -244,7 +246,7 @@ impl<'a> Visitor<'a> for Seed<'_, 'a> {
     }
 }
 
-/// Borrowed, unless it has an escape.
+/// A JSON string, which is borrowed from the body unless it has an escape.
 #[derive(serde::Deserialize)]
 #[serde(transparent)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);

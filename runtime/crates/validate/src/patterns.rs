@@ -1,5 +1,5 @@
-//! `string.pattern` is RE2, where `\d`, `\s`, `\w` and `\b` know only ASCII. The validator's regex
-//! crate gives them all of Unicode, and would let more through than the contract does.
+//! `string.pattern` is RE2, where `\d`, `\s`, `\w` and `\b` match only ASCII. In the validator's
+//! regex crate those classes match Unicode, and would accept values that the contract forbids.
 
 use bosun_context::error::Result;
 use prost::Message;
@@ -48,7 +48,8 @@ pub(super) fn rewrite(message: &mut DynamicMessage) -> bool {
     in_fields + in_options > 0
 }
 
-/// The regex crate allows a class within a class, so these fit in either place.
+/// The regex crate allows a class within a class, so each replacement is valid both inside and
+/// outside brackets.
 fn spell_out(pattern: &str) -> String {
     let (mut spelt, mut letters) = (String::new(), pattern.chars());
     while let Some(letter) = letters.next() {

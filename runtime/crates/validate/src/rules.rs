@@ -18,10 +18,12 @@ use thread_local::ThreadLocal;
 use super::moved::Moved;
 use super::patterns;
 
-/// A larger message stops at its first violation, since a list of all could dwarf it.
+/// Validation of a larger message stops at the first violation, since the full list could be far
+/// larger than the message.
 const FULL_REPORT: usize = 16 << 10;
 
-/// What `validate.proto` says of its own rules, by their ids. The validator leaves some out.
+/// The texts of `validate.proto`'s standard rules, by rule id. The validator omits some of these
+/// texts.
 static STANDARD_TEXTS: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
     let messages = Vec::from_iter(DESCRIPTOR_POOL.all_messages());
     let fields = messages.iter().flat_map(MessageDescriptor::fields);
@@ -34,7 +36,8 @@ pub(crate) struct Rules {
     message: MessageDescriptor,
     /// The encoded descriptors, if the contract has predefined rules of its own.
     extensions: Option<Vec<u8>>,
-    /// The texts of rules on whole messages, by their ids, which is all that the validator reports.
+    /// The texts of the rules on whole messages, by rule id. For such a rule the validator reports
+    /// only the id.
     texts: HashMap<String, String>,
     /// One for each thread, because a validator keeps its compiled rules behind a lock.
     validators: ThreadLocal<Validator>,

@@ -28,6 +28,37 @@ struct ProblemDetails<'a> {
     request_id: Option<String>,
 }
 
+/// The media type of a problem document.
+pub const MEDIA_TYPE: &str = "application/problem+json";
+
+/// The JSON Schema of a problem document, for a service's OpenAPI document.
+pub fn schema() -> serde_json::Value {
+    let text =
+        |description: &str| serde_json::json!({"type": "string", "description": description});
+    serde_json::json!({
+        "type": "object",
+        "description": "An RFC 9457 problem document.",
+        "required": ["type", "title", "status", "detail"],
+        "properties": {
+            "type": {"type": "string"},
+            "title": text("The name of the status."),
+            "status": {"type": "integer", "format": "int32", "minimum": 0},
+            "detail": text("What went wrong."),
+            "reason": text("A constant for programs, such as `OUT_OF_STOCK`."),
+            "errors": {
+                "type": "array",
+                "description": "What is wrong with each field.",
+                "items": {
+                    "type": "object",
+                    "required": ["field", "detail"],
+                    "properties": {"field": {"type": "string"}, "detail": {"type": "string"}},
+                },
+            },
+            "request_id": text("Finds the request in the service's log."),
+        },
+    })
+}
+
 pub fn response(status: StatusCode, detail: &str) -> Response {
     detailed(status, detail, &Details::default())
 }
@@ -65,7 +96,7 @@ fn set_body(response: &mut Response, json: String) {
     *response.body_mut() = json.into();
     let headers = response.headers_mut();
     headers.insert(CONTENT_LENGTH, length);
-    let media_type = HeaderValue::from_static("application/problem+json");
+    let media_type = HeaderValue::from_static(MEDIA_TYPE);
     headers.insert(CONTENT_TYPE, media_type);
 }
 

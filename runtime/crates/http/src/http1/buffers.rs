@@ -3,7 +3,7 @@
 
 /// What hyper's state and the used part of its first buffers take.
 const FIRST: usize = 12 * 1024;
-/// With the buffers of axum's own WebSocket extractor.
+/// The size after an upgrade, which includes the buffers of axum's own WebSocket extractor.
 pub(super) const UPGRADED: usize = 136 * 1024;
 /// hyper's read buffer grows only when a read fills it, which a read of this size never does.
 pub(super) const MODEST_READ: usize = 5 * 1024;
@@ -24,7 +24,7 @@ impl Buffers {
         self.largest_write = self.largest_write.max(bytes);
     }
 
-    /// The read buffer is twice the largest read.
+    /// The estimate in bytes. hyper's read buffer is twice the size of the largest read.
     pub(super) fn size(&self) -> usize {
         FIRST.max(2 * self.largest_read + self.largest_write)
     }

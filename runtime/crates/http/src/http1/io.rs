@@ -1,35 +1,32 @@
 //! The stream that hyper reads and writes. It times a request's headers, charges for hyper's
-//! [`Buffers`], and carries out what [`End`] decides.
+//! [`Buffers`], and withholds the end of the stream as its [`Input`] says.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, ready};
 
 use bosun_engine::memory::{Charge, Kind};
 use bosun_engine::net::{Connection, ConnectionState};
 use bosun_engine::os::clock::Moment;
-use crossbeam_utils::atomic::AtomicCell;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::buffers::{self, Buffers};
-use super::end::{End, Exchange};
+use super::input::{Event, Exchange, Input, InputCell, has_left};
 use crate::connection::HttpConnection;
 
 /// What the stream shares with the connection's loop, on the same task.
 #[derive(Default)]
-pub(super) struct Input {
-    /// The bytes read so far of a request's incomplete headers.
-    head_bytes: AtomicUsize,
-    end: AtomicCell<End>,
+pub(super) struct Shared {
+    input: InputCell,
     have_buffers_grown: AtomicBool,
 }
 
-impl Input {
+impl Shared {
     pub(super) fn is_in_head(&self) -> bool {
-        self.head_bytes.load(Relaxed) > 0
+        self.input.get().head_bytes() > 0
     }
 
     pub(super) fn have_buffers_grown(&self) -> bool {
@@ -37,19 +34,16 @@ impl Input {
     }
 
     pub(super) fn head_ended(&self, connection: &ConnectionState) {
-        self.head_bytes.store(0, Relaxed);
+        self.input.step(Event::ParsedHead);
         connection.head_since.set(Moment::NEVER);
     }
 
     /// Call this when hyper has nothing more to do for now.
     pub(super) fn after_poll(&self, cx: &Context<'_>, http: &HttpConnection) {
-        let before = self.end.load();
-        if before != End::Open {
-            let after = before.polled(exchange(http));
-            self.end.store(after);
-            if after != before {
-                cx.waker().wake_by_ref();
-            }
+        let before = self.input.get();
+        let is_closed = !matches!(before, Input::Open { .. });
+        if is_closed && self.input.step(Event::Polled(exchange(http))) != before {
+            cx.waker().wake_by_ref();
         }
     }
 }
@@ -69,7 +63,7 @@ fn exchange(http: &HttpConnection) -> Exchange {
 pub(crate) struct Http1Io {
     connection: Connection,
     http: Arc<HttpConnection>,
-    input: Arc<Input>,
+    shared: Arc<Shared>,
     buffers: Buffers,
     charge: Charge,
 }
@@ -78,14 +72,14 @@ impl Http1Io {
     pub(super) fn new(
         connection: Connection,
         http: Arc<HttpConnection>,
-        input: Arc<Input>,
+        shared: Arc<Shared>,
     ) -> Self {
         let buffers = Buffers::default();
         Self {
             charge: http.net.account.charge(Kind::Overhead, buffers.size()),
             connection,
             http,
-            input,
+            shared,
             buffers,
         }
     }
@@ -96,7 +90,7 @@ impl Http1Io {
 
     fn charge_for_buffers(&mut self) {
         if self.buffers.have_grown() {
-            self.input.have_buffers_grown.store(true, Relaxed);
+            self.shared.have_buffers_grown.store(true, Relaxed);
             self.charge.grow_to(self.buffers.size());
         }
     }
@@ -124,13 +118,15 @@ impl Http1Io {
         Poll::Ready(Ok(buf.filled().len() - before))
     }
 
+    /// No waker is stored for a withheld end. Whatever moves the response on wakes the task, and
+    /// [`Shared::after_poll`] wakes it when the state changes.
     #[cold]
     fn poll_end(&self) -> Poll<io::Result<()>> {
-        let status = || self.http.net.tcp_status();
-        let end = self.input.end.load().found(exchange(&self.http), status);
-        self.input.end.store(end);
-        match end {
-            End::Delivered => Poll::Ready(Ok(())),
+        let exchange = exchange(&self.http);
+        // The TCP status costs a system call, and matters only to a queued request.
+        let has_left = exchange == Exchange::Queued && has_left(&self.http.net.tcp_status());
+        match (self.shared.input).step(Event::EndOfStream { exchange, has_left }) {
+            Input::Ended => Poll::Ready(Ok(())),
             _ => Poll::Pending,
         }
     }
@@ -148,7 +144,7 @@ impl AsyncRead for Http1Io {
             this.charge.grow_to(buffers::UPGRADED);
             return Pin::new(&mut this.connection).poll_read(cx, buf);
         }
-        let head_bytes = this.input.head_bytes.load(Relaxed);
+        let head_bytes = this.shared.input.get().head_bytes();
         if head_bytes > 0 && net.head_since.get() == Moment::NEVER {
             net.head_since.set(Moment::now());
         }
@@ -164,7 +160,7 @@ impl AsyncRead for Http1Io {
         }
         this.http.admit_head(head_bytes)?;
         if this.http.net.handle.is_idle() {
-            this.input.head_bytes.store(head_bytes + count, Relaxed);
+            this.shared.input.step(Event::ReadHead(count));
         }
         this.buffers.read(head_bytes + count);
         this.charge_for_buffers();
@@ -178,7 +174,7 @@ impl AsyncWrite for Http1Io {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.input.end.store(self.input.end.load().written());
+        self.shared.input.step(Event::Wrote);
         self.buffers.wrote(buf.len());
         self.charge_for_buffers();
         Pin::new(&mut self.connection).poll_write(cx, buf)

@@ -5,7 +5,7 @@
 //! told to leave with `Connection: close`, so its next request never races with a close.
 
 mod buffers;
-mod end;
+mod input;
 mod io;
 
 use std::cell::RefCell;
@@ -27,7 +27,7 @@ use hyper::server::conn::http1::Builder;
 use hyper_util::rt::TokioIo;
 
 pub(crate) use self::io::Http1Io;
-use self::io::Input;
+use self::io::Shared;
 use super::connection::HttpConnection;
 use super::dispatch::Dispatch;
 use super::request_body::RawBody;
@@ -68,13 +68,13 @@ async fn serve_active(
     http: &Arc<HttpConnection>,
 ) -> Option<(Connection, bool)> {
     let (net, settings) = (&http.net, &http.server().settings);
-    let input = Arc::new(Input::default());
+    let shared = Arc::new(Shared::default());
     let service = HyperService {
         dispatch: RefCell::new(Dispatch::new(http)),
         http: Arc::clone(http),
-        input: Arc::clone(&input),
+        shared: Arc::clone(&shared),
     };
-    let io = Http1Io::new(connection, Arc::clone(http), Arc::clone(&input));
+    let io = Http1Io::new(connection, Arc::clone(http), Arc::clone(&shared));
     let mut hyper = Builder::new()
         .header_read_timeout(None)
         // Copying a response into one buffer costs less than `writev` and hyper's queue for it.
@@ -90,16 +90,16 @@ async fn serve_active(
         if let Poll::Ready(result) = Pin::new(&mut hyper).poll(cx) {
             return Poll::Ready(SessionEnd::Finished(result));
         }
-        input.after_poll(cx, http);
+        shared.after_poll(cx, http);
         if closer.poll(cx).is_ready() {
             return Poll::Ready(SessionEnd::Closed);
         }
         // With a body unread, only hyper knows that what follows is not a request.
-        let is_in_request = input.is_in_head() || http.must_close.load(Relaxed);
+        let is_in_request = shared.is_in_head() || http.must_close.load(Relaxed);
         if !net.handle.is_idle() || net.is_write_blocked() || is_in_request {
             return Poll::Pending;
         }
-        if input.have_buffers_grown() && !net.account.budget().usage().has_plenty() {
+        if shared.have_buffers_grown() && !net.account.budget().usage().has_plenty() {
             return Poll::Ready(SessionEnd::Quiet);
         }
         let last_active = net.handle.last_active.get();
@@ -144,7 +144,7 @@ struct HyperService {
     /// hyper calls a service by shared reference.
     dispatch: RefCell<Dispatch>,
     http: Arc<HttpConnection>,
-    input: Arc<Input>,
+    shared: Arc<Shared>,
 }
 
 impl hyper::service::Service<Request<Incoming>> for HyperService {
@@ -153,7 +153,7 @@ impl hyper::service::Service<Request<Incoming>> for HyperService {
     type Future = ResponseFuture;
 
     fn call(&self, request: Request<Incoming>) -> ResponseFuture {
-        self.input.head_ended(&self.http.net);
+        self.shared.head_ended(&self.http.net);
         self.http.has_unstarted.store(true, Relaxed);
         let request = RawBody::http1(request, &self.http);
         self.dispatch.borrow_mut().call(request, false)

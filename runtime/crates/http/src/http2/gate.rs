@@ -4,7 +4,7 @@
 //! some frames by itself, whether or not the client reads the replies. The gate bounds both the
 //! reading and the replies.
 
-/// The most that one turn reads, unless large frames count for less.
+/// The bytes that one turn may read. The bytes of an admitted message may count for less.
 const TURN: usize = 64 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

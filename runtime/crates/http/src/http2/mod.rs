@@ -14,6 +14,7 @@ mod flood;
 mod frames;
 mod gate;
 mod headers;
+mod incoming;
 mod io;
 mod stream;
 mod unsent;
@@ -21,38 +22,27 @@ mod windows;
 
 use std::future::poll_fn;
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
-use bosun_engine::memory::{Kind, Shortage, UNCHARGED};
-use bosun_engine::net::{Action, Closer, Connection, Executor, FIRST_RECEIVE_BUFFER};
+use bosun_engine::memory::{Shortage, UNCHARGED};
+use bosun_engine::net::{Action, Closer, Connection, FIRST_RECEIVE_BUFFER};
 use bosun_engine::os::clock::Moment;
 use bosun_engine::stats::Limit;
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
-use h2::server::{Builder, SendResponse};
-use h2::{Ping, PingPong, Reason, RecvStream};
-use http::Request;
+use h2::server::Builder;
+use h2::{Ping, PingPong, Reason};
 use parking_lot::Mutex;
 
 use self::flood::Flood;
 pub(super) use self::frames::is_preface;
+use self::incoming::Incoming;
 use self::io::{Control, Http2Io};
-use self::stream::StreamTask;
 use self::unsent::Chunk;
 use self::windows::Windows;
 use super::connection::HttpConnection;
-use super::dispatch::Dispatch;
-use super::inbox::{Inbox, Pump, Uploads};
-use super::request_body::RawBody;
 
-/// The bytes that are charged for a stream's state and task. A gRPC stream also has the used part
-/// of tonic's buffers.
-const STREAM: usize = 4 * 1024;
-const GRPC_STREAM: usize = 12 * 1024;
 /// The most data that a peer may send in one frame.
 const FRAME: usize = 16 * 1024;
 
@@ -61,7 +51,6 @@ const FRAME: usize = 16 * 1024;
 const REMEMBERED_RESETS: usize = 32;
 
 type H2 = h2::server::Connection<Http2Io, Chunk>;
-type Accepted = (Request<RecvStream>, SendResponse<Chunk>);
 /// The result of a phase. `Break` ends the connection, with the error if there was one.
 type Phase<T = ()> = ControlFlow<Result<(), h2::Error>, T>;
 
@@ -91,11 +80,8 @@ pub(super) async fn serve(connection: Connection, closer: &mut Closer, http: Arc
     let mut session = Session {
         pings: h2.ping_pong(),
         h2,
-        dispatch: Dispatch::new(&http),
-        accepted: Vec::new(),
+        incoming: Incoming::new(&http),
         has_served: false,
-        pumps: FuturesUnordered::new(),
-        uploads: Arc::default(),
         windows,
         flood: Flood::new(net.accepted),
         control,
@@ -120,12 +106,8 @@ pub(super) async fn serve(connection: Connection, closer: &mut Closer, http: Arc
 struct Session {
     h2: H2,
     pings: Option<PingPong>,
-    dispatch: Dispatch,
-    /// Empty between turns.
-    accepted: Vec<Accepted>,
+    incoming: Incoming,
     has_served: bool,
-    pumps: FuturesUnordered<Pump>,
-    uploads: Arc<Uploads>,
     windows: Windows,
     flood: Flood,
     control: Arc<Mutex<Control>>,
@@ -144,7 +126,8 @@ impl Session {
     /// Disconnects the client if the last turn's frames were a flood, and chooses the windows'
     /// sizes.
     fn begin_turn(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
-        let (delivered, bytes) = (take(&self.uploads.frames), take(&self.uploads.bytes));
+        let uploads = &self.incoming.uploads;
+        let (delivered, bytes) = (take(&uploads.frames), take(&uploads.bytes));
         let frames = {
             let mut control = self.control.lock();
             control.gate.begin_turn(delivered);
@@ -155,8 +138,8 @@ impl Session {
             self.http.net.report(Limit::FrameFlood);
             return self.disconnect(cx, closer, false);
         }
-        (self.windows).resize(cx, &mut self.h2, &self.http.net.account, &self.uploads);
-        self.use_gap(cx, closer)
+        (self.windows).resize(cx, &mut self.h2, &self.http.net.account, uploads);
+        self.queue_delayed_goaway(cx, closer)
     }
 
     /// Accepts every stream that the gate lets the h2 crate read. The h2 crate also writes what
@@ -164,7 +147,7 @@ impl Session {
     fn read(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase<bool> {
         while let Poll::Ready(next) = self.h2.poll_accept(cx) {
             match next {
-                Some(Ok(stream)) => self.accepted.push(stream),
+                Some(Ok(stream)) => self.incoming.accepted.push(stream),
                 Some(Err(error)) => return Break(Err(error)),
                 None => return Break(Ok(())),
             }
@@ -177,7 +160,7 @@ impl Session {
             )
         };
         if bytes > UNCHARGED && !self.http.net.account.has_transfer() {
-            self.make_room(cx, closer)?;
+            self.leave_if_memory_is_short(cx, closer)?;
         }
         if has_more {
             cx.waker().wake_by_ref();
@@ -188,24 +171,22 @@ impl Session {
     /// Starts the accepted streams, and returns whether there were any. With `has_more`, the unread
     /// bytes may hold a reset for one of the streams, so the handlers wait for the next turn.
     fn start(&mut self, cx: &mut Context<'_>, closer: &mut Closer, has_more: bool) -> Phase<bool> {
-        let Some((first, _)) = self.accepted.first() else {
+        let Some((first, _)) = self.incoming.accepted.first() else {
             return Continue(false);
         };
         if !std::mem::replace(&mut self.has_served, true) && headers::is_from_tonic(first.headers())
         {
             closer.wait_for_gap();
         }
-        self.start_accepted(cx, has_more);
-        self.use_gap(cx, closer)?;
+        self.incoming.start_accepted(cx, has_more);
+        self.queue_delayed_goaway(cx, closer)?;
         Continue(true)
     }
 
     /// Moves request data to the inboxes. Returns whether there is a window update to write.
     fn deliver(&mut self, cx: &mut Context<'_>) -> bool {
-        if !self.pumps.is_empty() {
-            while let Poll::Ready(Some(())) = self.pumps.poll_next_unpin(cx) {}
-        }
-        self.windows.renew(&mut self.h2, &self.uploads)
+        self.incoming.deliver(cx);
+        self.windows.renew(&mut self.h2, &self.incoming.uploads)
     }
 
     /// Writes what is queued, until the [`Closer`] has nothing to add.
@@ -214,7 +195,7 @@ impl Session {
             if has_output && let Poll::Ready(result) = self.h2.poll_closed(cx) {
                 return Break(result);
             }
-            has_output = self.obey(cx, closer)?;
+            has_output = self.follow_closer(cx, closer)?;
             if !has_output {
                 return Continue(());
             }
@@ -223,15 +204,15 @@ impl Session {
 
     /// Queues a GOAWAY that was waiting for a moment with no call in flight. Call this before each
     /// write, so that the GOAWAY leaves in the same write as the last response.
-    fn use_gap(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+    fn queue_delayed_goaway(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
         if closer.is_waiting_for_gap() {
-            self.obey(cx, closer)?;
+            self.follow_closer(cx, closer)?;
         }
         Continue(())
     }
 
     /// Does what the [`Closer`] asks next, and returns whether that left something to write.
-    fn obey(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase<bool> {
+    fn follow_closer(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase<bool> {
         match closer.poll(cx) {
             Poll::Pending => return Continue(false),
             Poll::Ready(Action::Ping) => self.ping(),
@@ -245,7 +226,7 @@ impl Session {
     /// Ends the connection if memory is short, which is the only way to free the h2 crate's
     /// buffers. The client is asked to leave if there is not a socket buffer's worth of memory for
     /// each client, and is disconnected if there is not even a frame's worth.
-    fn make_room(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
+    fn leave_if_memory_is_short(&mut self, cx: &mut Context<'_>, closer: &mut Closer) -> Phase {
         let net = &self.http.net;
         let room = net.service.room_for_each();
         if room < FIRST_RECEIVE_BUFFER {
@@ -274,93 +255,6 @@ impl Session {
             let _ = pings.poll_pong(&mut Context::from_waker(Waker::noop()));
             let _ = pings.send_ping(Ping::opaque());
         }
-    }
-
-    fn start_accepted(&mut self, cx: &mut Context<'_>, must_wait: bool) {
-        let mut accepted = std::mem::take(&mut self.accepted);
-        for (request, mut respond) in accepted.drain(..) {
-            let noop = &mut Context::from_waker(Waker::noop());
-            if respond.poll_reset(noop).is_ready() {
-                continue;
-            }
-            let (mut head, body) = request.into_parts();
-            let header_bytes = headers::prepare_request(&mut head.headers);
-            let source = self.source(body, &head.headers);
-            let future = (self.dispatch).call(Request::from_parts(head, source), must_wait);
-            let overhead = header_bytes
-                + if future.is_grpc() {
-                    GRPC_STREAM
-                } else {
-                    STREAM
-                };
-            let executor = &self.http.worker.executor;
-            let is_inline = !matches!(executor, Executor::Runtime);
-            let mut stream = StreamTask::new(future, respond, is_inline);
-            if is_inline && Pin::new(&mut stream).poll(cx).is_ready() {
-                continue;
-            }
-            let net = Arc::clone(&self.http.net);
-            let mut charge = net.account.charge(
-                Kind::Overhead,
-                if stream.is_refused() {
-                    STREAM
-                } else {
-                    overhead
-                },
-            );
-            let task = async move {
-                poll_fn(|cx| {
-                    let progress = Pin::new(&mut stream).poll(cx);
-                    if stream.is_refused() {
-                        charge.set(STREAM);
-                    }
-                    progress
-                })
-                .await;
-                drop((stream, charge));
-                if net.handle.is_idle() {
-                    net.handle.wake();
-                }
-            };
-            match executor {
-                Executor::Thread => tokio::task::spawn_local(task),
-                Executor::Reactor(_) | Executor::Runtime => tokio::spawn(task),
-            };
-        }
-        // The vector is reused, unless a burst of streams has made it large.
-        if accepted.capacity() <= 32 {
-            self.accepted = accepted;
-        }
-    }
-
-    fn source(&mut self, mut body: RecvStream, headers: &http::HeaderMap) -> RawBody {
-        let noop = &mut Context::from_waker(Waker::noop());
-        // A small body comes as one frame, or as one and an empty one that ends the stream.
-        let mut first = [None, None];
-        for frame in &mut first {
-            if body.is_end_stream() {
-                break;
-            }
-            if let Poll::Ready(Some(Ok(data))) = body.poll_data(noop) {
-                *frame = Some(data).filter(|data| !data.is_empty());
-            }
-        }
-        let is_small = first[1].is_none() && first[0].as_ref().map_or(0, |d| d.len()) <= UNCHARGED;
-        if is_small && body.is_end_stream() {
-            let data = first[0].take().unwrap_or_default();
-            let _ = body.flow_control().release_capacity(data.len());
-            self.uploads.consumed.fetch_add(data.len(), Relaxed);
-            return RawBody::Whole(data);
-        }
-        let (first, length) = (
-            first.into_iter().flatten(),
-            headers::content_length(headers),
-        );
-        let (inbox, mut pump) = Inbox::new(body, first, length, &self.http, &self.uploads);
-        if Pin::new(&mut pump).poll(noop).is_pending() {
-            self.pumps.push(pump);
-        }
-        RawBody::Http2(inbox)
     }
 }
 

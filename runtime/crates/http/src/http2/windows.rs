@@ -63,7 +63,7 @@ impl Demand {
     }
 }
 
-/// Counts a connection among those that share the room for wide windows.
+/// Counts a connection among those that share the memory for wide windows.
 struct Share(Arc<Budget>);
 
 impl Share {

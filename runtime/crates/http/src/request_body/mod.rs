@@ -6,9 +6,9 @@
 
 mod gather;
 mod http;
+mod raw;
 mod reader;
-mod source;
 
 pub use self::http::HttpBody;
+pub(super) use self::raw::RawBody;
 pub use self::reader::{BodyReader, ReadError, ReadTimeout};
-pub(super) use self::source::RawBody;

@@ -16,7 +16,7 @@ use bosun_engine::stats::Shed;
 use bytes::Bytes;
 use http_body::{Body, Frame};
 
-use super::source::RawBody;
+use super::raw::RawBody;
 use crate::connection::{Busy, HttpConnection};
 
 /// Why a body could not be read to its end.
