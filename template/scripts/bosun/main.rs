@@ -53,9 +53,10 @@ fn source() -> Result<String> {
         .args(["--depth=0", "--color=never"])
         .stderr(Stdio::inherit())
         .output()?;
-    // Such as `bosun-runtime v0.3.0 (/home/ada/orders/vendor/bosun)`.
-    let line = String::from_utf8(tree.stdout)?;
-    let runtime = line.trim().strip_prefix("bosun-runtime v");
+    // The first line is like `bosun-runtime v0.3.0 (/home/ada/orders/vendor/bosun)`.
+    let tree = String::from_utf8(tree.stdout)?;
+    let line = tree.lines().next().unwrap_or_default();
+    let runtime = line.strip_prefix("bosun-runtime v");
     let runtime = runtime.ok_or("found no package here that depends on bosun-runtime")?;
     let Some((version, origin)) = runtime.split_once(" (") else {
         return Ok(format!("version = \"={runtime}\"\n"));

@@ -22,6 +22,8 @@ fn it_builds_and_measures_a_service_and_changes_none_of_its_files() -> Result<()
         all.retain(|file, _| !file.starts_with("target"));
         Ok(all)
     };
+    // Any Cargo command may complete the lock file of a new project.
+    service.cargo(&["tree"])?;
     let before = sources()?;
     let quick = "--profile dev --rounds 2 --duration 100ms --connections 4";
     let report = tune(&service, &format!("--path /?name=Ada {quick}"))?;
