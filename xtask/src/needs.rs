@@ -35,7 +35,7 @@ needs! {
     Actionlint "actionlint" { template: "generation::the_workflow"; }
     CargoGenerate "cargo-generate" { template: ""; }
     Chromium "chromium" { runtime: "telemetry::debug::chromium" "telemetry::debug::a_profile"; }
-    Curl "curl" { runtime: "peers::curl" "sizes::curl"; }
+    Curl "curl" { runtime: "peers::curl" "sizes::curl"; template: "manual::following"; }
     Grpcurl "grpcurl" { runtime: "peers::grpcurl"; }
     H2load "h2load" { runtime: "peers::h2load"; }
     Haproxy "haproxy" { runtime: "proxy_protocol::"; }
@@ -43,27 +43,31 @@ needs! {
         chart: "";
         runtime: "chart::";
         template: "builds::every_variant" "builds::a_worker" "generation::a_name_is_normalised"
-            "tutorial::" "upgrade::a_service_of_the_last_release";
+            "manual::following" "upgrade::a_service_of_the_last_release";
     }
-    Nats "nats-server" { template: "workspace::the_shop"; }
+    Jq "jq" { template: "manual::following"; }
+    Kubectl "kubectl" { template: "manual::following"; }
+    Nats "nats-server" { template: "manual::following_the_readme_of_the_shop"; }
     Nginx "nginx" { runtime: "upstreams::nginx::"; }
     Node "Node.js" { chart: "custom_resources::"; runtime: "kv::node_clients"; }
     Pgbouncer "PgBouncer" { runtime: "postgres::pgbouncer::"; }
     Postgres "PostgreSQL" {
         bosun: "postgres::tests::";
         runtime: "postgres::";
-        template: "builds::every_variant" "builds::a_worker" "workspace::the_shop";
+        template: "builds::every_variant" "builds::a_worker" "manual::following";
     }
     Prometheus "Prometheus" { runtime: "telemetry::prometheus::"; }
     Python "Python with its clients" {
         runtime: "auth::pyjwt::" "contracts::outside::" "http2::after_a_pause" "http2::stuck_streams"
             "http2::thousands_of_small" "http2::a_call_does_not_wait" "memory::unread_streams_from"
             "memory::a_burst_of_large" "memory::decompression" "memory::messages_of_many" "peers::grpcio" "peers::the_python" "upstreams::grpcio::";
+        template: "manual::following_the_pages_about_a_database";
     }
     Redis "Redis" {
         recipes: "redis_streams::";
         runtime: "kv::redis_clients" "kv::a_full_store" "kv::tls_covers" "kv::clients_that_never"
             "proxy_protocol::the_header_comes";
+        template: "manual::following";
     }
     Shellcheck "shellcheck" { template: "generation::the_scripts"; }
     Ss "ss" { runtime: "memory::mixes::"; }
@@ -102,6 +106,7 @@ needs! {
             "sockets::accepted" "sockets::keep_alive" "threads::the_boss_gives"
             "workers::with_no_routes";
     }
+    Sandbox "permission to make network and process namespaces" { template: "manual::following"; }
 }
 
 impl Need {

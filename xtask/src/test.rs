@@ -124,6 +124,8 @@ fn provide(need: Need, lab: &Path) -> Result<Option<PathBuf>> {
         Need::H2load => tools::h2load(),
         Need::Haproxy => tools::haproxy(),
         Need::Helm => tools::helm(),
+        Need::Jq => tools::jq(),
+        Need::Kubectl => tools::kubectl(),
         Need::Nats => tools::nats(),
         Need::Node => tools::node_redis_clients()
             .and_then(|_| tools::custom_resource_schemas())
@@ -149,6 +151,7 @@ fn provide(need: Need, lab: &Path) -> Result<Option<PathBuf>> {
         Need::LinuxHost if cfg!(target_os = "linux") => return Ok(None),
         Need::LinuxHost => bail!("this is not Linux"),
         Need::PidfdGetfd => return copy_a_descriptor().map(|()| None),
+        Need::Sandbox => return tools::sandbox()?.arg("true").read().map(|_| None),
     };
     program.map(Some)
 }

@@ -5,7 +5,7 @@
 
 use std::{env, ffi::OsString, fs, path::PathBuf, process::Command};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     install::{apt, apt_install, cache, conda, find, is_root, lock},
@@ -50,6 +50,18 @@ pub fn cargo_generate() -> Result<PathBuf> {
 pub fn helm() -> Result<PathBuf> {
     Need::Helm.claim();
     conda("helm", "kubernetes-helm")
+}
+
+/// kubectl.
+pub fn kubectl() -> Result<PathBuf> {
+    Need::Kubectl.claim();
+    conda("kubectl", "kubernetes-client")
+}
+
+/// jq.
+pub fn jq() -> Result<PathBuf> {
+    Need::Jq.claim();
+    apt("jq", "jq")
 }
 
 /// curl.
@@ -229,6 +241,23 @@ pub fn postgres() -> Result<PathBuf> {
     }
     apt_install(&["postgresql"])?;
     debian().context("postgresql is installed, but has no initdb")
+}
+
+/// A command that runs its arguments in Linux namespaces, where the only network is a new loopback.
+///
+/// Files are shared with the host. Killing the command ends every process that it started.
+pub fn sandbox() -> Result<Command> {
+    Need::Sandbox.claim();
+    ensure!(cfg!(target_os = "linux"), "this is not Linux");
+    let mut unshare = Command::new("unshare");
+    if !is_root() {
+        unshare.args(["--user", "--map-current-user", "--keep-caps"]);
+    }
+    unshare
+        .args(["--net", "--ipc", "--pid", "--mount-proc", "--kill-child"])
+        .args(["sh", "-c", r#""$0" link set lo up && exec "$@""#])
+        .arg(apt("ip", "iproute2")?);
+    Ok(unshare)
 }
 
 /// `PATH`, with the folders of `programs` added where it lacks them.

@@ -82,7 +82,7 @@ impl Cluster {
                 );
                 Provider::Kind {
                     kind: install::conda("kind", "kind")?,
-                    kubectl: install::conda("kubectl", "kubernetes-client")?,
+                    kubectl: tools::kubectl()?,
                     helm: tools::helm()?,
                 }
             }

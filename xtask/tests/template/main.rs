@@ -4,7 +4,7 @@ mod service;
 
 mod builds;
 mod generation;
+mod manual;
 mod tune;
-mod tutorial;
 mod upgrade;
 mod workspace;

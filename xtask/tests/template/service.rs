@@ -53,12 +53,8 @@ impl Service {
         write(&self.folder.join(file), text)
     }
 
-    /// Replaces text that the file holds exactly once.
     pub(crate) fn edit(&self, file: &str, from: &str, to: &str) -> Result<()> {
-        let text = self.read(file)?;
-        let count = text.matches(from).count();
-        ensure!(count == 1, "{file} holds {from:?} {count} times");
-        self.write(file, &text.replace(from, to))
+        edit(&self.folder.join(file), from, to)
     }
 
     pub(crate) fn cargo(&self, args: &[&str]) -> Result<String> {
@@ -82,7 +78,7 @@ impl Service {
     /// Checks the format, lints every target and runs the service's own tests. Returns their report.
     pub(crate) fn check(&self) -> Result<String> {
         self.cargo(&["fmt", "--all", "--check"])?;
-        self.reuse_the_runtime()?;
+        reuse_the_runtime(&self.folder)?;
         let has_schema = |file: &PathBuf| file.extension().is_some_and(|end| end == "sql");
         let needs_postgres = files(&self.folder)?.keys().any(has_schema);
         let postgres = needs_postgres.then(tools::postgres).transpose()?;
@@ -97,9 +93,7 @@ impl Service {
         let log = String::from_utf8_lossy(&output.stderr);
         ensure!(!log.contains("--locked"), "run `cargo xtask lock`\n{log}");
         ensure!(output.status.success(), "{log}{report}");
-        let mut warnings = log.lines().filter(|line| line.starts_with("warning"));
-        // The one warning that is not about the service: a download had to be tried again.
-        ensure!(warnings.all(|line| line.contains("network error")), "{log}");
+        ensure_no_warnings(&log)?;
         Ok(report)
     }
 
@@ -113,21 +107,29 @@ impl Service {
             .current_dir(&self.folder)
             .read()
     }
+}
 
-    /// Dates the copied sources like their originals, so that cargo compiles them once for all.
-    fn reuse_the_runtime(&self) -> Result<()> {
-        let copy = self.folder.join("vendor/bosun");
-        if !copy.exists() {
-            return Ok(());
-        }
-        for (file, bytes) in files(&copy)? {
-            let original = root().join("runtime").join(&file);
-            if fs::read(&original).is_ok_and(|same| same == bytes) {
-                File::open(copy.join(file))?.set_modified(original.metadata()?.modified()?)?;
-            }
-        }
-        Ok(())
+/// Fails if cargo's `log` has a warning.
+pub(crate) fn ensure_no_warnings(log: &str) -> Result<()> {
+    let mut warnings = log.lines().filter(|line| line.starts_with("warning"));
+    // The one warning that is not about the service: a download had to be tried again.
+    ensure!(warnings.all(|line| line.contains("network error")), "{log}");
+    Ok(())
+}
+
+/// Dates the copied sources like their originals, so that cargo compiles them once for all.
+pub(crate) fn reuse_the_runtime(project: &Path) -> Result<()> {
+    let copy = project.join("vendor/bosun");
+    if !copy.exists() {
+        return Ok(());
     }
+    for (file, bytes) in files(&copy)? {
+        let original = root().join("runtime").join(&file);
+        if fs::read(&original).is_ok_and(|same| same == bytes) {
+            File::open(copy.join(file))?.set_modified(original.metadata()?.modified()?)?;
+        }
+    }
+    Ok(())
 }
 
 /// A git repository that holds the checkout as it is on disk.
@@ -177,6 +179,14 @@ impl Repository {
 pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
     fs::create_dir_all(path.parent().context("no parent")?)?;
     Ok(fs::write(path, text)?)
+}
+
+/// Replaces text that the file holds exactly once.
+pub(crate) fn edit(path: &Path, from: &str, to: &str) -> Result<()> {
+    let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
+    let count = text.matches(from).count();
+    ensure!(count == 1, "{path:?} holds {from:?} {count} times");
+    write(path, &text.replace(from, to))
 }
 
 /// Every file below `folder` but git's own, by its relative path.

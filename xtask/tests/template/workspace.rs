@@ -1,21 +1,21 @@
 //! Many services in one repository, on one copy of the runtime.
 
 use std::{
-    fs,
     process::Command,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::Result;
 use serde_json::Value;
-use xtask::{project, root, running::Running, step::Run};
+use xtask::{project, running::Running, step::Run};
 
 use crate::service::{Repository, Service, files};
 
 const TRACE: &str = "5ca1ab1e5ca1ab1e5ca1ab1e5ca1ab1e";
 
-/// Every workspace has a crate called `contracts`, and the shared target folder holds only one.
-fn one_at_a_time() -> MutexGuard<'static, ()> {
+/// Every workspace has a crate called `contracts`, and the manual's projects have one called
+/// `orders`. The shared target folder holds only one crate of each name.
+pub(crate) fn one_at_a_time() -> MutexGuard<'static, ()> {
     static TARGET: Mutex<()> = Mutex::new(());
     TARGET.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -139,20 +139,5 @@ fn a_second_copy_of_the_runtime_is_a_build_error() -> Result<()> {
     service.edit("Cargo.toml", "[dependencies]", &line)?;
     let error = service.cargo(&["check"]).unwrap_err().to_string();
     assert!(error.contains("the same links value"), "{error}");
-    Ok(())
-}
-
-#[test]
-fn the_shop_passes_its_own_tests() -> Result<()> {
-    let _turn = one_at_a_time();
-    let example = root().join("examples/shop");
-    project::cargo(&example).args(["tree", "--locked"]).read()?;
-    let contracts = "crates/contracts/build.rs";
-    let template = fs::read(root().join("template/workspace").join(contracts))?;
-    assert_eq!(fs::read(example.join(contracts))?, template);
-
-    xtask::tools::nats()?;
-    let report = Service::made_by(project::shop)?.check()?;
-    assert!(report.matches(" ... ok").count() >= 10, "{report}");
     Ok(())
 }
