@@ -18,7 +18,7 @@ const KEYWORDS = [
 const RESERVED = [
     "alloc", "core", "proc-macro", "std", "test",
     "build", "deps", "examples", "incremental",
-    "bosun", "bosun-runtime", "contracts", "kubernetes",
+    "bosun", "bosun-runtime", "contracts", "workspace-hack", "kubernetes",
 ];
 
 if !variable::is_set("project-name") {

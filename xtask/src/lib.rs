@@ -20,6 +20,7 @@ pub mod package;
 pub mod portable;
 pub mod soak;
 pub mod test;
+pub mod version;
 
 use std::{path::Path, process::Command};
 

@@ -11,9 +11,7 @@ use pico_args::Arguments;
 use tempfile::TempDir;
 
 use crate::{
-    no_more,
-    project::{self, VARIANTS},
-    root,
+    no_more, project, root,
     step::{Run, cargo, step},
 };
 
@@ -31,6 +29,11 @@ struct Lock {
 /// Runs the command.
 pub fn run(args: Arguments) -> Result<()> {
     no_more(args)?;
+    write()
+}
+
+/// Writes the template's lock file, and updates the shop's.
+pub(crate) fn write() -> Result<()> {
     let locks = step("Locking each variant of the template", resolve)?;
     let template = root().join("template");
     fs::write(template.join("Cargo.lock.liquid"), merge(&locks)?)?;
@@ -39,28 +42,17 @@ pub fn run(args: Arguments) -> Result<()> {
     update(&root().join("examples/shop"))
 }
 
-fn update(project: &Path) -> Result<()> {
+pub(crate) fn update(project: &Path) -> Result<()> {
     let update = ["update", "--workspace"];
     cargo().args(update).current_dir(project).read().map(drop)
 }
 
 /// A lock file for each variant. The first variant has every dependency, and sets the versions.
 fn resolve() -> Result<Vec<Lock>> {
-    let services = [true, false].into_iter().flat_map(|auth| {
-        let possible = VARIANTS
-            .into_iter()
-            .filter(move |(protocols, _)| !auth || *protocols != "none");
-        possible.map(move |(protocols, postgres)| {
-            let options = format!("protocols={protocols} postgres={postgres} auth={auth}");
-            let [postgres, auth] =
-                [(postgres, "+pg"), (auth, "+auth")].map(|(on, mark)| if on { mark } else { "" });
-            (format!("{protocols}{postgres}{auth}"), options)
-        })
-    });
     let workspace = ("workspace".to_owned(), "workspace=true".to_owned());
     let ours = fs::read_to_string(root().join("Cargo.lock"))?;
     let mut locks = Vec::<Lock>::new();
-    for (variant, options) in services.chain([workspace]) {
+    for (variant, options) in project::services().chain([workspace]) {
         let parent = TempDir::new()?;
         let project = project::generate(parent.path(), NAME, &Vec::from_iter(options.split(' ')))?;
         let file = project.join("Cargo.lock");

@@ -46,6 +46,11 @@ const TASKS: &[Task] = &[
         xtask::lock::run,
     ),
     (
+        "version",
+        "Give the crates, the chart and the template a new version: VERSION",
+        xtask::version::run,
+    ),
+    (
         "package",
         "Package the crates and the chart in target/dist [--registry NAME]",
         xtask::package::run,

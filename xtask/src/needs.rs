@@ -43,7 +43,7 @@ needs! {
         chart: "";
         runtime: "chart::";
         template: "builds::every_variant" "builds::a_worker" "generation::a_name_is_normalised"
-            "manual::following" "upgrade::a_service_of_the_last_release";
+            "manual::following" "registry::a_release" "upgrade::a_service_of_the_last_release";
     }
     Jq "jq" { template: "manual::following"; }
     Kubectl "kubectl" { template: "manual::following"; }

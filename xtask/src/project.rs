@@ -27,6 +27,22 @@ pub const VARIANTS: [(&str, bool); 8] = [
     ("none", false),
 ];
 
+/// Every kind of service that the template makes, the fullest first. Each has a label such as
+/// `http+pg`, and its options, which spaces separate.
+pub fn services() -> impl Iterator<Item = (String, String)> {
+    [true, false].into_iter().flat_map(|auth| {
+        let possible = VARIANTS
+            .into_iter()
+            .filter(move |(protocols, _)| !auth || *protocols != "none");
+        possible.map(move |(protocols, postgres)| {
+            let options = format!("protocols={protocols} postgres={postgres} auth={auth}");
+            let [postgres, auth] =
+                [(postgres, "+pg"), (auth, "+auth")].map(|(on, mark)| if on { mark } else { "" });
+            (format!("{protocols}{postgres}{auth}"), options)
+        })
+    })
+}
+
 /// Generates the service `name` in a new folder below `parent`, and returns that folder.
 ///
 /// `parent` must lie outside the checkout. Each option reads like `protocols=http`.
@@ -45,6 +61,7 @@ pub fn generate(parent: &Path, name: &str, options: &[&str]) -> Result<PathBuf> 
 /// `examples/shop` in a generated workspace below `parent`, so with a Dockerfile, runtime and chart.
 pub fn shop(parent: &Path) -> Result<PathBuf> {
     let workspace = generate(parent, "shop", &["workspace=true"])?;
+    fs::remove_dir_all(workspace.join("crates/workspace-hack"))?;
     copy_sources(&root().join("examples/shop"), &workspace)?;
     let manifest = workspace.join("Cargo.toml");
     let text = fs::read_to_string(&manifest)?

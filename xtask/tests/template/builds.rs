@@ -1,6 +1,6 @@
 //! Generated services build, are clean under rustfmt and clippy, and pass their own tests.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
@@ -150,37 +150,6 @@ fn types_exist() {
     service.write("proto/broken.proto", "// New\r\nedition = \"2023\";")?;
     let error = service.check().unwrap_err().to_string();
     assert!(error.contains("broken.proto uses an edition"), "{error}");
-    Ok(())
-}
-
-#[test]
-fn a_service_builds_against_the_packaged_crates() -> Result<()> {
-    let service = Service::generate("packaged", &[])?;
-    fs::remove_dir_all(service.folder.join("vendor"))?;
-    let checkout = project::snapshot()?;
-    for (package, folder) in [
-        ("bosun-runtime", "vendor/bosun"),
-        ("bosun-build", "vendor/bosun/bosun-build"),
-        ("prost-reflect-build", "vendor/bosun/prost-reflect-build"),
-    ] {
-        let cargo = |args: &[&str]| project::cargo(checkout.path()).args(args).read();
-        cargo(&["package", "--no-verify", "--package", package])?;
-        let id = cargo(&["pkgid", package])?;
-        let version = id.trim().rsplit(['@', '#']).next().context("no version")?;
-        let unpacked = service.folder.join(folder);
-        fs::create_dir_all(&unpacked)?;
-        Command::new("tar")
-            .args(["--extract", "--strip-components=1", "--file"])
-            .arg(project::target().join(format!("package/{package}-{version}.crate")))
-            .current_dir(&unpacked)
-            .read()?;
-    }
-    assert!(service.folder.join("vendor/bosun/LICENSE-MIT").is_file());
-    assert!(
-        service
-            .check()?
-            .contains("grpc_greets_from_the_pool ... ok")
-    );
     Ok(())
 }
 

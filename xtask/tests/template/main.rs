@@ -5,6 +5,8 @@ mod service;
 mod builds;
 mod generation;
 mod manual;
+mod rebuilds;
+mod registry;
 mod tune;
 mod upgrade;
 mod workspace;

@@ -75,6 +75,16 @@ impl Service {
         self.command(script)?.args(args).read()
     }
 
+    /// Runs the Dockerfile's steps that come before the one that compiles.
+    pub(crate) fn prepare_as_the_image_does(&self) -> Result<()> {
+        let dockerfile = self.read("Dockerfile")?;
+        let (before, _) = dockerfile.split_once("RUN --mount").context("no build")?;
+        for step in before.lines().filter_map(|line| line.strip_prefix("RUN ")) {
+            self.command("sh")?.args(["-ec", step]).read()?;
+        }
+        Ok(())
+    }
+
     /// Checks the format, lints every target and runs the service's own tests. Returns their report.
     pub(crate) fn check(&self) -> Result<String> {
         self.cargo(&["fmt", "--all", "--check"])?;
@@ -140,6 +150,12 @@ impl Repository {
         let repository = Self(project::snapshot()?);
         repository.git(&["init", "--initial-branch=main"])?;
         repository.commit()?;
+        Ok(repository)
+    }
+
+    pub(crate) fn empty() -> Result<Self> {
+        let repository = Self(TempDir::new()?);
+        repository.git(&["init", "--initial-branch=main"])?;
         Ok(repository)
     }
 

@@ -177,12 +177,8 @@ fn a_runtime_from_git_stays_at_its_locked_commit_until_an_upgrade() -> Result<()
     assert!(!service.folder.join("vendor").exists());
     let dockerfile = service.read("Dockerfile")?;
     assert!(dockerfile.contains("cargo build --locked"));
-    let lock = dockerfile
-        .lines()
-        .find_map(|line| line.strip_prefix("RUN "));
-    let lock = lock.context("no step")?;
     let in_the_image = || {
-        service.command("sh")?.args(["-ec", lock]).read()?;
+        service.prepare_as_the_image_does()?;
         service.cargo(&["tree", "--locked", "--depth=1"])
     };
     let first = bosun.commit()?;
