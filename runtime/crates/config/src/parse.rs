@@ -223,7 +223,7 @@ pub(super) fn networks(text: &str) -> Parsed<Vec<IpNet>> {
 
 /// An address to listen on, of which the host or the port may be left out.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Address {
+pub(super) struct Address {
     pub(super) ip: Option<IpAddr>,
     pub(super) port: Option<u16>,
 }
