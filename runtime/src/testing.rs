@@ -22,7 +22,10 @@
 
 use std::net::SocketAddr;
 
-use bosun_config::Environment;
+use bosun_config::{
+    BOSUN_ADMIN_LISTEN, BOSUN_CPU_LIMIT, BOSUN_DEBUG_LISTEN, BOSUN_LISTEN, BOSUN_PIN, Environment,
+    Setting,
+};
 use bosun_context::error::{Error, Result};
 use bosun_engine::os::thread::{self, ThreadGroup};
 #[cfg(feature = "auth")]
@@ -35,12 +38,12 @@ use tokio_util::sync::DropGuard;
 use crate::app::{self, App, Controls, Launch, Service, Started};
 
 /// Free ports, and few unpinned threads however large the machine is.
-const DEFAULTS: [(&str, &str); 5] = [
-    ("BOSUN_LISTEN", "127.0.0.1:0"),
-    ("BOSUN_ADMIN_LISTEN", "127.0.0.1:0"),
-    ("BOSUN_DEBUG_LISTEN", "off"),
-    ("BOSUN_CPU_LIMIT", "2"),
-    ("BOSUN_PIN", "off"),
+static DEFAULTS: [(&Setting, &str); 5] = [
+    (&BOSUN_LISTEN, "127.0.0.1:0"),
+    (&BOSUN_ADMIN_LISTEN, "127.0.0.1:0"),
+    (&BOSUN_DEBUG_LISTEN, "off"),
+    (&BOSUN_CPU_LIMIT, "2"),
+    (&BOSUN_PIN, "off"),
 ];
 
 /// Starts a service with default settings, and returns once it serves.
@@ -64,7 +67,7 @@ where
 {
     service.check()?;
     bosun_testing::init_telemetry(&service.identity.layers);
-    let defaults = DEFAULTS.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let defaults = DEFAULTS.map(|(setting, value)| (setting.to_string(), value.to_owned()));
     let own = variables.into_iter().map(|(k, v)| (k.into(), v.into()));
     let environment: Environment = defaults.into_iter().chain(own).collect();
     let (launch, settings) =

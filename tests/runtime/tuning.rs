@@ -1,6 +1,6 @@
 //! Changing the settings file of a running service.
 
-use std::{fs, io::Write, os::unix::fs::symlink, path::PathBuf};
+use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use futures_util::future::select_all;
 use tempfile::TempDir;
@@ -181,21 +181,16 @@ async fn sighup_without_a_file_is_harmless() {
 }
 
 #[tokio::test]
-async fn an_empty_or_half_written_file_is_not_applied() {
+async fn an_empty_file_is_not_applied() {
     let tuned = Tuned::start("business_threads = 2", &[]).await;
     tuned.change("", "settings not reloaded").await;
     tuned.lab.mentioned("the file is empty").await;
+    tuned.has_threads("business", 2).await;
 
-    let mut file = fs::File::create(tuned.folder.path().join("settings.toml")).unwrap();
-    file.write_all(b"business_threads = 1").unwrap();
-    tuned.lab.signal(Signal::HUP);
-    // Longer than two looks at the file.
-    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
-    file.write_all(b"2\n").unwrap();
-    drop(file);
+    tuned
+        .change("business_threads = 12", "settings reloaded")
+        .await;
     tuned.has_threads("business", 12).await;
-    tuned.lab.logged("settings reloaded").await;
-    assert_eq!(tuned.lab.lines("settings reloaded").len(), 1);
 }
 
 #[tokio::test]

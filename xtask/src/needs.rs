@@ -5,7 +5,7 @@
 use std::{env, thread};
 
 /// The last release, from which a test upgrades.
-pub const RELEASED: &str = "e1284ed";
+pub const RELEASED: &str = "8502961";
 
 /// Lists what the machine lacks, for a test that runs in several thread models or I/O back ends.
 pub(crate) const LACKING: &str = "XTASK_LACKING";
@@ -86,7 +86,7 @@ needs! {
             "commands::plan_describes" "http2::a_response_that_is_cut" "kv::large_commands"
             "kv::clients_that_never_read"
             "overload::a_handler_whose_caller" "telemetry::debug::a_profile" "telemetry::debug::chromium"
-            "telemetry::metrics::the_docs" "telemetry::prometheus::every_query" "tuning::an_empty_or_half"
+            "telemetry::metrics::the_docs" "telemetry::prometheus::every_query"
             "watchdog::a_busy_loop" "telemetry::debug::a_real_quota" "telemetry::debug::other_processes"
             "telemetry::debug::naming" "telemetry::debug::jobs_that_wait"
             "tune::the_load_stays";

@@ -9,7 +9,7 @@ mod probes;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use bosun_config::Settings;
+use bosun_config::{BOSUN_ADMIN_LISTEN, BOSUN_DEBUG_LISTEN, Settings};
 use bosun_context::error::Result;
 use bosun_engine::net;
 use bosun_telemetry::{Metrics, Observed};
@@ -25,12 +25,12 @@ pub(crate) struct Ports {
 /// Serves both ports on the current runtime, for as long as that lasts.
 pub(crate) fn open(settings: &Settings, service: Observed) -> Result<Ports> {
     let service = Arc::new(service);
-    let (listener, admin) = net::bind_plain("BOSUN_ADMIN_LISTEN", settings.admin_listen)?;
+    let (listener, admin) = net::bind_plain(&BOSUN_ADMIN_LISTEN, settings.admin_listen)?;
     let metrics = Metrics::start(Arc::clone(&service));
     let probes = probes::routes(service.lifecycle.clone());
     port::serve(listener, probes.merge(metrics::routes(metrics.clone())))?;
 
-    let bind = |address| net::bind_plain("BOSUN_DEBUG_LISTEN", address);
+    let bind = |address| net::bind_plain(&BOSUN_DEBUG_LISTEN, address);
     let debug = match settings.debug_listen.map(bind) {
         Some(Ok((listener, address))) => {
             let has_profiler = cfg!(feature = "profiler");
@@ -39,7 +39,7 @@ pub(crate) fn open(settings: &Settings, service: Observed) -> Result<Ports> {
             Some(address)
         }
         // Nobody asked for this port, and another service on the machine may well have it.
-        Some(Err(error)) if settings.debug_listen_is_default => {
+        Some(Err(error)) if !settings.is_set(&BOSUN_DEBUG_LISTEN) => {
             tracing::warn!(%error, "debug pages are off");
             None
         }

@@ -38,7 +38,7 @@ impl App {
         let auth = match self.registered.parts.auth.take() {
             Some(earlier) => earlier,
             None => {
-                let issuer = Issuer::start(&self.auth)?;
+                let issuer = Issuer::start(&self.settings)?;
                 let checked = Arc::clone(&issuer);
                 self.readiness("issuer", move || Arc::clone(&checked).check());
                 (issuer, Access::default())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bosun_config::{Environment, Io, Loaded, Problem, Settings};
+use bosun_config::{BOSUN_CONFIG, Environment, Io, Loaded, Problem, Settings};
 use bosun_engine::net::{self, Certificates};
 use bosun_engine::os;
 use bosun_engine::plan::{self, Host, Plan};
@@ -47,11 +47,11 @@ impl Launch {
         identity: &Identity,
         environment: &Environment,
     ) -> Result<(Self, S), Vec<Problem>> {
-        let config_file = environment.get("BOSUN_CONFIG").map(str::trim);
+        let config_file = environment.non_empty(BOSUN_CONFIG.variable());
         let config_texts = config_file.and_then(|path| bosun_config::settings_texts(path.as_ref()));
         let (loaded, host, plan) = load::<S>(identity, environment);
         let (settings, mut problems) = (loaded.settings, loaded.problems);
-        let tls = settings.tls.as_ref().map(Certificates::load).transpose();
+        let tls = settings.tls().as_ref().map(Certificates::load).transpose();
         let tls = tls.map_err(|problem| problems.push(problem));
         match (plan, loaded.app, tls) {
             (Some(plan), Some(app), Ok(tls)) if problems.is_empty() => {

@@ -1,7 +1,7 @@
 //! Plugs the optional parts into the HTTP server. Each feature adds one crate's step.
 
 use axum::Router;
-use bosun_config::Settings;
+use bosun_config::{BOSUN_AUTH_ISSUER, Settings};
 use bosun_context::error::Result;
 use bosun_engine::lifecycle::Lifecycle;
 use bosun_engine::plan::Plan;
@@ -58,9 +58,9 @@ impl Parts {
             Some((issuer, access)) => {
                 bosun_auth::install(&mut api, &issuer, access, plan.workers.threads())?;
             }
-            None if settings.auth.issuer.is_some() => tracing::warn!(
+            None if settings.auth_issuer.is_some() => tracing::warn!(
                 advice = "call `app.bearer_tokens()` in the set-up, or unset the variable",
-                "BOSUN_AUTH_ISSUER is set, but this service asks for no token"
+                "{BOSUN_AUTH_ISSUER} is set, but this service asks for no token"
             ),
             _ => {}
         }

@@ -1,12 +1,10 @@
 //! Takes up changes to the settings file and the certificates while the service runs.
 
 use std::convert::Infallible;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bosun_config::{Problem, Settings, settings_files, settings_texts};
-use bosun_engine::os::files;
+use bosun_config::{Problem, Settings, settings_texts};
 use bosun_engine::stats::Stats;
 use bosun_engine::{Pools, plan};
 use bosun_telemetry::Telemetry;
@@ -18,7 +16,7 @@ use super::Launch;
 
 /// Files are read and compared, which sees an edit, a rename and Kubernetes' symlink swap alike.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// A changed file must stay as it is for this long, and be open for writing nowhere.
+/// A changed file must stay as it is for this long.
 const SETTLE: Duration = Duration::from_millis(500);
 const EMPTY: &str = "the file is empty; to go back to the defaults, leave a comment in it";
 
@@ -67,12 +65,10 @@ impl<'a> Reloader<'a> {
                 if !is_asked && text == known {
                     return None;
                 }
-                // A file that is written in several steps is looked at again later.
-                let is_settled =
-                    || read() == text && !path.as_deref().is_some_and(is_being_written);
                 let loaded = load(&environment, &identity);
                 std::thread::sleep(SETTLE);
-                is_settled().then_some((text.clone(), loaded))
+                // A file that is still being written is looked at again later.
+                (read() == text).then_some((text, loaded))
             });
             let Ok(Some((text, loaded))) = look.await else {
                 continue;
@@ -115,9 +111,4 @@ impl<'a> Reloader<'a> {
         announced.unwrap_or_else(announce);
         Ok(())
     }
-}
-
-fn is_being_written(path: &Path) -> bool {
-    let mut all = settings_files(path).into_iter().flatten();
-    all.any(|file| files::is_being_written(&file))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use axum::Router;
-use bosun_config::{AuthSettings, Settings};
+use bosun_config::Settings;
 use bosun_context::Pool;
 use bosun_context::error::{Error, Result};
 use bosun_engine::lifecycle::{Drain, Lifecycle};
@@ -33,11 +33,9 @@ pub struct App {
     /// The declared listeners' names.
     listeners: Vec<String>,
     pools: PoolHandles,
-    max_body: usize,
-    request_timeout: Duration,
     /// The service's name and version.
     pub(super) identity: (&'static str, &'static str),
-    pub(super) auth: AuthSettings,
+    pub(super) settings: Settings,
     pub(super) lifecycle: Lifecycle,
     pub(super) tasks: Tasks,
     pub(super) mistakes: Mistakes,
@@ -89,7 +87,7 @@ impl App {
     /// `BOSUN_MAX_BODY` in bytes, for a codec of the service's own. Bosun applies the limit to HTTP,
     /// WebSockets and gRPC by itself.
     pub fn max_body(&self) -> usize {
-        self.max_body
+        self.settings.max_body
     }
 
     /// Asks `hook` about each new connection, after the CIDR lists and before the TLS handshake.
@@ -199,7 +197,11 @@ impl App {
         SF: Future<Output = Result<S>> + 'static,
         HF: Future<Output = Result<()>> + Send + 'static,
     {
-        let service = (&*self.tasks.stats, &self.lifecycle, self.request_timeout);
+        let service = (
+            &*self.tasks.stats,
+            &self.lifecycle,
+            self.settings.request_timeout,
+        );
         match Consumer::new(spec, service, subscribe, handler) {
             Ok(consumer) => self.background.push(Background::Consumer(consumer)),
             Err(mistake) => self.mistakes.add(mistake),
@@ -242,10 +244,8 @@ impl App {
             registered: Registered::default(),
             listeners: Vec::from_iter(settings.listeners[1..].iter().map(|l| l.name.clone())),
             pools,
-            max_body: settings.max_body,
-            request_timeout: settings.request_timeout,
             identity: (identity.name, identity.version),
-            auth: settings.auth.clone(),
+            settings: settings.clone(),
             lifecycle: lifecycle.clone(),
             tasks: tasks.clone(),
             mistakes: Mistakes::default(),

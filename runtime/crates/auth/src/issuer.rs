@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::time::Duration;
 
-use bosun_config::{AuthSettings, is_loopback};
+use bosun_config::{BOSUN_AUTH_AUDIENCE, BOSUN_AUTH_ISSUER, Settings, is_loopback};
 use bosun_context::error::{Error, Result};
 use bosun_engine::os::clock::{AtomicMoment, Moment, Throttle};
 use http_body_util::{BodyExt, Limited};
@@ -43,17 +43,20 @@ pub struct Issuer {
 
 impl Issuer {
     /// Fetches the keys on the current runtime, for as long as that runs.
-    pub fn start(settings: &AuthSettings) -> Result<Arc<Self>> {
-        let unset = |variable| format!("this service asks for bearer tokens; set {variable}");
-        let name = settings.issuer.clone().ok_or(unset("BOSUN_AUTH_ISSUER"))?;
-        if settings.audiences.is_empty() {
-            return Err(unset("BOSUN_AUTH_AUDIENCE").into());
+    pub fn start(settings: &Settings) -> Result<Arc<Self>> {
+        let unset = |setting| format!("this service asks for bearer tokens; set {setting}");
+        let name = settings
+            .auth_issuer
+            .clone()
+            .ok_or(unset(&BOSUN_AUTH_ISSUER))?;
+        if settings.auth_audiences.is_empty() {
+            return Err(unset(&BOSUN_AUTH_AUDIENCE).into());
         }
         bosun_engine::crypto::provider();
-        let issuer = Arc::new(Self::new(settings.audiences.clone()));
+        let issuer = Arc::new(Self::new(settings.auth_audiences.clone()));
         let source = KeyEndpoint {
             name,
-            given: settings.jwks_url.clone(),
+            given: settings.auth_jwks_url.clone(),
             found: None,
         };
         tokio::spawn(Arc::clone(&issuer).follow(source));

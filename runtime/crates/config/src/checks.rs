@@ -2,13 +2,15 @@
 
 use std::net::SocketAddr;
 
+use super::named::LISTENER_TLS;
 use super::problem::Problem;
-use super::settings::Settings;
+use super::setting::Setting;
+use super::table::*;
 
 pub(super) fn contradictions(settings: &Settings) -> Vec<Problem> {
     let mut problems = Vec::new();
     // Blames the first of the two that the user set. A bad value has had its message already.
-    let mut clash = |variables: [&str; 2], advice: String| {
+    let mut clash = |variables: [&Setting; 2], advice: String| {
         if !variables
             .iter()
             .any(|variable| settings.is_refused(variable))
@@ -21,10 +23,10 @@ pub(super) fn contradictions(settings: &Settings) -> Vec<Problem> {
     };
 
     for (variable, needed) in [
-        ("BOSUN_TLS_CERT", "BOSUN_TLS_KEY"),
-        ("BOSUN_TLS_KEY", "BOSUN_TLS_CERT"),
-        ("BOSUN_TLS_CLIENT_CA", "BOSUN_TLS_CERT"),
-        ("BOSUN_TLS_CLIENT_AUTH", "BOSUN_TLS_CLIENT_CA"),
+        (&BOSUN_TLS_CERT, &BOSUN_TLS_KEY),
+        (&BOSUN_TLS_KEY, &BOSUN_TLS_CERT),
+        (&BOSUN_TLS_CLIENT_CA, &BOSUN_TLS_CERT),
+        (&BOSUN_TLS_CLIENT_AUTH, &BOSUN_TLS_CLIENT_CA),
     ] {
         if settings.is_set(variable) && !settings.is_set(needed) {
             clash(
@@ -38,38 +40,35 @@ pub(super) fn contradictions(settings: &Settings) -> Vec<Problem> {
         && request > limit
     {
         let advice =
-            format!("is above BOSUN_CPU_LIMIT, {limit}; lower the request or raise the limit");
-        clash(["BOSUN_CPU_REQUEST", "BOSUN_CPU_LIMIT"], advice);
+            format!("is above {BOSUN_CPU_LIMIT}, {limit}; lower the request or raise the limit");
+        clash([&BOSUN_CPU_REQUEST, &BOSUN_CPU_LIMIT], advice);
     }
 
     if settings.stall_fatal < settings.stall_warn {
         let [warn, fatal] =
             [settings.stall_warn, settings.stall_fatal].map(humantime::format_duration);
         let advice = format!(
-            "a stall would fail /livez before it is reported; keep BOSUN_STALL_WARN ({warn}) below \
-             BOSUN_STALL_FATAL ({fatal})"
+            "a stall would fail /livez before it is reported; keep {BOSUN_STALL_WARN} ({warn}) below \
+             {BOSUN_STALL_FATAL} ({fatal})"
         );
-        clash(["BOSUN_STALL_FATAL", "BOSUN_STALL_WARN"], advice);
+        clash([&BOSUN_STALL_FATAL, &BOSUN_STALL_WARN], advice);
     }
 
     for listener in &settings.listeners {
-        if listener.tls && !settings.is_set("BOSUN_TLS_CERT") {
-            let advice = "needs BOSUN_TLS_CERT; set that, or turn this off";
-            clash(
-                [&format!("{}_TLS", listener.variable), "BOSUN_TLS_CERT"],
-                advice.into(),
-            );
+        if listener.tls && !settings.is_set(&BOSUN_TLS_CERT) {
+            let advice = format!("needs {BOSUN_TLS_CERT}; set that, or turn this off");
+            clash([&LISTENER_TLS.of(&listener.name), &BOSUN_TLS_CERT], advice);
         }
     }
 
     let traffic = settings.listeners.iter();
-    let mut listeners = Vec::from_iter(traffic.map(|one| (one.variable.as_str(), one.address)));
-    listeners.push(("BOSUN_ADMIN_LISTEN", settings.admin_listen));
-    if !settings.debug_listen_is_default {
+    let mut listeners = Vec::from_iter(traffic.map(|one| (&one.setting, one.address)));
+    listeners.push((&BOSUN_ADMIN_LISTEN, settings.admin_listen));
+    if settings.is_set(&BOSUN_DEBUG_LISTEN) {
         listeners.extend(
             settings
                 .debug_listen
-                .map(|address| ("BOSUN_DEBUG_LISTEN", address)),
+                .map(|address| (&BOSUN_DEBUG_LISTEN, address)),
         );
     }
     for (index, &(later, address)) in listeners.iter().enumerate() {
@@ -85,9 +84,11 @@ pub(super) fn contradictions(settings: &Settings) -> Vec<Problem> {
 
     let is_denied = |allowed| settings.deny.iter().any(|denied| denied.contains(allowed));
     if !settings.allow.is_empty() && settings.allow.iter().all(is_denied) {
-        let advice = "BOSUN_DENY covers all of it and wins, so nobody could connect; BOSUN_ALLOW \
-                      alone already refuses everyone else";
-        clash(["BOSUN_ALLOW", "BOSUN_DENY"], advice.into());
+        let advice = format!(
+            "{BOSUN_DENY} covers all of it and wins, so nobody could connect; {BOSUN_ALLOW} alone \
+             already refuses everyone else"
+        );
+        clash([&BOSUN_ALLOW, &BOSUN_DENY], advice);
     }
     problems
 }

@@ -8,7 +8,7 @@ const MAX_FILE: u64 = 1 << 20;
 const MAX_FILES: usize = 256;
 
 /// The file itself, or a folder's `*.toml` files in the order of their names.
-pub fn settings_files(path: &Path) -> io::Result<Vec<PathBuf>> {
+pub(super) fn settings_files(path: &Path) -> io::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use http::HeaderName;
+use http::{HeaderName, Uri};
 use ipnet::IpNet;
 
 use super::parse::{Parsed, list};
@@ -33,6 +33,18 @@ pub fn is_loopback(host: &str) -> bool {
     match host.parse().map(|ip: IpAddr| ip.to_canonical()) {
         Ok(ip) => ip.is_loopback() || ip.is_unspecified(),
         Err(_) => host == "localhost" || host.ends_with(".localhost"),
+    }
+}
+
+pub(super) fn secure_url(text: &str) -> Parsed<String> {
+    let url = text.parse::<Uri>().ok();
+    match url
+        .as_ref()
+        .and_then(|url| url.scheme_str().zip(url.host()))
+    {
+        Some(("https", _)) => Ok(text.to_owned()),
+        Some(("http", host)) if is_loopback(host) => Ok(text.to_owned()),
+        _ => Err("use a URL that starts with https://; only loopback may have http://".into()),
     }
 }
 

@@ -7,45 +7,52 @@
 //! This crate is a part of `bosun-runtime`, which is the package to depend on: only what that
 //! package re-exports is stable. This crate may depend on no other crate of Bosun's.
 
-mod auth;
 mod checks;
 mod declared;
 mod environment;
 mod files;
 mod hosts;
 mod keywords;
+mod layers;
 mod listener_spec;
+mod millicores;
+mod named;
+mod origin;
 mod parse;
 mod pool_spec;
 mod problem;
 mod provider;
 mod reader;
 mod report;
+mod row;
 mod secret;
+mod setting;
 mod settings;
 mod sources;
 mod table;
 #[cfg(test)]
 mod tests;
-mod tree;
 mod typed;
 
 use serde::de::DeserializeOwned;
 
-pub use self::auth::AuthSettings;
 pub use self::declared::Declared;
 pub use self::environment::Environment;
-pub use self::files::{settings_files, settings_texts};
+pub use self::files::settings_texts;
 pub use self::hosts::{HostPattern, is_loopback};
 pub use self::keywords::{Io, LogFormat, Model, Pin};
-pub use self::listener_spec::ListenerSpec;
+pub use self::listener_spec::{ListenerSettings, ListenerSpec};
+pub use self::millicores::Millicores;
+pub use self::named::{BOSUN_POOL_QUEUE, BOSUN_POOL_THREADS};
 pub use self::pool_spec::{PoolKind, PoolSpec};
 pub use self::problem::Problem;
 pub use self::provider::SettingsProvider;
 pub use self::report::variables_help;
 pub use self::secret::Secret;
-pub use self::settings::{ListenerSettings, Millicores, Settings, Tls};
-use self::typed::Scope;
+pub use self::setting::Setting;
+pub use self::settings::Tls;
+pub use self::table::*;
+use self::typed::Coverage;
 
 /// The outcome of [`load`]. It is fit to run on only if `problems` is empty.
 pub struct Loaded<S> {
@@ -65,26 +72,28 @@ impl<S> Loaded<S> {
 
 /// Reads Bosun's settings and the service's own. Blocks while it reads the files they name.
 pub fn load<S: DeserializeOwned>(env: &Environment, declared: &Declared) -> Loaded<S> {
-    load_in(Scope::Whole, env, declared)
+    load_in(Coverage::Whole, env, declared)
 }
 
 /// As [`load`], for a command whose type may have only some of the service's settings.
 pub fn load_part<S: DeserializeOwned>(env: &Environment, declared: &Declared) -> Loaded<S> {
-    load_in(Scope::Part, env, declared)
+    load_in(Coverage::Part, env, declared)
 }
 
-fn load_in<S: DeserializeOwned>(scope: Scope, env: &Environment, declared: &Declared) -> Loaded<S> {
+fn load_in<S: DeserializeOwned>(
+    coverage: Coverage,
+    env: &Environment,
+    declared: &Declared,
+) -> Loaded<S> {
     let sources = sources::gather(env, declared);
     let mut problems = sources.problems;
 
-    let mut reader = reader::Reader::new(sources.bosun);
-    let mut settings = table::read(&mut reader, env, &declared.pools, &declared.listeners);
+    let mut reader = reader::Reader::new(&sources.bosun, env);
+    let mut settings = named::read(&mut reader, declared);
     settings.rows = reader.finish(&mut problems);
     problems.extend(checks::contradictions(&settings));
-    problems.extend(listener_spec::problems(&declared.listeners));
-    problems.extend(pool_spec::problems(&declared.pools));
 
-    let typed = typed::read(sources.app, &declared.aliases, scope);
+    let typed = typed::read(&sources.app, &declared.aliases, coverage);
     settings.rows.extend(typed.rows);
     // Whatever an unreadable file was meant to supply is not worth listing as missing.
     if !sources.file_failed {

@@ -1,8 +1,10 @@
 //! Named listeners, as a service's code declares them.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::problem::Problem;
+use super::setting::{Setting, in_variable};
 
 /// The name of the listener that `BOSUN_LISTEN` binds.
 pub(super) const HTTP: &str = "http";
@@ -36,25 +38,34 @@ impl ListenerSpec {
         self.idle_timeout = Some(timeout);
         self
     }
+}
 
-    pub(super) fn variable(&self) -> String {
-        let name = self.name.to_uppercase().replace('-', "_");
-        format!("BOSUN_LISTEN_{name}")
-    }
+/// A port for the service's own traffic, as its settings give it.
+#[derive(Clone, Debug)]
+pub struct ListenerSettings {
+    pub name: String,
+    /// What sets the address.
+    pub setting: Setting,
+    pub address: SocketAddr,
+    pub tls: bool,
+    pub idle_timeout: Duration,
 }
 
 /// Mistakes in the declarations themselves.
 pub(super) fn problems(listeners: &[ListenerSpec]) -> Vec<Problem> {
     let fits_a_variable = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
     let problem = |(index, listener): (usize, &ListenerSpec)| {
-        let variable = listener.variable();
+        let variable = in_variable(&listener.name);
         let advice = if listener.name.is_empty() || !listener.name.chars().all(fits_a_variable) {
             "its name becomes part of a variable's; use letters, digits, `-` and `_`"
         } else if listener.name.eq_ignore_ascii_case(HTTP) {
             "that is the name of the built-in listener; choose another"
-        } else if listeners[..index].iter().any(|l| l.variable() == variable) {
+        } else if listeners[..index]
+            .iter()
+            .any(|l| in_variable(&l.name) == variable)
+        {
             "is declared twice; give each listener its own name"
-        } else if (listeners.iter()).any(|other| other.variable() + "_TLS" == variable) {
+        } else if (listeners.iter()).any(|other| in_variable(&other.name) + "_TLS" == variable) {
             "its variable is another listener's TLS switch; choose another name"
         } else {
             return None;

@@ -1,5 +1,6 @@
 //! Turns text into values, as people type them. A refusal gives the cause and the remedy.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
@@ -10,6 +11,7 @@ use ipnet::{IpNet, Ipv4Net};
 use tracing_subscriber::EnvFilter;
 
 use super::problem::closest;
+use super::setting::Setting;
 
 pub(super) type Parsed<T> = Result<T, String>;
 
@@ -67,19 +69,21 @@ pub(super) fn integer(text: &str) -> Option<i128> {
     })
 }
 
-pub(super) fn count(range: RangeInclusive<usize>) -> impl Fn(&str) -> Parsed<usize> {
+pub(super) fn count<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> Parsed<T>
+where
+    T: TryFrom<i128> + PartialOrd + Display,
+{
     move |text| {
+        let (least, most) = (range.start(), range.end());
         integer(text)
-            .and_then(|number| usize::try_from(number).ok())
+            .and_then(|number| T::try_from(number).ok())
             .filter(|number| range.contains(number))
-            .ok_or_else(|| {
-                format!(
-                    "use a whole number from {} to {}",
-                    range.start(),
-                    range.end()
-                )
-            })
+            .ok_or_else(|| format!("use a whole number from {least} to {most}"))
     }
+}
+
+pub(super) fn timeout(text: &str) -> Parsed<Duration> {
+    duration_in("1ms", "7d")(text)
 }
 
 pub(super) fn duration(text: &str) -> Parsed<Duration> {
@@ -271,6 +275,11 @@ pub(super) fn address_or(default: SocketAddr) -> impl Fn(&str) -> Parsed<SocketA
     move |text| Ok(address(text)?.or(default))
 }
 
+/// An address whose host or port, if left out, is that of `setting`'s default.
+pub(super) fn address_like(setting: &Setting) -> impl Fn(&str) -> Parsed<SocketAddr> {
+    address_or(setting.default.parse().expect("every default parses"))
+}
+
 pub(super) fn url_path(text: &str) -> Parsed<String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-._~".contains(c);
     match text.starts_with('/') && text.chars().all(is_plain) {
@@ -297,6 +306,15 @@ pub(super) fn log_filter(text: &str) -> Parsed<String> {
         return Err("separate its parts with commas, as in warn,orders=debug".into());
     }
     let directives = list(text);
+    // Full-width letters and signs would pass for a module's name. Only a span's fields, which
+    // are in brackets, may have other text than ASCII.
+    let mut outside_brackets = text.split(['[', ']']).step_by(2).flat_map(str::chars);
+    if let Some(c) = outside_brackets.find(|c| !c.is_ascii()) {
+        let code = u32::from(c);
+        return Err(format!(
+            "has the character U+{code:04X}; retype it in ASCII, as in warn,orders=debug"
+        ));
+    }
     // A misspelt level is a valid module name, and would silence every log.
     for word in directives.iter().map(|directive| directive.to_lowercase()) {
         let level = match word.as_str() {

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::problem::Problem;
+use super::setting::in_variable;
 
 pub(super) const THREADS: RangeInclusive<usize> = 1..=4096;
 pub(super) const QUEUE: RangeInclusive<usize> = 1..=1_000_000;
@@ -22,7 +23,9 @@ pub struct PoolSpec {
     pub name: String,
     #[doc(hidden)]
     pub kind: PoolKind,
+    #[doc(hidden)]
     pub threads: Option<usize>,
+    #[doc(hidden)]
     pub queue: usize,
 }
 
@@ -65,15 +68,6 @@ impl PoolSpec {
             queue: 1024,
         }
     }
-
-    /// The variable for this pool's `THREADS` or `QUEUE`.
-    #[doc(hidden)]
-    pub fn variable(&self, suffix: &str) -> String {
-        format!(
-            "BOSUN_POOL_{}_{suffix}",
-            self.name.to_uppercase().replace('-', "_")
-        )
-    }
 }
 
 /// Mistakes in the declarations themselves.
@@ -90,7 +84,7 @@ pub(super) fn problems(pools: &[PoolSpec]) -> Vec<Problem> {
             refuse("that is the built-in pool's name; use `app.business()`, or another name");
         } else if pools[..index]
             .iter()
-            .any(|other| other.variable("") == pool.variable(""))
+            .any(|other| in_variable(&other.name) == in_variable(&pool.name))
         {
             refuse("is declared twice; give each pool its own name");
         }

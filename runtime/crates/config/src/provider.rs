@@ -7,8 +7,8 @@ use figment::error::Kind;
 use figment::value::{Dict, Value};
 use figment::{Figment, Provider, Source};
 
+use super::origin::Origin;
 use super::problem::Problem;
-use super::tree::Origin;
 
 #[derive(Clone)]
 pub struct SettingsProvider {

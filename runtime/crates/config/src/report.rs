@@ -1,12 +1,15 @@
 //! Lays settings out as text, for `config` and `--help`.
 
+use super::declared::Declared;
 use super::environment::Environment;
+use super::layers::Layers;
 use super::listener_spec::ListenerSpec;
+use super::named;
 use super::pool_spec::PoolSpec;
 use super::problem::one_line;
 use super::reader::Reader;
-use super::table;
-use super::tree::{Row, Table};
+use super::row::Row;
+use super::setting::Setting;
 
 /// A longer value pushes its own source to the right, and no other.
 const VALUE_WIDTH: usize = 24;
@@ -31,27 +34,27 @@ pub(super) fn effective(rows: &[Row]) -> String {
     line("VARIABLE", "VALUE", "SOURCE") + &lines.collect::<String>()
 }
 
-/// Every variable, with its default and its meaning in Markdown.
-pub(super) fn variables() -> impl Iterator<Item = (String, &'static str, &'static str)> {
-    let mut reader = Reader::new(Table::new());
-    table::read(
-        &mut reader,
-        &Environment::default(),
-        &[PoolSpec::cpu("<name>")],
-        &[ListenerSpec::new("<name>", 0)],
-    );
+/// Every one of Bosun's settings.
+pub(super) fn all() -> impl Iterator<Item = Setting> {
+    let declared = Declared {
+        pools: vec![PoolSpec::cpu("<name>")],
+        listeners: vec![ListenerSpec::new("<name>", 0)],
+        ..Declared::default()
+    };
+    let (layers, env) = (Layers::new(""), Environment::default());
+    let mut reader = Reader::new(&layers, &env);
+    named::read(&mut reader, &declared);
     let rows = reader.finish(&mut Vec::new());
-    rows.into_iter().filter_map(|row| {
-        row.about
-            .map(|(default, meaning)| (row.variable, default, meaning))
-    })
+    rows.into_iter().filter_map(|row| row.setting)
 }
 
 /// The part of `--help` that lists the variables.
 pub fn variables_help() -> String {
     let mut help = String::from("Variables:\n");
-    for (variable, default, meaning) in variables() {
-        help += &format!("  {variable}  [default: {default}]\n");
+    for setting in all() {
+        help += &format!("  {setting}  [default: {}]\n", setting.default);
+        let live = if setting.is_live { " It is live." } else { "" };
+        let meaning = format!("{}{live}", setting.meaning);
         let mut line = String::new();
         for word in meaning.split(' ') {
             if line.len() + word.len() > HELP_WIDTH {
@@ -61,6 +64,7 @@ pub fn variables_help() -> String {
         }
         help += &format!("     {line}\n");
     }
-    help + "\nIn the file, BOSUN_WORKER_THREADS is `worker_threads`. The service's own settings are \
-            APP_*, or\nthe file's [app] table; `config` lists them. OTEL_* sets up OpenTelemetry."
+    help + "\nIn the file, BOSUN_WORKER_THREADS is `worker_threads`, and a live setting changes \
+            with no restart.\nThe service's own settings are APP_*, or the file's [app] table; \
+            `config` lists them.\nOTEL_* sets up OpenTelemetry."
 }

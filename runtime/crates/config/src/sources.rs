@@ -1,43 +1,39 @@
-//! Layers the service's providers, the file and the environment, with figment, and keeps each
-//! value's origin.
-//!
-//! figment's own `Env` provider guesses types, so that `007` becomes 7. Here every variable is
-//! a provider of its own that yields text, and whose name is the variable's.
+//! Gathers the service's providers, the files and the environment, in their order of precedence.
 
 use std::io;
 use std::path::Path;
 
 use figment::providers::{Format, Toml};
-use figment::value::{Dict, Map, Value};
-use figment::{Figment, Metadata, Profile, Provider};
+use figment::value::{Dict, Value};
 
 use super::declared::Declared;
 use super::environment::Environment;
 use super::files::{read_text, settings_files};
-use super::parse::same_word;
+use super::layers::Layers;
+use super::origin::Origin;
 use super::problem::Problem;
 use super::provider::SettingsProvider;
-use super::tree::{Node, Origin, Scalar, Shape, Table};
+use super::table::{BOSUN_CONFIG, BOSUN_CONFIG_TOML, BOSUN_LOG_FILTER};
 
 const MAX_NESTING: usize = 16;
 
 /// Everything that was given, with Bosun's settings apart from the service's.
 pub(super) struct Sources {
-    pub(super) bosun: Table,
-    pub(super) app: Table,
+    pub(super) bosun: Layers,
+    pub(super) app: Layers,
     pub(super) problems: Vec<Problem>,
     pub(super) file_failed: bool,
 }
 
 pub(super) fn gather(env: &Environment, declared: &Declared) -> Sources {
     let mut documents = Vec::from_iter(declared.providers.iter().map(SettingsProvider::read));
-    documents.extend(env.non_empty("BOSUN_CONFIG_TOML").map(|text| {
-        let (key, name) = (String::new(), "BOSUN_CONFIG_TOML".to_owned());
+    documents.extend(env.non_empty(BOSUN_CONFIG_TOML.variable()).map(|text| {
+        let (key, name) = (String::new(), BOSUN_CONFIG_TOML.to_string());
         let values = parse_toml(text).map_err(|advice| Problem::about(&name, advice))?;
         Ok((Origin::Provider { key, name }, values))
     }));
     documents.extend(
-        env.non_empty("BOSUN_CONFIG")
+        env.non_empty(BOSUN_CONFIG.variable())
             .into_iter()
             .flat_map(read_files),
     );
@@ -64,7 +60,11 @@ pub(super) fn gather(env: &Environment, declared: &Declared) -> Sources {
     }
 
     if let Some(filter) = env.non_empty("RUST_LOG") {
-        bosun.set(Origin::Alias("RUST_LOG".into()), &["log_filter"], filter);
+        bosun.set(
+            Origin::Alias("RUST_LOG".into()),
+            &[&BOSUN_LOG_FILTER.key()],
+            filter,
+        );
     }
     for (name, value) in env
         .prefixed("BOSUN_")
@@ -95,8 +95,8 @@ pub(super) fn gather(env: &Environment, declared: &Declared) -> Sources {
     }
 
     Sources {
-        bosun: bosun.merged(),
-        app: app.merged(),
+        bosun,
+        app,
         problems,
         file_failed,
     }
@@ -114,13 +114,18 @@ fn read_files(path: &str) -> Vec<Result<(Origin, Dict), Problem>> {
         let path = file.display().to_string();
         let text = read_text(file).map_err(unreadable);
         let values = text.and_then(|text| parse_toml(&text));
-        let values = values.map_err(|advice| Problem::new("BOSUN_CONFIG", &path, advice))?;
+        let values =
+            values.map_err(|advice| Problem::new(BOSUN_CONFIG.variable(), &path, advice))?;
         let key = String::new();
         Ok((Origin::File { key, path }, values))
     };
     match settings_files(Path::new(path)) {
         Ok(files) => files.iter().map(|file| read(file)).collect(),
-        Err(error) => vec![Err(Problem::new("BOSUN_CONFIG", path, unreadable(error)))],
+        Err(error) => vec![Err(Problem::new(
+            BOSUN_CONFIG.variable(),
+            path,
+            unreadable(error),
+        ))],
     }
 }
 
@@ -138,114 +143,4 @@ fn parse_toml(text: &str) -> Result<Dict, String> {
         };
         format!("line {line} is not TOML ({cause}); write lines like `idle_timeout = \"90s\"`, with text in quotes")
     })
-}
-
-/// One source of values. Its name in figment is its place in [`Layers::origins`].
-struct Layer {
-    index: usize,
-    values: Dict,
-}
-
-impl Provider for Layer {
-    fn metadata(&self) -> Metadata {
-        Metadata::named(self.index.to_string())
-    }
-
-    fn data(&self) -> figment::Result<Map<Profile, Dict>> {
-        Ok(Profile::Default.collect(self.values.clone()))
-    }
-}
-
-/// Sources in rising order of precedence.
-struct Layers {
-    figment: Figment,
-    origins: Vec<Origin>,
-    /// What a document's keys begin with.
-    prefix: &'static str,
-}
-
-impl Layers {
-    fn new(prefix: &'static str) -> Self {
-        Self {
-            figment: Figment::new(),
-            origins: Vec::new(),
-            prefix,
-        }
-    }
-
-    fn add(&mut self, origin: Origin, values: Dict) {
-        let layer = Layer {
-            index: self.origins.len(),
-            values,
-        };
-        self.figment = std::mem::take(&mut self.figment).merge(layer);
-        self.origins.push(origin);
-    }
-
-    fn set(&mut self, origin: Origin, keys: &[&str], text: &str) {
-        // A Secret made with `echo` ends in a newline that nobody means.
-        let text = text.trim_end_matches(['\r', '\n']);
-        let values = nest(keys, text, Some(&self.root())).into_dict();
-        self.add(origin, values.unwrap_or_default());
-    }
-
-    fn root(&self) -> Dict {
-        let root = self.figment.find_value("").ok();
-        root.and_then(Value::into_dict).unwrap_or_default()
-    }
-
-    fn merged(&self) -> Table {
-        self.table(self.root(), self.prefix)
-    }
-
-    fn table(&self, dict: Dict, prefix: &str) -> Table {
-        let node = |(key, value): (String, _)| {
-            let node = self.node(value, &format!("{prefix}{key}"));
-            (key, node)
-        };
-        dict.into_iter().map(node).collect()
-    }
-
-    fn node(&self, value: Value, key: &str) -> Node {
-        let layer = self.figment.get_metadata(value.tag());
-        let layer = layer.and_then(|layer| layer.name.parse().ok());
-        let origin = self.origins[layer.unwrap_or(0)].at(key);
-        // The TOML crate hands over a date as a table with this one key.
-        let date = value.find_ref("$__toml_private_datetime").cloned();
-        let shape = match date.unwrap_or(value) {
-            Value::Dict(_, dict) => Shape::Table(self.table(dict, &format!("{key}."))),
-            Value::Array(_, items) => {
-                Shape::List(items.into_iter().map(|item| self.node(item, key)).collect())
-            }
-            Value::Bool(_, switch) => Shape::Scalar(Scalar::Bool(switch)),
-            Value::Num(_, number) => {
-                let whole = number
-                    .to_i128()
-                    .or_else(|| number.to_u128()?.try_into().ok());
-                let fraction = || Scalar::Float(number.to_f64().unwrap_or(f64::INFINITY));
-                Shape::Scalar(whole.map_or_else(fraction, Scalar::Integer))
-            }
-            Value::Char(_, letter) => Shape::Scalar(Scalar::Text(letter.into())),
-            Value::String(_, text) => Shape::Scalar(Scalar::Text(text)),
-            Value::Empty(..) => Shape::Scalar(Scalar::Text(String::new())),
-        };
-        Node::new(origin, shape)
-    }
-}
-
-/// Puts `text` under `keys`, spelt as the earlier sources spell them so that it overrides them.
-fn nest(keys: &[&str], text: &str, file: Option<&Dict>) -> Value {
-    let Some((key, rest)) = keys.split_first() else {
-        return text.into();
-    };
-    let known = file
-        .into_iter()
-        .flatten()
-        .find(|(known, _)| same_word(known, key));
-    let key = known.map_or_else(|| key.to_lowercase(), |(known, _)| known.clone());
-    Dict::from([(
-        key,
-        nest(rest, text, known.and_then(|(_, value)| value.as_dict())),
-    )])
-    .into()
 }

@@ -4,6 +4,7 @@
 //! effects. A blocked or throttled reactor looks busy too, a pool that is short of CPU looks short
 //! of threads, and clients that are refused memory keep the CPU busy.
 
+use bosun_config::{BOSUN_BUSINESS_THREADS, BOSUN_POOL_THREADS};
 use bosun_engine::stats::StallCause;
 use serde::Serialize;
 
@@ -232,13 +233,13 @@ fn pools(load: &Measurements) -> Option<Verdict> {
         );
         return Some(verdict("cpu", Some(name), sentence));
     }
-    let prefix = match name.as_str() {
-        "business" => "BOSUN_BUSINESS".into(),
-        _ => format!("BOSUN_POOL_{}", name.to_uppercase().replace('-', "_")),
+    let setting = match name.as_str() {
+        "business" => &BOSUN_BUSINESS_THREADS,
+        _ => &BOSUN_POOL_THREADS.of(name),
     };
     let sentence = format!(
         "The {name} pool is the bottleneck, with all its threads taken while the CPU has room: \
-         raise {prefix}_THREADS from {}.",
+         raise {setting} from {}.",
         pool.threads
     );
     Some(verdict("pool", Some(name), sentence))

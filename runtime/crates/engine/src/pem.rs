@@ -24,6 +24,11 @@ impl Pem {
         fs::read(path).map(|text| Self::new(&text))
     }
 
+    /// A certificate's file and its key's as one text, which is how reqwest takes an identity.
+    pub fn read_pair([cert, key]: &[impl AsRef<Path>; 2]) -> io::Result<Self> {
+        Ok(Self([Self::read(cert)?.0, Self::read(key)?.0].join(&b'\n')))
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }

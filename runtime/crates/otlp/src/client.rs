@@ -1,11 +1,11 @@
 //! The HTTP client for one collector, made again when its certificates change.
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::io;
 use std::time::Duration;
-use std::{fs, io};
 
 use bosun_config::is_loopback;
+use bosun_engine::pem::Pem;
 use bosun_telemetry::with_causes;
 use parking_lot::Mutex;
 use reqwest::{Certificate, Client, Identity};
@@ -21,8 +21,8 @@ pub(super) struct CollectorClient(Mutex<Option<(Client, PemFiles)>>);
 /// What the files held at the last look, usable or not, so each change is logged once.
 #[derive(PartialEq)]
 struct PemFiles {
-    roots: Option<String>,
-    identity: Option<String>,
+    roots: Option<Pem>,
+    identity: Option<Pem>,
 }
 
 impl CollectorClient {
@@ -49,18 +49,14 @@ impl CollectorClient {
 
 impl PemFiles {
     fn read(to: &Destination) -> io::Result<Self> {
-        let read =
-            |path: &PathBuf| io::Result::Ok(fs::read_to_string(path)?.replace('\u{feff}', ""));
-        let both = |[cert, key]: &[_; 2]| io::Result::Ok(read(cert)? + "\n" + &read(key)?);
         Ok(Self {
-            roots: to.roots.as_ref().map(read).transpose()?,
-            identity: to.identity.as_ref().map(both).transpose()?,
+            roots: to.roots.as_ref().map(Pem::read).transpose()?,
+            identity: to.identity.as_ref().map(Pem::read_pair).transpose()?,
         })
     }
 }
 
 fn build(to: &Destination, files: &PemFiles) -> reqwest::Result<Client> {
-    // This fails only if a provider is installed already, which serves as well.
     bosun_engine::crypto::provider();
     let mut client = Client::builder()
         .user_agent(concat!("bosun/", env!("CARGO_PKG_VERSION")))
@@ -69,7 +65,7 @@ fn build(to: &Destination, files: &PemFiles) -> reqwest::Result<Client> {
         .redirect(reqwest::redirect::Policy::none());
     let (is_plain, is_grpc) = (to.url.scheme() == "http", to.protocol == OtlpProtocol::Grpc);
     if is_plain || files.roots.is_some() {
-        let roots = files.roots.as_deref().unwrap_or_default();
+        let roots = files.roots.clone().unwrap_or_default();
         client = client.tls_certs_only(Certificate::from_pem_bundle(roots.as_bytes())?);
     }
     if let Some(identity) = &files.identity {

@@ -7,6 +7,7 @@ use std::time::UNIX_EPOCH;
 use axum::routing::get;
 use axum::{Json, Router};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use bosun_config::{BOSUN_AUTH_AUDIENCE, BOSUN_AUTH_ISSUER};
 use bosun_context::error::Result;
 use bosun_engine::os::clock;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
@@ -69,8 +70,8 @@ impl Issuer {
     /// The variables that make a service trust it, for [`start_with`](super::start_with).
     pub fn variables(&self) -> [(&'static str, &str); 2] {
         [
-            ("BOSUN_AUTH_ISSUER", &self.url),
-            ("BOSUN_AUTH_AUDIENCE", AUDIENCE),
+            (BOSUN_AUTH_ISSUER.variable(), &self.url),
+            (BOSUN_AUTH_AUDIENCE.variable(), AUDIENCE),
         ]
     }
 

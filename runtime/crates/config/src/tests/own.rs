@@ -34,6 +34,7 @@ fn values_are_read_as_people_type_them() {
             "10.1.2.3/8, 192.0.2.7 ::ffff:172.16.0.0/108,",
         ),
         ("BOSUN_ACCESS_LOG", "Yes"),
+        ("BOSUN_LOG_FILTER", "info,[order{city=Zürich}]=debug"),
         ("BOSUN_POOL_HASH_THREADS", "3"),
     ]);
     assert_eq!(
@@ -147,6 +148,9 @@ fn a_bad_value_is_named_with_its_remedy() {
         ("BOSUN_LOG_FILTER", "warning", "did you mean warn?"),
         ("BOSUN_LOG_FILTER", "info;sqlx=warn", "commas"),
         ("BOSUN_LOG_FILTER", "degub", "did you mean debug?"),
+        ("BOSUN_LOG_FILTER", "ｉｎｆｏ", "U+FF49"),
+        ("BOSUN_LOG_FILTER", "warn，orders=debug", "U+FF0C"),
+        ("RUST_LOG", "orders::db＝debug", "U+FF1D"),
         ("RUST_LOG", "orders=loud", "warn,orders=debug"),
         ("BOSUN_WORKERS", "2", "did you mean BOSUN_WORKER_THREADS?"),
         ("BOSUN_MODLE", "single", "did you mean BOSUN_MODEL?"),
@@ -314,15 +318,12 @@ fn bad_pool_declarations_are_refused() {
         PoolSpec::cpu("x-y").threads(0),
         PoolSpec::blocking("X_Y"),
     ];
-    let loaded = crate::load::<()>(
-        &Environment::default(),
-        &Declared {
-            pools,
-            ..Declared::default()
-        },
-    );
+    let declared = Declared {
+        pools,
+        ..Declared::default()
+    };
     assert_problems(
-        &loaded.problems,
+        &declared.mistakes(),
         &["built-in", "use letters", ".threads(0)", "twice"],
     );
 }

@@ -32,7 +32,7 @@ fn value() -> impl Strategy<Value = String> {
 proptest! {
     #[test]
     fn any_value_is_taken_or_refused_by_name(
-        variable in select(report::variables().map(|row| row.0.replace("<NAME>", "HASH")).collect::<Vec<_>>()),
+        variable in select(report::all().map(|setting| setting.of("hash").to_string()).collect::<Vec<_>>()),
         value in value(),
     ) {
         for line in lines(&load::<()>(&[(&variable, &value)]).problems) {

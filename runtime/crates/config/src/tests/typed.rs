@@ -138,7 +138,7 @@ fn every_bad_value_is_reported_at_once() {
 }
 
 #[test]
-fn each_missing_value_is_reported_once_those_before_it_are_set() {
+fn every_value_that_may_be_missing_is_named_at_once() {
     #[derive(Deserialize)]
     #[expect(dead_code)]
     struct Required {
@@ -153,25 +153,29 @@ fn each_missing_value_is_reported_once_those_before_it_are_set() {
         note: Option<String>,
         database_url: Secret,
     }
-    let mut given = vec![("APP_BAD", "nowhere")];
-    let problems = ["APP_PEER: is missing", "APP_BAD=\"nowhere\": is not valid"];
-    assert_problems(&load::<Required>(&given).problems, &problems);
+    assert_problems(
+        &load::<Required>(&[("APP_BAD", "nowhere"), ("APP_MODE", "normal")]).problems,
+        &[
+            "APP_PEER: is missing",
+            "APP_BAD=\"nowhere\": is not valid",
+            "has no default: APP_DATABASE_URL, APP_LOGIN__DATABASE_URL, APP_PAIR, APP_PORT, APP_WAIT",
+        ],
+    );
 
-    given = vec![("APP_BAD", "[::1]:1")];
-    for (variable, value) in [
+    let mut given = vec![
+        ("APP_BAD", "[::1]:1"),
         ("APP_PEER", "[::1]:2"),
         ("APP_PORT", "3"),
         ("APP_PAIR", "4,5"),
         ("APP_MODE", "normal"),
         ("APP_WAIT", "6s"),
-    ] {
-        let missing = format!("{variable}: is missing");
-        assert_problems(&load::<Required>(&given).problems, &[&missing]);
-        given.push((variable, value));
-    }
+    ];
     assert_problems(
         &load::<Required>(&given).problems,
-        &["APP_LOGIN__DATABASE_URL: is missing"],
+        &[
+            "APP_LOGIN__DATABASE_URL: is missing",
+            "has no default: APP_DATABASE_URL",
+        ],
     );
     given.push(("APP_LOGIN__DATABASE_URL", "db"));
     assert_problems(
@@ -179,6 +183,33 @@ fn each_missing_value_is_reported_once_those_before_it_are_set() {
         &[
             "APP_DATABASE_URL: is missing; set it or DATABASE_URL, name a file in APP_DATABASE_URL_FILE",
         ],
+    );
+    given.push(("DATABASE_URL", "db"));
+    assert!(load::<Required>(&given).app.is_some());
+}
+
+#[test]
+fn a_field_that_needs_no_value_is_not_named_as_missing() {
+    #[derive(Deserialize)]
+    #[expect(dead_code)]
+    struct Mixed {
+        #[serde(default)]
+        early: u8,
+        first: u8,
+        #[serde(alias = "area")]
+        region: String,
+        note: Option<String>,
+        last: u8,
+    }
+    let problems = lines(&load::<Mixed>(&[("APP_REGION", "north")]).problems);
+    assert_eq!(problems.len(), 2, "{problems:?}");
+    assert!(
+        problems[0].starts_with("APP_FIRST: is missing"),
+        "{problems:?}"
+    );
+    assert!(
+        problems[1].ends_with("has no default: APP_LAST"),
+        "{problems:?}"
     );
 }
 

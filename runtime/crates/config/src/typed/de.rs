@@ -1,30 +1,45 @@
 //! Gives each value the type that its field asks for, and no sooner.
 
+use figment::value::{Num, Value};
 use serde::de::value::{MapAccessDeserializer, SeqDeserializer};
 use serde::de::{DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 
 use super::error::Error;
+use super::notes::{Role, Step};
+use super::place::Place;
+use crate::layers;
 use crate::parse::{self, Parsed};
 use crate::secret;
-use crate::tree::{Node, Origin, Privacy, Scalar, Shape, Table};
 
-impl Node {
-    /// The text of a single value, whose type has turned out not to be a secret's.
+impl Place<'_> {
+    /// The text of a single value, which may be printed unless its type is a secret's.
     fn scalar(&mut self) -> Result<String, Error> {
-        self.privacy = self.privacy.max(Privacy::Plain);
-        match &self.shape {
-            Shape::Scalar(Scalar::Text(text)) if text.contains(char::REPLACEMENT_CHARACTER) => Err(
-                Error::Invalid("is not UTF-8; set it again in that encoding".into()),
-            ),
-            Shape::Scalar(scalar) => Ok(scalar.to_string()),
-            _ => Err(Error::Invalid(
-                "is a list or a table; give a single value".into(),
+        let text = self.note().value.as_ref().and_then(layers::scalar);
+        let text = text.ok_or(Error::invalid("is a list or a table; give a single value"))?;
+        if !self.is_secret {
+            self.note().role = Role::Plain;
+        }
+        match text.contains(char::REPLACEMENT_CHARACTER) {
+            true => Err(Error::invalid(
+                "is not UTF-8; set it again in that encoding",
             )),
+            false => Ok(text),
         }
     }
 
     fn parsed<T>(&mut self, parse: impl FnOnce(&str) -> Parsed<T>) -> Result<T, Error> {
         parse(self.scalar()?.trim()).map_err(Error::Invalid)
+    }
+
+    fn is_fraction(&mut self) -> bool {
+        matches!(
+            self.note().value,
+            Some(Value::Num(_, Num::F32(_) | Num::F64(_)))
+        )
+    }
+
+    fn is_group(&mut self) -> bool {
+        matches!(self.note().role, Role::Group(_))
     }
 }
 
@@ -58,7 +73,7 @@ macro_rules! same_as {
     )*};
 }
 
-impl<'de> Deserializer<'de> for &mut Node {
+impl<'de> Deserializer<'de> for &mut Place<'_> {
     type Error = Error;
 
     integers! {
@@ -82,15 +97,16 @@ impl<'de> Deserializer<'de> for &mut Node {
     /// The type is not known here (`flatten` and `untagged` look later), so the value stays as
     /// it was given, and hidden.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match &self.shape {
-            Shape::Scalar(Scalar::Text(text)) => visitor.visit_str(text),
-            Shape::Scalar(Scalar::Integer(number)) => match i64::try_from(*number) {
+        let value = self.note().value.clone();
+        match (&value, value.as_ref().and_then(layers::scalar)) {
+            (Some(Value::Bool(_, switch)), _) => visitor.visit_bool(*switch),
+            (Some(Value::Num(..)), Some(text)) if !self.is_fraction() => match text.parse() {
                 Ok(number) => visitor.visit_i64(number),
-                Err(_) => visitor.visit_i128(*number),
+                Err(_) => visitor.visit_u64(text.parse().map_err(serde::de::Error::custom)?),
             },
-            Shape::Scalar(Scalar::Float(number)) => visitor.visit_f64(*number),
-            Shape::Scalar(Scalar::Bool(switch)) => visitor.visit_bool(*switch),
-            Shape::List(_) => self.deserialize_seq(visitor),
+            (Some(Value::Num(_, number)), _) => visitor.visit_f64(number.to_f64().unwrap_or(0.0)),
+            (_, Some(text)) => visitor.visit_string(text),
+            (Some(Value::Array(..)), _) => self.deserialize_seq(visitor),
             _ => self.deserialize_map(visitor),
         }
     }
@@ -113,16 +129,16 @@ impl<'de> Deserializer<'de> for &mut Node {
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let text = self.scalar()?;
         // TOML has already read `1.10` as 1.1.
-        if matches!(self.shape, Shape::Scalar(Scalar::Float(_))) {
-            return Err(Error::Invalid(
-                "is a number where text is wanted; put it in quotes".into(),
+        if self.is_fraction() {
+            return Err(Error::invalid(
+                "is a number where text is wanted; put it in quotes",
             ));
         }
         visitor.visit_string(text)
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.is_blank() {
+        if self.note().value.as_ref().is_none_or(layers::is_blank) {
             visitor.visit_none()
         } else {
             visitor.visit_some(self)
@@ -130,7 +146,7 @@ impl<'de> Deserializer<'de> for &mut Node {
     }
 
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.bind(&[]);
+        self.bind_fields(&[]);
         visitor.visit_unit()
     }
 
@@ -140,34 +156,26 @@ impl<'de> Deserializer<'de> for &mut Node {
         visitor: V,
     ) -> Result<V::Value, Error> {
         if name == secret::MARKER {
-            self.privacy = Privacy::Secret;
-            if self.is_blank() {
-                return Err(Error::Invalid("is empty; give it a value".into()));
+            self.is_secret = true;
+            if self.note().value.as_ref().is_some_and(layers::is_blank) {
+                return Err(Error::invalid("is empty; give it a value"));
             }
         }
         visitor.visit_newtype_struct(self)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if let Shape::Scalar(scalar) = &self.shape {
-            let item = |text| {
-                let mut item = Node::from_text(self.origin.clone(), text);
-                item.privacy = self.privacy;
-                item
-            };
-            self.shape = Shape::List(
-                parse::list(&scalar.to_string())
-                    .into_iter()
-                    .map(item)
-                    .collect(),
-            );
-        }
-        match &mut self.shape {
-            Shape::List(items) => visitor.visit_seq(Items(items.iter_mut())),
-            _ => Err(Error::Invalid(
-                "is a table; give a list, such as a,b,c".into(),
-            )),
-        }
+        let value = self.note().value.clone();
+        let items = match (value.as_ref().and_then(layers::scalar), value) {
+            (_, Some(Value::Array(_, items))) => items,
+            (Some(text), Some(value)) => {
+                let item = |text| Value::String(value.tag(), text);
+                parse::list(&text).into_iter().map(item).collect()
+            }
+            _ => return Err(Error::invalid("is a table; give a list, such as a,b,c")),
+        };
+        self.bind_items(items);
+        visitor.visit_seq(Children::of(self))
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(
@@ -176,7 +184,7 @@ impl<'de> Deserializer<'de> for &mut Node {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let value = (&mut *self).deserialize_seq(visitor)?;
-        if self.children().len() > length {
+        if self.offered().len() > length {
             return Err(Error::Invalid(format!("has too many items; give {length}")));
         }
         Ok(value)
@@ -192,14 +200,12 @@ impl<'de> Deserializer<'de> for &mut Node {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match &mut self.shape {
-            Shape::Table(known) | Shape::Struct { known, .. } => {
-                visitor.visit_map(Entries::new(known))
-            }
-            _ => Err(Error::Invalid(
-                "is a group of settings; set each one, with `__` before its name".into(),
-            )),
+        if !self.is_group() {
+            let table = self.note().value.as_ref().and_then(layers::table).cloned();
+            let advice = "is a group of settings; set each one, with `__` before its name";
+            self.bind_entries(table.ok_or(Error::invalid(advice))?);
         }
+        visitor.visit_map(Children::of(self))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -213,7 +219,7 @@ impl<'de> Deserializer<'de> for &mut Node {
             let parts = [duration.as_secs(), duration.subsec_nanos().into()];
             return visitor.visit_seq(SeqDeserializer::new(parts.into_iter()));
         }
-        self.bind(fields);
+        self.bind_fields(fields);
         self.deserialize_map(visitor)
     }
 
@@ -223,17 +229,15 @@ impl<'de> Deserializer<'de> for &mut Node {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        if !matches!(self.shape, Shape::Absent) {
-            self.bind(variants);
+        if self.note().value.is_some() {
+            self.bind_fields(variants);
         }
-        if let Shape::Struct { known, .. } = &mut self.shape {
-            if known.len() != 1 {
-                return Err(Error::Invalid(format!(
-                    "set exactly one of {}",
-                    variants.join(", ")
-                )));
+        if self.is_group() {
+            if self.offered().len() != 1 {
+                let variants = variants.join(", ");
+                return Err(Error::Invalid(format!("set exactly one of {variants}")));
             }
-            return visitor.visit_enum(MapAccessDeserializer::new(Entries::new(known)));
+            return visitor.visit_enum(MapAccessDeserializer::new(Children::of(self)));
         }
         let choices: Vec<_> = variants
             .iter()
@@ -246,56 +250,47 @@ impl<'de> Deserializer<'de> for &mut Node {
     }
 }
 
-struct Items<'a>(std::slice::IterMut<'a, Node>);
+/// The items of a list, or the entries of a table.
+struct Children<'a, 'b> {
+    parent: &'a mut Place<'b>,
+    rest: std::iter::Peekable<std::vec::IntoIter<Step>>,
+}
 
-impl<'de> SeqAccess<'de> for Items<'_> {
+impl<'a, 'b> Children<'a, 'b> {
+    fn of(parent: &'a mut Place<'b>) -> Self {
+        let rest = parent.offered().into_iter().peekable();
+        Self { parent, rest }
+    }
+}
+
+impl<'de> SeqAccess<'de> for Children<'_, '_> {
     type Error = Error;
 
     fn next_element_seed<T: DeserializeSeed<'de>>(
         &mut self,
         seed: T,
     ) -> Result<Option<T::Value>, Error> {
-        let item = self.0.find(|item| !item.is_left_out);
-        item.map(|item| item.attempt(|item| seed.deserialize(item)))
-            .transpose()
+        let read = |step| (self.parent.child(step)).attempt(|child| seed.deserialize(child));
+        self.rest.next().map(read).transpose()
     }
 }
 
-struct Entries<'a> {
-    rest: std::collections::btree_map::IterMut<'a, String, Node>,
-    value: Option<&'a mut Node>,
-}
-
-impl<'a> Entries<'a> {
-    fn new(table: &'a mut Table) -> Self {
-        Self {
-            rest: table.iter_mut(),
-            value: None,
-        }
-    }
-}
-
-impl<'de> MapAccess<'de> for Entries<'_> {
+impl<'de> MapAccess<'de> for Children<'_, '_> {
     type Error = Error;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(
         &mut self,
         seed: K,
     ) -> Result<Option<K::Value>, Error> {
-        let Some((key, value)) = self.rest.find(|(_, value)| !value.is_left_out) else {
+        let Some(step @ Step::Key(key)) = self.rest.peek() else {
             return Ok(None);
         };
-        let key =
-            value.attempt(|_| seed.deserialize(&mut Node::from_text(Origin::Default, key)))?;
-        self.value = Some(value);
-        Ok(Some(key))
+        let mut entry = self.parent.child(step.clone());
+        entry.attempt(|entry| entry.apart(key, |key| seed.deserialize(key).map(Some)))
     }
 
     fn next_value_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<T::Value, Error> {
-        let value = self
-            .value
-            .take()
-            .expect("serde asks for a key before its value");
-        value.attempt(|value| seed.deserialize(value))
+        let value = self.next_element_seed(seed)?;
+        Ok(value.expect("serde asks for a key before its value"))
     }
 }

@@ -14,9 +14,15 @@ pub(crate) enum Error {
     /// In the words of the setting's own type, which may.
     #[error("{0}")]
     Custom(String),
-    /// The fault is marked in the tree, and another attempt will get further.
+    /// The fault is noted, and another attempt will get further.
     #[error("a setting is not valid")]
     Retry,
+}
+
+impl Error {
+    pub(super) fn invalid(advice: &str) -> Self {
+        Self::Invalid(advice.into())
+    }
 }
 
 impl serde::de::Error for Error {

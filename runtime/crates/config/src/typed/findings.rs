@@ -1,155 +1,136 @@
-//! Reads the marks on the tree: a row for each value, and a problem for each fault.
+//! Reads the notes: a row for each value, and a problem for each fault.
 
-use super::Scope;
-use super::marks::misspelt;
+use figment::value::Value;
+
+use super::Coverage;
+use super::notes::{Fault, Note, Notes, Role, Step, keys};
+use crate::layers::scalar;
+use crate::origin::Origin;
 use crate::problem::{Problem, closest};
+use crate::row::{Row, fingerprint};
 use crate::secret::{HIDDEN, holds_credentials, sounds_secret};
-use crate::tree::{Fault, Node, Origin, Privacy, Row, Shape, fingerprint};
 
 pub(super) fn collect(
-    root: &Node,
+    notes: &Notes,
     aliases: &[(String, String)],
-    scope: Scope,
+    coverage: Coverage,
 ) -> (Vec<Row>, Vec<Problem>) {
-    let mut findings = Findings {
-        aliases,
-        scope,
-        rows: Vec::new(),
-        problems: Vec::new(),
-    };
-    findings.visit(root, &[]);
-    (findings.rows, findings.problems)
-}
-
-struct Findings<'a> {
-    aliases: &'a [(String, String)],
-    scope: Scope,
-    rows: Vec<Row>,
-    problems: Vec<Problem>,
-}
-
-impl Findings<'_> {
-    fn visit(&mut self, node: &Node, path: &[&str]) {
-        self.fault(node, path);
-        let is_whole = self.scope == Scope::Whole;
-        match &node.shape {
-            Shape::Table(table) => {
-                for (key, child) in table {
-                    self.visit(child, &[path, &[key]].concat());
+    let (mut rows, mut problems, mut perhaps_missing) = (Vec::new(), Vec::new(), Vec::new());
+    for (path, note) in notes.within(&[]) {
+        let shown = shown(notes, path);
+        match &note.fault {
+            Some(Fault::PerhapsMissing) => perhaps_missing.push(variable(path)),
+            _ => problems.extend(problem(path, note, shown.as_deref(), aliases)),
+        }
+        let value = match (note.role, &note.mounted, &note.value) {
+            (Role::Group(_), ..) => continue,
+            (Role::Stray, ..) if coverage == Coverage::Part => continue,
+            (Role::Stray, ..) => match stray(notes, path, note) {
+                Some(problem) => {
+                    problems.push(problem);
+                    continue;
                 }
-            }
-            Shape::Struct {
-                fields,
-                known,
-                unknown,
-            } => {
-                for field in *fields {
-                    let path = [path, &[field]].concat();
-                    match known.get(*field) {
-                        Some(child) => self.visit(child, &path),
-                        None => self.row(
-                            &path,
-                            "(unset)".into(),
-                            &Node::new(Origin::Default, Shape::Absent),
-                        ),
-                    }
-                }
-                for (key, child) in unknown.iter().filter(|_| is_whole) {
-                    let meant = misspelt(key, fields).filter(|field| {
-                        !known.get(*field).is_some_and(|node| node.origin.is_given())
-                    });
-                    self.unknown(child, &[path, &[key]].concat(), fields, meant);
-                }
-            }
-            Shape::List(items) => {
-                // The list has the one row; its items can only add problems.
-                let rows = self.rows.len();
-                items.iter().for_each(|item| self.visit(item, path));
-                self.rows.truncate(rows);
-                self.row(path, shown(node, path).unwrap_or(HIDDEN.into()), node);
-            }
-            Shape::Scalar(_) => self.row(path, shown(node, path).unwrap_or(HIDDEN.into()), node),
-            Shape::Absent => self.row(path, "(missing)".into(), node),
+                None => "(not a setting; ignored)".into(),
+            },
+            (_, Some(file), _) => format!("(read from {file})"),
+            (_, _, Some(_)) => shown.unwrap_or(HIDDEN.into()),
+            _ if matches!(note.fault, Some(Fault::Missing)) => "(missing)".into(),
+            _ => "(unset)".into(),
+        };
+        // A list has the one row; its items can only add problems.
+        if !path.is_empty() && keys(path).len() == path.len() {
+            rows.push(Row {
+                variable: variable(path),
+                value,
+                origin: note.origin.clone(),
+                fingerprint: fingerprint(&note.value.as_ref().map(texts)),
+                refused: matches!(note.fault, Some(Fault::Invalid(_) | Fault::Custom(_))),
+                setting: None,
+            });
         }
     }
-
-    fn row(&mut self, path: &[&str], value: String, node: &Node) {
-        self.rows.push(Row {
-            variable: variable(path),
-            value: match &node.mounted {
-                Some(file) => format!("(read from {file})"),
-                None => value,
-            },
-            origin: node.origin.clone(),
-            fingerprint: fingerprint(&format!("{:?}", texts(node))),
-            refused: matches!(node.fault, Some(Fault::Invalid(_) | Fault::Custom(_))),
-            about: None,
-        });
+    if !perhaps_missing.is_empty() {
+        let names = perhaps_missing.join(", ");
+        let advice = format!("these are unset too; set each that has no default: {names}");
+        problems.push(Problem::about("APP_*", advice));
     }
-
-    fn fault(&mut self, node: &Node, path: &[&str]) {
-        let value = shown(node, path);
-        let advice = match &node.fault {
-            None => return,
-            Some(Fault::Missing) => self.how_to_set(path),
-            Some(Fault::Invalid(advice)) => advice.clone(),
-            Some(Fault::Custom(message)) if value.is_none() && quotes(message, node) => {
-                "is not valid, and the reason would show a secret; check its form".into()
-            }
-            Some(Fault::Custom(message)) => format!("is not valid: {message}"),
-        };
-        let label = match node.shape {
-            Shape::Table(_) | Shape::Struct { .. } if path.is_empty() => "APP_*".into(),
-            Shape::Table(_) | Shape::Struct { .. } => format!("{}__*", variable(path)),
-            _ => node.origin.label(&variable(path)),
-        };
-        self.problems
-            .push(match node.mounted.as_ref().or(value.as_ref()) {
-                Some(value) => Problem::new(&label, value, advice),
-                None => Problem::about(&label, advice),
-            });
-    }
-
-    fn how_to_set(&self, path: &[&str]) -> String {
-        let (name, key) = (variable(path), path.join("."));
-        let aliases = self
-            .aliases
-            .iter()
-            .filter(|(field, _)| field.replace("__", ".") == key);
-        let aliases: String = aliases.map(|(_, alias)| format!(" or {alias}")).collect();
-        format!(
-            "is missing; set it{aliases}, name a file in {name}_FILE, or put {key} under [app] in the settings file"
-        )
-    }
-
-    /// A stray key in the file is a mistake. A stray variable may be the platform's.
-    fn unknown(&mut self, node: &Node, path: &[&str], fields: &[&str], meant: Option<&str>) {
-        let Some((key, parent)) = path.split_last() else {
-            return;
-        };
-        let advice = match (&node.origin, meant) {
-            (origin, _) if origin.is_document() => match closest(key, fields.iter().copied()) {
-                Some(field) => format!("did you mean {field}?"),
-                None if fields.is_empty() => "it has none, so remove this".into(),
-                None => format!("use one of {}", fields.join(", ")),
-            },
-            (Origin::Alias(_), _) => format!("`.alias(..)` names {key}, which is not a field"),
-            (_, Some(field)) => format!("did you mean {}?", variable(&[parent, &[field]].concat())),
-            (_, None) => return self.row(path, "(not a setting; ignored)".into(), node),
-        };
-        let label = node.origin.label(&variable(path));
-        self.problems.push(Problem::about(
-            &label,
-            format!("is not one of this service's settings; {advice}"),
-        ));
-    }
+    (rows, problems)
 }
 
-/// `["db", "maxIdle"]` is `APP_DB__MAX_IDLE`.
-fn variable(path: &[&str]) -> String {
+fn problem(
+    path: &[Step],
+    note: &Note,
+    shown: Option<&str>,
+    aliases: &[(String, String)],
+) -> Option<Problem> {
+    let is_telling = |message| shown.is_none() && note.value.iter().any(|v| quotes(message, v));
+    let advice = match note.fault.as_ref()? {
+        Fault::Missing | Fault::PerhapsMissing => how_to_set(path, aliases),
+        Fault::Invalid(advice) => advice.clone(),
+        Fault::Custom(message) if is_telling(message) => {
+            "is not valid, and the reason would show a secret; check its form".into()
+        }
+        Fault::Custom(message) => format!("is not valid: {message}"),
+    };
+    let label = match note.role {
+        _ if path.is_empty() => "APP_*".into(),
+        Role::Group(_) => format!("{}__*", variable(path)),
+        _ => note.origin.label(&variable(path)),
+    };
+    Some(match note.mounted.as_deref().or(shown) {
+        Some(value) => Problem::new(&label, value, advice),
+        None => Problem::about(&label, advice),
+    })
+}
+
+fn how_to_set(path: &[Step], aliases: &[(String, String)]) -> String {
+    let (name, key) = (variable(path), keys(path).join("."));
+    let aliases = (aliases.iter()).filter(|(field, _)| field.replace("__", ".") == key);
+    let aliases: String = aliases.map(|(_, alias)| format!(" or {alias}")).collect();
+    format!(
+        "is missing; set it{aliases}, name a file in {name}_FILE, or put {key} under [app] in the settings file"
+    )
+}
+
+/// A stray key in the file is a mistake. A stray variable may be the platform's.
+fn stray(notes: &Notes, path: &[Step], note: &Note) -> Option<Problem> {
+    let (Step::Key(key), parent) = path.split_last()? else {
+        return None;
+    };
+    let Role::Group(fields) = notes.0[parent].role else {
+        return None;
+    };
+    let likeliest = closest(key, fields.iter().copied());
+    let advice = match (&note.origin, likeliest) {
+        (Origin::Alias(_), _) => format!("`.alias(..)` names {key}, which is not a field"),
+        (Origin::Variable(_), field) => {
+            let field = field.filter(|field| is_slip_for(key, field))?;
+            let meant = [parent, &[Step::Key(field.into())]].concat();
+            if notes.0[&meant].value.is_some() {
+                return None;
+            }
+            format!("did you mean {}?", variable(&meant))
+        }
+        (_, Some(field)) => format!("did you mean {field}?"),
+        _ if fields.is_empty() => "it has none, so remove this".into(),
+        _ => format!("use one of {}", fields.join(", ")),
+    };
+    let advice = format!("is not one of this service's settings; {advice}");
+    Some(Problem::about(&note.origin.label(&variable(path)), advice))
+}
+
+/// Whether `key` is very probably a misspelling of `field`. Platforms set `APP_*` variables of
+/// their own, so a mere likeness, as of `host` to `cost`, is not enough.
+fn is_slip_for(key: &str, field: &str) -> bool {
+    let field = field.to_lowercase();
+    strsim::damerau_levenshtein(key, &field) == 1 && strsim::jaro_winkler(key, &field) >= 0.9
+}
+
+/// The path `db.maxIdle` is `APP_DB__MAX_IDLE`.
+fn variable(path: &[Step]) -> String {
     let mut name = String::from("APP_");
     let mut previous = '_';
-    for c in path.join("__").replace('-', "_").chars() {
+    for c in keys(path).join("__").replace('-', "_").chars() {
         if c.is_uppercase() && previous.is_lowercase() {
             name.push('_');
         }
@@ -159,36 +140,34 @@ fn variable(path: &[&str]) -> String {
     name
 }
 
-/// The value as text, if it is safe to print.
-fn shown(node: &Node, path: &[&str]) -> Option<String> {
-    let text = match &node.shape {
-        Shape::Scalar(scalar) if node.privacy == Privacy::Plain => scalar.to_string(),
-        Shape::List(items) => items
-            .iter()
-            .map(|item| shown(item, path))
-            .collect::<Option<Vec<_>>>()?
-            .join(","),
-        _ => return None,
-    };
+/// The value at `path` as text, if it is safe to print.
+fn shown(notes: &Notes, path: &[Step]) -> Option<String> {
+    let mut parts = Vec::new();
+    for (_, note) in notes.within(path) {
+        match note.role {
+            Role::Plain => parts.push(scalar(note.value.as_ref()?)?),
+            Role::List => {}
+            _ => return None,
+        }
+    }
+    let text = parts.join(",");
     (!sounds_secret(&variable(path)) && !holds_credentials(&text)).then_some(text)
 }
 
-fn texts(node: &Node) -> Vec<String> {
-    match &node.shape {
-        Shape::Scalar(scalar) => vec![scalar.to_string()],
-        _ => node.children().into_iter().flat_map(texts).collect(),
+/// Every single value in `value`.
+fn texts(value: &Value) -> Vec<String> {
+    match value {
+        Value::Array(_, items) => items.iter().flat_map(texts).collect(),
+        Value::Dict(_, table) => table.values().flat_map(texts).collect(),
+        _ => Vec::from_iter(scalar(value)),
     }
 }
 
-/// Whether `message` repeats a value under `node`, or a telling part of one.
-fn quotes(message: &str, node: &Node) -> bool {
-    texts(node)
-        .iter()
-        .filter(|text| !text.is_empty())
-        .any(|text| {
-            let mut parts = text
-                .split(|c: char| !c.is_alphanumeric())
-                .filter(|part| part.len() >= 4);
-            message.contains(text.as_str()) || parts.any(|part| message.contains(part))
-        })
+/// Whether `message` repeats anything in `value`, or a telling part of it.
+fn quotes(message: &str, value: &Value) -> bool {
+    let is_quoted = |text: &String| {
+        let mut parts = text.split(|c: char| !c.is_alphanumeric());
+        message.contains(text) || parts.any(|part| part.len() >= 4 && message.contains(part))
+    };
+    (texts(value).iter()).any(|text| !text.is_empty() && is_quoted(text))
 }

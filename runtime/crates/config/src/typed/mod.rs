@@ -1,23 +1,30 @@
 //! The service's own settings: `APP_*` and the file's `[app]` table, read into its own type.
 //!
-//! serde stops at its first error, and an operator wants them all. So a bad value is marked in the
-//! tree and left out, and deserializing starts again. That finds every bad value, and the first
-//! missing one of each struct. The type never sees a value that the user did not give.
+//! serde stops at its first error, and an operator wants them all. So a bad value is noted and
+//! left out, and deserializing starts again. That finds every bad value.
+//!
+//! The type never sees a value that the user did not give, so serde gets no further in a struct
+//! than its first missing field. Whether a later field has a default cannot be told, and those
+//! that are unset and no `Option` are listed as such.
 
 mod de;
 mod error;
 mod findings;
-mod marks;
+mod notes;
+mod place;
 
 use serde::de::DeserializeOwned;
 
 use self::error::Error;
+use self::notes::Notes;
+use self::place::Place;
+use super::layers::Layers;
 use super::problem::Problem;
-use super::tree::{Node, Origin, Row, Shape, Table};
+use super::row::Row;
 
 /// How much of the service's settings a type stands for.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scope {
+pub(super) enum Coverage {
     Whole,
     /// Keys that it does not know may be another type's.
     Part,
@@ -30,19 +37,20 @@ pub(super) struct Typed<S> {
 }
 
 pub(super) fn read<S: DeserializeOwned>(
-    given: Table,
+    given: &Layers,
     aliases: &[(String, String)],
-    scope: Scope,
+    coverage: Coverage,
 ) -> Typed<S> {
-    let mut root = Node::new(Origin::Default, Shape::Table(given));
-    // Each retry marks one more value, so this ends.
+    let mut notes = Notes::default();
+    // Each retry notes one more fault or one more field to ask about, so this ends.
     let value = loop {
+        let mut root = Place::root(given, &mut notes);
         match root.attempt(|root| S::deserialize(root)) {
-            Err(Error::Retry) if !root.is_left_out => {}
+            Err(Error::Retry) if !root.note().is_left_out => {}
             outcome => break outcome.ok(),
         }
     };
-    let (rows, problems) = findings::collect(&root, aliases, scope);
+    let (rows, problems) = findings::collect(&notes, aliases, coverage);
     Typed {
         value: value.filter(|_| problems.is_empty()),
         rows,

@@ -23,7 +23,7 @@ pub(super) fn start(
 ) -> io::Result<()> {
     // A connection's own thread would inherit the boss's priority, and could not raise it again.
     let starts_threads = matches!(context.plan.workers, plan::Workers::PerConnection { .. });
-    let is_nice = context.settings.tls.is_some() && !starts_threads;
+    let is_nice = context.settings.tls().is_some() && !starts_threads;
     for number in 0..context.plan.bosses {
         let acceptor = |(endpoint, listener): (usize, &Arc<Listener>)| {
             let (net, workers, balancer) = (context.net.clone(), workers.clone(), balancer.clone());

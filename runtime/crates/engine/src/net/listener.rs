@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use bosun_config::{ListenerSettings, Settings};
+use bosun_config::{ListenerSettings, Setting, Settings};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
@@ -63,7 +63,7 @@ impl Listener {
             Ok((sockets.into_iter().map(Self).collect(), address))
         };
         bind().map_err(|cause| BindError {
-            variable: listener.variable.clone(),
+            variable: listener.setting.to_string(),
             address: listener.address,
             cause,
         })
@@ -101,7 +101,7 @@ impl AsFd for Listener {
 
 /// Binds the admin or the debug port, non-blocking.
 pub fn bind_plain(
-    variable: &'static str,
+    setting: &Setting,
     address: SocketAddr,
 ) -> Result<(TcpListener, SocketAddr), BindError> {
     let bind = || {
@@ -111,7 +111,7 @@ pub fn bind_plain(
         Ok((socket.into(), address))
     };
     bind().map_err(|cause| BindError {
-        variable: variable.into(),
+        variable: setting.to_string(),
         address,
         cause,
     })

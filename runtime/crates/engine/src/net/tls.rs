@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
-use bosun_config::{Problem, Tls};
+use bosun_config::{BOSUN_TLS_CERT, BOSUN_TLS_CLIENT_CA, BOSUN_TLS_KEY, Problem, Setting, Tls};
 use parking_lot::{Mutex, RwLock};
 use rustls::pki_types::CertificateDer;
 use rustls::server::WebPkiClientVerifier;
@@ -122,10 +122,6 @@ impl TlsServer {
     }
 }
 
-const CERT: &str = "BOSUN_TLS_CERT";
-const KEY: &str = "BOSUN_TLS_KEY";
-const CLIENT_CA: &str = "BOSUN_TLS_CLIENT_CA";
-
 #[derive(PartialEq)]
 struct Files {
     cert: Pem,
@@ -135,10 +131,10 @@ struct Files {
 
 impl Files {
     fn read(paths: &Tls) -> Result<Self, Problem> {
-        let read = |variable, path| {
+        let read = |setting, path| {
             Pem::read(path).map_err(|error| {
                 problem(
-                    variable,
+                    setting,
                     path,
                     format!("cannot be read: {error}; name a PEM file"),
                 )
@@ -146,24 +142,26 @@ impl Files {
         };
         let client_ca = paths.client_ca.as_deref();
         Ok(Self {
-            cert: read(CERT, &paths.cert)?,
-            key: read(KEY, &paths.key)?,
-            client_ca: client_ca.map(|path| read(CLIENT_CA, path)).transpose()?,
+            cert: read(&BOSUN_TLS_CERT, &paths.cert)?,
+            key: read(&BOSUN_TLS_KEY, &paths.key)?,
+            client_ca: client_ca
+                .map(|path| read(&BOSUN_TLS_CLIENT_CA, path))
+                .transpose()?,
         })
     }
 
     fn server_config(&self, paths: &Tls) -> Result<Arc<ServerConfig>, Problem> {
-        let chain = certificates(CERT, &paths.cert, &self.cert)?;
+        let chain = certificates(&BOSUN_TLS_CERT, &paths.cert, &self.cert)?;
         let key = self.key.private_key().ok_or_else(|| {
             let why = "holds no private key; name a PEM file with an unencrypted one";
-            problem(KEY, &paths.key, why)
+            problem(&BOSUN_TLS_KEY, &paths.key, why)
         })?;
         let provider = crate::crypto::provider();
         let verifier = match paths.client_ca.as_deref().zip(self.client_ca.as_ref()) {
             None => WebPkiClientVerifier::no_client_auth(),
             Some((path, pem)) => {
                 let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(certificates(CLIENT_CA, path, pem)?);
+                roots.add_parsable_certificates(certificates(&BOSUN_TLS_CLIENT_CA, path, pem)?);
                 let mut verifier =
                     WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
                 if !paths.client_required {
@@ -171,7 +169,7 @@ impl Files {
                 }
                 verifier.build().map_err(|error| {
                     let why = format!("is unusable: {error}; name the clients' CA certificates");
-                    problem(CLIENT_CA, path, why)
+                    problem(&BOSUN_TLS_CLIENT_CA, path, why)
                 })?
             }
         };
@@ -191,37 +189,38 @@ impl Files {
 fn unusable_pair(paths: &Tls, error: &rustls::Error) -> Problem {
     match error {
         rustls::Error::InconsistentKeys(_) => {
-            let why =
-                format!("does not go with {CERT}; name the key of that file's first certificate");
-            problem(KEY, &paths.key, why)
+            let why = format!(
+                "does not go with {BOSUN_TLS_CERT}; name the key of that file's first certificate"
+            );
+            problem(&BOSUN_TLS_KEY, &paths.key, why)
         }
         rustls::Error::InvalidCertificate(cause) => {
             let why = format!(
                 "starts with a certificate that cannot be used ({cause}); issue it as X.509 v3, \
                  with a subjectAltName and no unknown critical extension"
             );
-            problem(CERT, &paths.cert, why)
+            problem(&BOSUN_TLS_CERT, &paths.cert, why)
         }
         _ => {
             let why = format!(
                 "holds a key that cannot be used ({error}); use RSA of 2048 to 4096 bits, ECDSA on \
                  P-256 or P-384, or Ed25519"
             );
-            problem(KEY, &paths.key, why)
+            problem(&BOSUN_TLS_KEY, &paths.key, why)
         }
     }
 }
 
 fn certificates(
-    variable: &str,
+    setting: &Setting,
     path: &Path,
     pem: &Pem,
 ) -> Result<Vec<CertificateDer<'static>>, Problem> {
     let why = "holds no whole certificate; name a PEM file with a BEGIN CERTIFICATE block";
     pem.certificates()
-        .ok_or_else(|| problem(variable, path, why))
+        .ok_or_else(|| problem(setting, path, why))
 }
 
-fn problem(variable: &str, path: &Path, why: impl Display) -> Problem {
-    Problem::new(variable, &path.to_string_lossy(), why)
+fn problem(setting: &Setting, path: &Path, why: impl Display) -> Problem {
+    Problem::new(setting.variable(), &path.to_string_lossy(), why)
 }

@@ -1,12 +1,16 @@
-//! The limit on open descriptors, and whether a file is being written.
+//! The limit on open descriptors.
 
 use std::io;
 
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use super::sys::files::ENOUGH;
-pub use super::sys::files::is_being_written;
+/// As many descriptors as a service asks for. macOS may refuse more than its `OPEN_MAX`.
+const ENOUGH: u64 = if cfg!(target_os = "macos") {
+    10_240
+} else {
+    1 << 20
+};
 
 /// The soft limit, if there is one.
 pub fn limit() -> Option<u64> {

@@ -1,6 +1,6 @@
 //! How much CPU the service can count on.
 
-use bosun_config::{Millicores, Settings};
+use bosun_config::{BOSUN_CPU_LIMIT, Millicores, Settings};
 
 use super::host::Host;
 use super::words::cpu_list;
@@ -19,7 +19,7 @@ pub(super) fn budget(settings: &Settings, host: &Host) -> (Millicores, String) {
         ));
     }
     match (settings.cpu_limit, settings.cpu_request) {
-        (Some(limit), _) => bounds.push((limit, format!("that is BOSUN_CPU_LIMIT, and {mask}"))),
+        (Some(limit), _) => bounds.push((limit, format!("that is {BOSUN_CPU_LIMIT}, and {mask}"))),
         // A small pod with no limit may burst, but must not size itself for the whole node.
         (None, Some(request)) => bounds.push((
             Millicores::whole(request.0.div_ceil(1000).max(2)),

@@ -3,7 +3,10 @@
 use std::fmt::{self, Display};
 use std::net::SocketAddr;
 
-use bosun_config::{Model, Settings};
+use bosun_config::{
+    BOSUN_BOSS_THREADS, BOSUN_BUSINESS_THREADS, BOSUN_MAX_CONNECTIONS, BOSUN_MAX_REQUESTS,
+    BOSUN_MEMORY_LIMIT, BOSUN_POOL_THREADS, BOSUN_WORKER_THREADS, Model, Settings,
+};
 use serde::Serialize;
 
 use super::words::{counted, cpu_list, size};
@@ -99,19 +102,15 @@ impl Plan {
 
     /// Has `config` show the values chosen here in place of `auto`.
     pub fn show_in(&self, settings: &mut Settings) {
-        settings.show_planned("BOSUN_BOSS_THREADS", self.bosses);
-        settings.show_planned("BOSUN_WORKER_THREADS", self.workers.threads());
-        settings.show_planned("BOSUN_MAX_CONNECTIONS", self.max_connections);
-        settings.show_planned("BOSUN_MAX_REQUESTS", self.max_requests);
-        settings.show_planned("BOSUN_MEMORY_LIMIT", size(self.memory_limit));
-        let named: Vec<_> = settings
-            .pools
-            .iter()
-            .map(|pool| pool.variable("THREADS"))
-            .collect();
-        let variables = std::iter::once("BOSUN_BUSINESS_THREADS".to_owned()).chain(named);
-        for (variable, pool) in variables.zip(&self.pools) {
-            settings.show_planned(&variable, pool.threads);
+        settings.show_planned(&BOSUN_BOSS_THREADS, self.bosses);
+        settings.show_planned(&BOSUN_WORKER_THREADS, self.workers.threads());
+        settings.show_planned(&BOSUN_MAX_CONNECTIONS, self.max_connections);
+        settings.show_planned(&BOSUN_MAX_REQUESTS, self.max_requests);
+        settings.show_planned(&BOSUN_MEMORY_LIMIT, size(self.memory_limit));
+        let (business, named) = self.pools.split_first().expect("there is a business pool");
+        settings.show_planned(&BOSUN_BUSINESS_THREADS, business.threads);
+        for pool in named {
+            settings.show_planned(&BOSUN_POOL_THREADS.of(&pool.name), pool.threads);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! How much memory the service may use, and how much of that memory is for peers' data.
 
-use bosun_config::Settings;
+use bosun_config::{BOSUN_MAX_REQUESTS, BOSUN_MEMORY_LIMIT, Settings};
 
 use super::host::Host;
 use super::words::size;
@@ -20,7 +20,7 @@ pub(super) struct Memory {
 impl Memory {
     pub(super) fn new(settings: &Settings, host: &Host) -> Self {
         let bounds = [
-            (settings.memory_limit, "BOSUN_MEMORY_LIMIT"),
+            (settings.memory_limit, BOSUN_MEMORY_LIMIT.variable()),
             (
                 host.memory_group.as_ref().map(|group| group.limit),
                 "the cgroup's limit",
@@ -48,7 +48,7 @@ impl Memory {
 
     /// How many connections the budget allows, and why.
     pub(super) fn connections(&self, settings: &Settings) -> (usize, String) {
-        let each = match settings.tls {
+        let each = match settings.tls() {
             Some(_) => TLS_CONNECTION,
             None => PLAIN_CONNECTION,
         };
@@ -58,7 +58,7 @@ impl Memory {
     /// How many requests may wait for their handlers, and why.
     pub(super) fn requests(&self, settings: &Settings) -> (usize, String) {
         match (settings.max_requests, self.budget / REQUEST) {
-            (Some(cap), _) => (cap, "BOSUN_MAX_REQUESTS says so".into()),
+            (Some(cap), _) => (cap, format!("{BOSUN_MAX_REQUESTS} says so")),
             (None, MAX_DEFAULT_REQUESTS..) => {
                 (MAX_DEFAULT_REQUESTS, "the memory budget allows more".into())
             }

@@ -3,7 +3,7 @@
 //! Pinning helps only on cores that the service has to itself. On shared cores, every pod of a node
 //! would crowd onto the same first few.
 
-use bosun_config::{Millicores, Pin, Problem, Settings};
+use bosun_config::{BOSUN_PIN, BOSUN_WORKER_THREADS, Millicores, Pin, Problem, Settings};
 
 use super::host::Host;
 use super::words::{counted, cpu_list};
@@ -16,9 +16,9 @@ pub(super) fn pin(
     reactors: usize,
 ) -> Result<(Vec<Option<usize>>, String), Problem> {
     let (cpus, cause) = match &settings.pin {
-        Pin::Off => (None, "BOSUN_PIN is off".to_owned()),
-        Pin::On => (Some(&host.cpus), "BOSUN_PIN is on".to_owned()),
-        Pin::Cpus(cpus) => (Some(cpus), "BOSUN_PIN lists the CPUs".to_owned()),
+        Pin::Off => (None, format!("{BOSUN_PIN} is off")),
+        Pin::On => (Some(&host.cpus), format!("{BOSUN_PIN} is on")),
+        Pin::Cpus(cpus) => (Some(cpus), format!("{BOSUN_PIN} lists the CPUs")),
         Pin::Auto if !host.is_linux => (None, "that needs Linux".to_owned()),
         Pin::Auto => {
             let (own, cause) = owns_its_cores(settings, host, budget, reactors);
@@ -36,15 +36,15 @@ pub(super) fn pin(
             "CPU {cpu} is outside the affinity mask; choose from {}",
             cpu_list(&host.cpus)
         );
-        return Err(settings.problem("BOSUN_PIN", advice));
+        return Err(settings.problem(&BOSUN_PIN, advice));
     }
     let Some(cpus) = cpus.get(..reactors) else {
         let advice = format!(
-            "{reactors} reactors cannot each have one of {}; lower BOSUN_WORKER_THREADS to {}, or set BOSUN_PIN=off",
+            "{reactors} reactors cannot each have one of {}; lower {BOSUN_WORKER_THREADS} to {}, or set {BOSUN_PIN}=off",
             counted(cpus.len(), "CPU"),
             cpus.len(),
         );
-        return Err(settings.problem("BOSUN_PIN", advice));
+        return Err(settings.problem(&BOSUN_PIN, advice));
     };
     Ok((
         cpus.iter().copied().map(Some).collect(),

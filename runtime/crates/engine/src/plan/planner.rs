@@ -1,7 +1,11 @@
 //! The planner: a pure function from settings and host facts to a plan, or to a list of all
 //! problems.
 
-use bosun_config::{Io, Millicores, Model, Pin, PoolKind, Problem, Settings};
+use bosun_config::{
+    BOSUN_BOSS_THREADS, BOSUN_BUSINESS_QUEUE, BOSUN_BUSINESS_THREADS, BOSUN_IO,
+    BOSUN_MAX_CONNECTIONS, BOSUN_MODEL, BOSUN_PIN, BOSUN_POOL_THREADS, BOSUN_WORKER_THREADS, Io,
+    Millicores, Model, Pin, PoolKind, Problem, Setting, Settings,
+};
 
 use super::budget::budget;
 use super::host::Host;
@@ -87,15 +91,15 @@ impl Planner<'_> {
         (self.budget.0 * 4 / 1000).max(4)
     }
 
-    fn refuse(&mut self, variable: &str, advice: String) {
-        self.problems.push(self.settings.problem(variable, advice));
+    fn refuse(&mut self, setting: &Setting, advice: String) {
+        self.problems.push(self.settings.problem(setting, advice));
     }
 
-    fn contradicts_model(&mut self, variable: &str, fact: &str, remedy: &str) {
+    fn contradicts_model(&mut self, setting: &Setting, fact: &str, remedy: &str) {
         let model = self.settings.model;
         self.refuse(
-            variable,
-            format!("contradicts BOSUN_MODEL={model}, which {fact}; {remedy}"),
+            setting,
+            format!("contradicts {BOSUN_MODEL}={model}, which {fact}; {remedy}"),
         );
     }
 
@@ -111,7 +115,7 @@ impl Planner<'_> {
         };
         if matches!(pin, Pin::On | Pin::Cpus(_)) {
             self.contradicts_model(
-                "BOSUN_PIN",
+                &BOSUN_PIN,
                 "has no reactors to pin",
                 "unset it, or use boss-worker",
             );
@@ -123,7 +127,6 @@ impl Planner<'_> {
     }
 
     fn worker_threads(&mut self) -> usize {
-        const VARIABLE: &str = "BOSUN_WORKER_THREADS";
         let Settings {
             model,
             pin,
@@ -134,7 +137,7 @@ impl Planner<'_> {
             (Model::Single | Model::Pooled, asked, _) => {
                 if asked.is_some_and(|threads| threads != 1) {
                     self.contradicts_model(
-                        VARIABLE,
+                        &BOSUN_WORKER_THREADS,
                         "has one reactor",
                         "unset it, or use boss-worker or reuseport",
                     );
@@ -143,20 +146,25 @@ impl Planner<'_> {
             }
             (Model::ThreadPerConnection, asked, _) => {
                 if asked.is_some() {
-                    let remedy = "unset it, and bound the threads with BOSUN_MAX_CONNECTIONS";
-                    self.contradicts_model(VARIABLE, "starts a thread for each connection", remedy);
+                    let remedy =
+                        format!("unset it, and bound the threads with {BOSUN_MAX_CONNECTIONS}");
+                    self.contradicts_model(
+                        &BOSUN_WORKER_THREADS,
+                        "starts a thread for each connection",
+                        &remedy,
+                    );
                 }
                 (self.whole_cpus(), "connection threads share a runtime of the budget's size for timers and spawned tasks".into())
             }
             (_, Some(threads), _) if threads > self.whole_cpus() => (
                 threads,
                 format!(
-                    "{VARIABLE} says so, though they will compete for {}",
+                    "{BOSUN_WORKER_THREADS} says so, though they will compete for {}",
                     self.budget
                 ),
             ),
-            (_, Some(threads), _) => (threads, format!("{VARIABLE} says so")),
-            (_, None, Pin::Cpus(cpus)) => (cpus.len(), "one for each CPU in BOSUN_PIN".into()),
+            (_, Some(threads), _) => (threads, format!("{BOSUN_WORKER_THREADS} says so")),
+            (_, None, Pin::Cpus(cpus)) => (cpus.len(), format!("one for each CPU in {BOSUN_PIN}")),
             (_, None, _) => (
                 self.whole_cpus(),
                 "the budget, rounded down, and at least 1".into(),
@@ -186,13 +194,12 @@ impl Planner<'_> {
         let Settings {
             model,
             boss_threads,
-            tls,
             ..
         } = self.settings;
         if matches!(model, Model::Single | Model::Pooled | Model::Reuseport) {
             if boss_threads.is_some() {
                 self.contradicts_model(
-                    "BOSUN_BOSS_THREADS",
+                    &BOSUN_BOSS_THREADS,
                     "has no boss",
                     "unset it, or use boss-worker",
                 );
@@ -202,13 +209,13 @@ impl Planner<'_> {
             ));
             return 0;
         }
-        let (bosses, cause) = match (boss_threads, tls) {
-            (Some(bosses), _) => (*bosses, "BOSUN_BOSS_THREADS says so"),
+        let (bosses, cause) = match (boss_threads, self.settings.tls()) {
+            (Some(bosses), _) => (*bosses, format!("{BOSUN_BOSS_THREADS} says so")),
             (None, Some(_)) => (
                 (workers.threads() / 2).max(2),
-                "they do the TLS handshakes, so half the workers, and at least 2",
+                "they do the TLS handshakes, so half the workers, and at least 2".into(),
             ),
-            (None, None) => (1, "without TLS handshakes, accepting is little work"),
+            (None, None) => (1, "without TLS handshakes, accepting is little work".into()),
         };
         self.reasons
             .push(format!("{}: {cause}.", counted(bosses, "boss thread")));
@@ -223,30 +230,30 @@ impl Planner<'_> {
                 Backend::Epoll,
                 "that stands for the system's own poller, which is kqueue on macOS".to_owned(),
             ),
-            (Io::Epoll, ..) => (Backend::Epoll, "BOSUN_IO is epoll".to_owned()),
-            (Io::Uring, true, Ok(())) => (Backend::IoUring, "BOSUN_IO is io-uring".to_owned()),
+            (Io::Epoll, ..) => (Backend::Epoll, format!("{BOSUN_IO} is epoll")),
+            (Io::Uring, true, Ok(())) => (Backend::IoUring, format!("{BOSUN_IO} is io-uring")),
             (Io::Auto, true, Ok(())) => (
                 Backend::IoUring,
-                "BOSUN_IO is auto, and the kernel allows it".to_owned(),
+                format!("{BOSUN_IO} is auto, and the kernel allows it"),
             ),
             (Io::Auto, true, Err(cause)) => (
                 Backend::Epoll,
-                format!("BOSUN_IO is auto, and io_uring is not available ({cause})"),
+                format!("{BOSUN_IO} is auto, and io_uring is not available ({cause})"),
             ),
             (Io::Auto, false, _) => (
                 Backend::Epoll,
-                format!("BOSUN_IO is auto, and {model} has no reactors to own a ring"),
+                format!("{BOSUN_IO} is auto, and {model} has no reactors to own a ring"),
             ),
             (Io::Uring, true, Err(cause)) => {
                 let advice = format!(
-                    "io_uring is not available ({cause}); to fall back to epoll, set BOSUN_IO=auto"
+                    "io_uring is not available ({cause}); to fall back to epoll, set {BOSUN_IO}=auto"
                 );
-                self.refuse("BOSUN_IO", advice);
+                self.refuse(&BOSUN_IO, advice);
                 return Backend::Epoll;
             }
             (Io::Uring, false, _) => {
                 self.contradicts_model(
-                    "BOSUN_IO",
+                    &BOSUN_IO,
                     "has no reactors to own a ring",
                     "use epoll or auto, or boss-worker",
                 );
@@ -283,10 +290,10 @@ impl Planner<'_> {
         };
 
         if matches!(settings.model, Model::Single | Model::ThreadPerConnection) {
-            for variable in ["BOSUN_BUSINESS_THREADS", "BOSUN_BUSINESS_QUEUE"] {
-                if settings.is_set(variable) {
+            for setting in [&BOSUN_BUSINESS_THREADS, &BOSUN_BUSINESS_QUEUE] {
+                if settings.is_set(setting) {
                     self.contradicts_model(
-                        variable,
+                        setting,
                         "runs business jobs inline",
                         "unset it, or use pooled or boss-worker",
                     );
@@ -299,18 +306,18 @@ impl Planner<'_> {
             add("business", 0, settings.business_queue);
         } else {
             let (threads, cause) = match settings.business_threads {
-                Some(threads) => (threads, "BOSUN_BUSINESS_THREADS says so"),
-                None => (self.blocking_threads(), BLOCKING),
+                Some(threads) => (threads, format!("{BOSUN_BUSINESS_THREADS} says so")),
+                None => (self.blocking_threads(), BLOCKING.into()),
             };
-            self.reasons.push(sized("business", threads, cause));
+            self.reasons.push(sized("business", threads, &cause));
             add("business", threads, settings.business_queue);
         }
 
         for pool in &settings.pools {
-            let variable = pool.variable("THREADS");
+            let setting = BOSUN_POOL_THREADS.of(&pool.name);
             let (threads, cause) = match (pool.threads, pool.kind) {
-                (Some(threads), _) if settings.is_set(&variable) => {
-                    (threads, format!("{variable} says so"))
+                (Some(threads), _) if settings.is_set(&setting) => {
+                    (threads, format!("{setting} says so"))
                 }
                 (Some(threads), _) => (threads, "the service declares that many".into()),
                 (None, PoolKind::Cpu) => (
@@ -327,7 +334,6 @@ impl Planner<'_> {
 
     /// Leaves descriptors for the runtimes, and for probes, files and outbound connections.
     fn max_connections(&mut self, io_threads: usize, memory: &Memory) -> usize {
-        const VARIABLE: &str = "BOSUN_MAX_CONNECTIONS";
         let limit = usize::try_from(self.host.file_limit).unwrap_or(usize::MAX);
         let headroom = 32 + 4 * io_threads + limit / 8;
         let room = limit.saturating_sub(headroom);
@@ -336,23 +342,27 @@ impl Planner<'_> {
         let (cap, cause) = match self.settings.max_connections {
             Some(cap) if per_connection && cap > MAX_CONNECTION_THREADS => {
                 let remedy = format!("use at most {MAX_CONNECTION_THREADS}, or boss-worker");
-                self.contradicts_model(VARIABLE, "would start that many threads", &remedy);
+                self.contradicts_model(
+                    &BOSUN_MAX_CONNECTIONS,
+                    "would start that many threads",
+                    &remedy,
+                );
                 return cap;
             }
             Some(cap) if cap > limit => {
                 let advice = format!(
                     "is above the limit of {limit} open files; use at most {room}, or raise `ulimit -n`"
                 );
-                self.refuse(VARIABLE, advice);
+                self.refuse(&BOSUN_MAX_CONNECTIONS, advice);
                 return cap;
             }
             Some(cap) if cap > room => (
                 cap,
                 format!(
-                    "{VARIABLE} says so, though the limit of {limit} open files may be reached first"
+                    "{BOSUN_MAX_CONNECTIONS} says so, though the limit of {limit} open files may be reached first"
                 ),
             ),
-            Some(cap) => (cap, format!("{VARIABLE} says so")),
+            Some(cap) => (cap, format!("{BOSUN_MAX_CONNECTIONS} says so")),
             None if room == 0 => {
                 let advice = format!(
                     "leaves no descriptors for connections; raise it to {} or more",

@@ -1,6 +1,12 @@
 //! Why work was refused or a connection closed. Each variant is a metric's label, so each set is
 //! fixed.
 
+use bosun_config::{
+    BOSUN_DRAIN_TIMEOUT, BOSUN_HEADER_TIMEOUT, BOSUN_IDLE_TIMEOUT, BOSUN_IO_TIMEOUT,
+    BOSUN_MAX_BODY, BOSUN_MAX_CONNECTION_AGE, BOSUN_MAX_CONNECTIONS, BOSUN_MAX_HEADERS,
+    BOSUN_MEMORY_LIMIT, BOSUN_PROXY_PROTOCOL, Setting,
+};
+
 /// Why a job never ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -95,7 +101,7 @@ impl Limit {
 
     /// The variable that sets the limit, if there is one.
     pub(crate) fn setting(self) -> Option<&'static str> {
-        self.names().1
+        self.names().1.map(Setting::variable)
     }
 
     /// Whether a healthy service with healthy clients reaches this limit.
@@ -103,20 +109,20 @@ impl Limit {
         matches!(self, Self::IdleTimeout | Self::MaxConnectionAge)
     }
 
-    fn names(self) -> (&'static str, Option<&'static str>) {
+    fn names(self) -> (&'static str, Option<&'static Setting>) {
         match self {
-            Self::HeaderTimeout => ("header_timeout", Some("BOSUN_HEADER_TIMEOUT")),
-            Self::IoTimeout => ("io_timeout", Some("BOSUN_IO_TIMEOUT")),
-            Self::PingTimeout => ("ping_timeout", Some("BOSUN_IO_TIMEOUT")),
-            Self::IdleTimeout => ("idle_timeout", Some("BOSUN_IDLE_TIMEOUT")),
-            Self::DrainTimeout => ("drain_timeout", Some("BOSUN_DRAIN_TIMEOUT")),
-            Self::MaxConnections => ("max_connections", Some("BOSUN_MAX_CONNECTIONS")),
-            Self::MaxConnectionAge => ("max_connection_age", Some("BOSUN_MAX_CONNECTION_AGE")),
-            Self::MaxHeaders => ("max_headers", Some("BOSUN_MAX_HEADERS")),
-            Self::MaxBody => ("max_body", Some("BOSUN_MAX_BODY")),
-            Self::Memory => ("memory", Some("BOSUN_MEMORY_LIMIT")),
+            Self::HeaderTimeout => ("header_timeout", Some(&BOSUN_HEADER_TIMEOUT)),
+            Self::IoTimeout => ("io_timeout", Some(&BOSUN_IO_TIMEOUT)),
+            Self::PingTimeout => ("ping_timeout", Some(&BOSUN_IO_TIMEOUT)),
+            Self::IdleTimeout => ("idle_timeout", Some(&BOSUN_IDLE_TIMEOUT)),
+            Self::DrainTimeout => ("drain_timeout", Some(&BOSUN_DRAIN_TIMEOUT)),
+            Self::MaxConnections => ("max_connections", Some(&BOSUN_MAX_CONNECTIONS)),
+            Self::MaxConnectionAge => ("max_connection_age", Some(&BOSUN_MAX_CONNECTION_AGE)),
+            Self::MaxHeaders => ("max_headers", Some(&BOSUN_MAX_HEADERS)),
+            Self::MaxBody => ("max_body", Some(&BOSUN_MAX_BODY)),
+            Self::Memory => ("memory", Some(&BOSUN_MEMORY_LIMIT)),
             Self::FrameFlood => ("frame_flood", None),
-            Self::ProxyHeader => ("proxy_header", Some("BOSUN_PROXY_PROTOCOL")),
+            Self::ProxyHeader => ("proxy_header", Some(&BOSUN_PROXY_PROTOCOL)),
         }
     }
 }

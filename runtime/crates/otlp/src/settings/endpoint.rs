@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bosun_engine::pem::Pem;
 use bosun_telemetry::settings::{Var, VariableReader, pair};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, Identity, Url};
+use reqwest::Url;
 
 use super::destination::{Batching, Destination, OtlpProtocol, Signal};
 
@@ -60,7 +61,7 @@ pub(super) fn destination(reader: &mut VariableReader<'_>, signal: Signal) -> Op
         headers: reader
             .first(&option(signal, "HEADERS"), headers)
             .unwrap_or_default(),
-        roots: reader.first(&option(signal, "CERTIFICATE"), roots),
+        roots: reader.first(&option(signal, "CERTIFICATE"), certificates),
         identity: identity(reader, signal),
         batching: (signal != Signal::Metrics).then(|| batching(reader, signal)),
     })
@@ -163,26 +164,22 @@ fn headers(reader: &mut VariableReader<'_>, var: &Var<'_>) -> Option<HeaderMap> 
 /// until it is mended.
 fn check_pem(
     reader: &mut VariableReader<'_>,
-    vars: &[&Var<'_>],
+    var: &Var<'_>,
     content: &str,
-    holds: impl Fn(&[u8]) -> bool,
-) {
-    let mut pem = String::new();
-    for var in vars {
-        match std::fs::read_to_string(var.value) {
-            Ok(text) => pem += &format!("{}\n", text.trim_start_matches('\u{feff}')),
-            Err(error) => return reader.warn_about(var, format!("{error}; name a PEM file")),
-        }
+    holds: fn(&Pem) -> bool,
+) -> PathBuf {
+    match Pem::read(var.value) {
+        Ok(pem) if holds(&pem) => {}
+        Ok(_) => reader.warn_about(var, format!("holds no {content}; name a PEM file")),
+        Err(error) => reader.warn_about(var, format!("{error}; name a PEM file")),
     }
-    if !holds(pem.as_bytes()) {
-        reader.warn_about(vars[0], format!("holds no {content}; name a PEM file"));
-    }
+    var.value.into()
 }
 
-fn roots(reader: &mut VariableReader<'_>, var: &Var<'_>) -> Option<PathBuf> {
-    let has_one = |pem: &[u8]| Certificate::from_pem_bundle(pem).is_ok_and(|all| !all.is_empty());
-    check_pem(reader, &[var], "certificate", has_one);
-    Some(var.value.into())
+fn certificates(reader: &mut VariableReader<'_>, var: &Var<'_>) -> Option<PathBuf> {
+    Some(check_pem(reader, var, "certificate", |pem| {
+        pem.certificates().is_some()
+    }))
 }
 
 fn identity(reader: &mut VariableReader<'_>, signal: Signal) -> Option<[PathBuf; 2]> {
@@ -193,13 +190,12 @@ fn identity(reader: &mut VariableReader<'_>, signal: Signal) -> Option<[PathBuf;
     };
     match ["CLIENT_CERTIFICATE", "CLIENT_KEY"].map(find) {
         [None, None] => None,
-        [Some(cert), Some(key)] => {
-            let content = format!("certificate, or {} no key", key.name);
-            check_pem(reader, &[&cert, &key], &content, |pem| {
-                Identity::from_pem(pem).is_ok()
-            });
-            Some([cert.value.into(), key.value.into()])
-        }
+        [Some(cert), Some(key)] => Some([
+            certificates(reader, &cert)?,
+            check_pem(reader, &key, "private key", |pem| {
+                pem.private_key().is_some()
+            }),
+        ]),
         [Some(alone), None] | [None, Some(alone)] => {
             let remedy = "set both OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and _CLIENT_KEY";
             reader.ignore(&alone, remedy)

@@ -1,6 +1,5 @@
 //! Linux, where services run in production.
 
-pub(super) mod files;
 pub mod memory;
 pub(super) mod pin;
 pub mod process;

@@ -1,6 +1,5 @@
 //! Any other Unix. What needs Linux does nothing here or fails, and the planner never asks for it.
 
-pub(super) mod files;
 pub mod memory;
 pub(super) mod pin;
 pub mod process;
