@@ -44,6 +44,23 @@ async fn a_batch_is_sent_again_while_the_collector_is_unavailable() {
 }
 
 #[tokio::test]
+async fn an_outage_longer_than_the_timeout_loses_nothing_while_the_queue_has_room() {
+    let outage = async |protocol| {
+        let collector = Collector::start(protocol).await;
+        collector.set(Mood::Unavailable);
+        let vars = [PROMPT, ("OTEL_EXPORTER_OTLP_TIMEOUT", "1000")];
+        let lab = collector.fixture(&vars).await;
+        request_json(&lab, 300).await;
+        lab.logged("export failing").await;
+        collector.set(Mood::Accepting);
+        collector.until(|got| got.spans().len() >= 300).await;
+        lab.logged("export recovered").await;
+        assert_eq!(dropped(&lab, "traces", "failed").await, 0);
+    };
+    join_all(PROTOCOLS.map(outage)).await;
+}
+
+#[tokio::test]
 async fn a_silent_collector_holds_up_no_request_no_memory_and_no_exit() {
     for protocol in PROTOCOLS {
         let collector = Collector::start(protocol).await;
@@ -95,6 +112,7 @@ async fn a_dead_collector_is_reported_once_and_counted() {
             ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", &endpoint),
             ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
             ("OTEL_EXPORTER_OTLP_TIMEOUT", "300"),
+            ("OTEL_BSP_MAX_QUEUE_SIZE", "2"),
         ];
         let mut lab = Lab::start(&vars).await;
         eventually(async || {

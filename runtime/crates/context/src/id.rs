@@ -1,12 +1,8 @@
 //! Request ids.
 
-use std::cell::RefCell;
 use std::fmt;
 
-use bytes::BytesMut;
 use http::{HeaderMap, HeaderName, HeaderValue};
-
-use crate::export::hex;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -45,20 +41,10 @@ impl RequestId {
 
     #[inline]
     pub fn to_header(&self) -> HeaderValue {
-        thread_local! {
-            /// Ids are cut from this, so that one allocation serves many.
-            static ARENA: RefCell<BytesMut> = RefCell::default();
-        }
         match self {
             Self::Given(id) => id.clone(),
-            Self::Made(id) => ARENA.with_borrow_mut(|arena| {
-                if arena.capacity() == 0 {
-                    arena.reserve(32 * 32);
-                }
-                arena.extend_from_slice(&hex::of_u128(*id));
-                HeaderValue::from_maybe_shared(arena.split().freeze())
-                    .expect("hex digits are a valid header value")
-            }),
+            Self::Made(id) => HeaderValue::from_bytes(&to_hex::<32>(&id.to_be_bytes()))
+                .expect("hex digits are a valid header value"),
         }
     }
 
@@ -66,7 +52,9 @@ impl RequestId {
     pub fn with_text<T>(&self, read: impl FnOnce(&str) -> T) -> T {
         match self {
             Self::Given(id) => read(id.to_str().unwrap_or_default()),
-            Self::Made(id) => read(str::from_utf8(&hex::of_u128(*id)).unwrap_or_default()),
+            Self::Made(id) => {
+                read(str::from_utf8(&to_hex::<32>(&id.to_be_bytes())).unwrap_or_default())
+            }
         }
     }
 }
@@ -75,6 +63,13 @@ impl fmt::Display for RequestId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.with_text(|text| f.write_str(text))
     }
+}
+
+/// An id's `N` lower-case hex digits, with no allocation.
+pub(crate) fn to_hex<const N: usize>(id: &[u8]) -> [u8; N] {
+    let mut digits = [0; N];
+    hex::encode_to_slice(id, &mut digits).expect("each byte has two digits");
+    digits
 }
 
 #[cfg(test)]

@@ -86,7 +86,9 @@ impl Batcher {
                 records: message.items,
                 bytes: 0,
             });
-            exports.spawn(self.collector.export(message));
+            let (queue, dropped) = (Arc::clone(&self.queue), self.queue.dropped.get());
+            let has_room = move || queue.dropped.get() == dropped;
+            exports.spawn(self.collector.export(message, has_room));
         }
         self.queue.release(Amount {
             records: 0,

@@ -28,9 +28,9 @@ use crate::settings::destination::{Destination, OtlpProtocol};
 const MAX_REPLY_BYTES: usize = 64 << 10;
 const MAX_LOGGED_BYTES: usize = 1024;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// The most that a collector's requests to wait add to one message's timeout.
-const MAX_PAUSE: Duration = Duration::from_mins(5);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+/// The longest that one message is kept past its timeout, through pauses and retries.
+const MAX_OVERTIME: Duration = Duration::from_mins(5);
 
 pub(super) struct Collector {
     pub(super) to: Destination,
@@ -76,38 +76,34 @@ impl Collector {
     }
 
     /// Delivers the message, or counts what is lost of it.
-    pub(super) fn export(self: &Arc<Self>, message: Message) -> impl Future<Output = ()> + use<> {
+    ///
+    /// Past its timeout, the message is retried only while `has_room` says that it displaces
+    /// nothing newer.
+    pub(super) fn export<F: Fn() -> bool>(
+        self: &Arc<Self>,
+        message: Message,
+        has_room: F,
+    ) -> impl Future<Output = ()> + use<F> {
         let (this, items) = (Arc::clone(self), u64::from(message.items));
         self.in_flight.fetch_add(items, Relaxed);
         async move {
-            let outcome = this.deliver(this.frame(message.bytes)).await;
+            let outcome = this.deliver(this.frame(message.bytes), has_room).await;
             this.report(outcome, items);
             this.in_flight.fetch_sub(items, Relaxed);
         }
     }
 
-    /// An outage is logged when it starts and when it ends.
     fn report(&self, outcome: Result<PartialSuccess, String>, items: u64) {
-        let signal = self.to.signal.as_str();
-        let collector = self.to.url.origin().ascii_serialization(); // Without any password.
-        let was_failing = self.is_failing.swap(outcome.is_err(), Relaxed);
         let partial = match outcome {
             Ok(partial) => partial,
             Err(cause) => {
                 self.failures.increment();
                 self.failed.add(items);
-                if !was_failing {
-                    tracing::warn!(
-                        signal,
-                        collector,
-                        error = self.fit_to_log(cause),
-                        "export failing"
-                    );
-                }
-                return;
+                return self.report_outage(&cause);
             }
         };
-        if was_failing {
+        let (signal, collector) = self.names();
+        if self.is_failing.swap(false, Relaxed) {
             tracing::info!(signal, collector, "export recovered");
         }
         let rejected = u64::try_from(partial.rejected).unwrap_or(0).min(items);
@@ -116,6 +112,20 @@ impl Collector {
             let error = self.fit_to_log(partial.message);
             tracing::warn!(signal, collector, rejected, error, "export partly accepted");
         }
+    }
+
+    /// An outage is logged once, however many messages it delays.
+    fn report_outage(&self, cause: &str) {
+        if !self.is_failing.swap(true, Relaxed) {
+            let ((signal, collector), error) = (self.names(), self.fit_to_log(cause.into()));
+            tracing::warn!(signal, collector, error, "export failing");
+        }
+    }
+
+    /// The signal, and the collector's URL without any password.
+    fn names(&self) -> (&str, String) {
+        let collector = self.to.url.origin().ascii_serialization();
+        (self.to.signal.as_str(), collector)
     }
 
     /// A collector may quote the key that it refuses.
@@ -135,9 +145,13 @@ impl Collector {
         text
     }
 
-    async fn deliver(&self, body: Bytes) -> Result<PartialSuccess, String> {
+    async fn deliver(
+        &self,
+        body: Bytes,
+        has_room: impl Fn() -> bool,
+    ) -> Result<PartialSuccess, String> {
         let mut deadline = Moment::now() + self.to.timeout;
-        let (latest, mut backoff) = (deadline + MAX_PAUSE, FIRST_BACKOFF);
+        let (latest, mut backoff) = (deadline + MAX_OVERTIME, FIRST_BACKOFF);
         let mut cause = format!("no answer in {:?}", self.to.timeout);
         loop {
             while let pause = self.paused_until.get().since(Moment::now())
@@ -151,7 +165,7 @@ impl Collector {
             let failure = match sent.await {
                 Ok(Ok(partial)) => return Ok(partial),
                 Ok(Err(failure)) => failure,
-                Err(_) => return Err(cause),
+                Err(_) => ExportError::new(cause, true),
             };
             cause = failure.cause;
             let Some(asked) = failure.retry else {
@@ -159,11 +173,16 @@ impl Collector {
             };
             let now = Moment::now();
             if !asked.is_zero() {
-                self.pause(now, asked.min(MAX_PAUSE), &cause);
+                self.pause(now, asked.min(MAX_OVERTIME), &cause);
             }
             let wait = backoff.mul_f64(0.5 + fastrand::f64()).saturating_sub(asked);
-            if is_last || now + wait >= deadline {
+            let is_overdue = now + wait >= deadline;
+            if is_last || now + wait >= latest || (is_overdue && !has_room()) {
                 return Err(cause);
+            }
+            if is_overdue {
+                self.report_outage(&cause);
+                deadline = (now + wait + self.to.timeout).min(latest);
             }
             self.exiting.run_until_cancelled(sleep(wait)).await;
             backoff = MAX_BACKOFF.min(backoff * 2);

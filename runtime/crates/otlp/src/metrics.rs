@@ -62,7 +62,8 @@ pub(super) async fn run(
         let mut records = records.iter().peekable();
         while records.peek().is_some() {
             let message = message::next(&collector.resource, &mut records, u32::MAX);
-            collector.export(message).await;
+            // Metrics have no queue: the next reading is due.
+            collector.export(message, || false).await;
         }
         if is_last {
             return;

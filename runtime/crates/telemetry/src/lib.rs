@@ -22,11 +22,11 @@ use std::sync::{Arc, OnceLock};
 
 use bosun_config::{Environment, Settings};
 use bosun_context::RequestContext;
-use bosun_context::trace::{B3, Policy, Propagators, TracerProvider};
+use bosun_context::trace::{B3, BaggagePropagator, Policy, Propagators, TracerProvider};
 use bosun_engine::os::stack::StackSource;
 use opentelemetry::global;
 use opentelemetry::propagation::{TextMapCompositePropagator, TextMapPropagator};
-use opentelemetry_sdk::propagation::{BaggagePropagator, TraceContextPropagator};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing_subscriber::EnvFilter;
 
 pub use self::exporter::{Exporter, StartExporter};
@@ -153,7 +153,7 @@ fn composite(chosen: Propagators) -> TextMapCompositePropagator {
     let mut all: [(bool, Box<dyn TextMapPropagator + Send + Sync>); 4] = [
         (chosen.b3, Box::new(B3::Single)),
         (chosen.b3_multi, Box::new(B3::Multiple)),
-        (chosen.baggage, Box::new(BaggagePropagator::new())),
+        (chosen.baggage, Box::new(BaggagePropagator)),
         (
             chosen.trace_context,
             Box::new(TraceContextPropagator::new()),

@@ -48,6 +48,8 @@ pub struct Attributes<'a> {
     field: u32,
     limits: AttributeLimits,
     offered: u32,
+    /// These follow later, and take the place of any attribute with the same key.
+    overriding: &'a [KeyValue],
 }
 
 impl<'a> Attributes<'a> {
@@ -58,7 +60,17 @@ impl<'a> Attributes<'a> {
             field,
             limits,
             offered: 0,
+            overriding: &[],
         }
+    }
+
+    /// Appends what `describe` gives, and then `own`. OTLP forbids a repeated key, so a key that is
+    /// in both has its value from `own`.
+    pub(crate) fn merge(&mut self, describe: impl FnOnce(&mut Self), own: &'a [KeyValue]) {
+        self.overriding = own;
+        describe(self);
+        self.overriding = &[];
+        self.extend(own);
     }
 
     pub fn float(&mut self, key: &str, value: f64) {
@@ -86,6 +98,9 @@ impl<'a> Attributes<'a> {
 
     #[inline(always)]
     fn add(&mut self, key: &str, value: impl FnOnce(&mut Vec<u8>)) {
+        if self.overriding.iter().any(|own| own.key.as_str() == key) {
+            return;
+        }
         self.offered += 1;
         if self.offered <= self.limits.count {
             self.out.nested(self.field, |out| {

@@ -4,7 +4,6 @@
 //! several times what a small request does.
 
 mod attributes;
-pub(crate) mod hex;
 pub mod protobuf;
 mod queue;
 pub mod scoped;

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use opentelemetry::Context;
 use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState};
 
-use crate::export::hex;
+use crate::id::to_hex;
 
 /// B3 has two more decisions than W3C. They use bits of the flags that never leave the process.
 pub(super) const DEBUG: TraceFlags = TraceFlags::new(0x80);
@@ -93,12 +93,12 @@ impl Ids {
 
     #[inline]
     pub fn trace_hex(self) -> [u8; 32] {
-        hex::of_u128(u128::from_be_bytes(self.trace.to_bytes()))
+        to_hex(&self.trace.to_bytes())
     }
 
     #[inline]
     pub fn span_hex(self) -> [u8; 16] {
-        hex::of_u64(u64::from_be_bytes(self.span.to_bytes()))
+        to_hex(&self.span.to_bytes())
     }
 }
 

@@ -29,6 +29,7 @@ pub use self::sampler::Sampler;
 pub use self::span::current_stand_in;
 pub use self::stand_in::make_stand_ins_with;
 pub use self::tracer::TracerProvider;
+pub use self::w3c::BaggagePropagator;
 
 /// The ids of the innermost span, where spans are recorded.
 #[inline]

@@ -179,14 +179,16 @@ impl Recording {
         self.recorder.queue.push_with(|out| {
             self.write_head(out, name, end);
             let mut attributes = Attributes::new(out, 9, self.recorder.limits.attributes);
-            describe(&mut attributes);
-            if let Origin::Bosun(Some(thread)) = &self.origin {
-                attributes.integer("thread.id", thread.id);
-                if let Some(name) = &thread.name {
-                    attributes.text("thread.name", name);
+            let bosuns = |attributes: &mut Attributes<'_>| {
+                describe(attributes);
+                if let Origin::Bosun(Some(thread)) = &self.origin {
+                    attributes.integer("thread.id", thread.id);
+                    if let Some(name) = &thread.name {
+                        attributes.text("thread.name", name);
+                    }
                 }
-            }
-            attributes.extend(&self.attributes.kept);
+            };
+            attributes.merge(bosuns, &self.attributes.kept);
             attributes.finish(self.attributes.dropped);
             self.write_tail(out);
         });

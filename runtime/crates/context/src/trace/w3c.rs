@@ -2,8 +2,13 @@
 //!
 //! A header that breaks the rules is dropped in silence: a client must not be able to fill the log.
 
+use std::sync::LazyLock;
+
 use http::{HeaderMap, HeaderName, HeaderValue};
-use opentelemetry::baggage::Baggage;
+use opentelemetry::Context;
+use opentelemetry::baggage::{Baggage, BaggageExt};
+use opentelemetry::propagation::text_map_propagator::FieldIter;
+use opentelemetry::propagation::{Extractor, Injector, TextMapPropagator};
 use opentelemetry::trace::{SpanId, TraceFlags, TraceId, TraceState};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
@@ -122,6 +127,31 @@ pub(super) fn write_baggage(baggage: &Baggage) -> String {
         }
     });
     within_limits(members).collect::<Vec<_>>().join(",")
+}
+
+/// Reads and writes `baggage` on users' own transports, by the same rules as on a request.
+#[derive(Debug)]
+pub struct BaggagePropagator;
+
+impl TextMapPropagator for BaggagePropagator {
+    fn inject_context(&self, context: &Context, injector: &mut dyn Injector) {
+        if !context.baggage().is_empty() {
+            injector.set(BAGGAGE.as_str(), write_baggage(context.baggage()));
+        }
+    }
+
+    fn extract_with_context(&self, context: &Context, extractor: &dyn Extractor) -> Context {
+        let list = extractor.get(BAGGAGE.as_str());
+        match list.and_then(|list| list.parse().ok()) {
+            Some(list) => context.with_baggage(baggage(&list)),
+            None => context.clone(),
+        }
+    }
+
+    fn fields(&self) -> FieldIter<'_> {
+        static NAMES: LazyLock<[String; 1]> = LazyLock::new(|| [BAGGAGE.to_string()]);
+        FieldIter::new(&*NAMES)
+    }
 }
 
 fn within_limits<T: AsRef<str>>(members: impl Iterator<Item = T>) -> impl Iterator<Item = T> {

@@ -71,26 +71,8 @@ fn string(out: &mut Vec<u8>, text: &str, then: u8) {
     out.extend_from_slice(&[b'"', then]);
 }
 
-/// Looks at eight bytes at a time.
-#[inline]
 fn needs_escapes(text: &[u8]) -> bool {
-    const EACH: u64 = 0x0101_0101_0101_0101;
-    let has_below = |word: u64, least: u8| word.wrapping_sub(EACH * u64::from(least)) & !word;
-    let has = |word: u64, byte: u8| has_below(word ^ (EACH * u64::from(byte)), 1);
-    let check = |word: &[u8; 8]| {
-        let word = u64::from_ne_bytes(*word);
-        (has_below(word, b' ') | has(word, b'"') | has(word, b'\\')) & (EACH << 7) != 0
-    };
-    match (
-        text.last_chunk(),
-        text.first_chunk::<4>().zip(text.last_chunk::<4>()),
-    ) {
-        (Some(last), _) => text.as_chunks().0.iter().any(check) || check(last),
-        (None, Some((&[a, b, c, d], &[e, f, g, h]))) => check(&[a, b, c, d, e, f, g, h]),
-        (None, None) => text
-            .iter()
-            .any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')),
-    }
+    (text.iter()).any(|byte| matches!(byte, ..b' ' | b'"' | b'\\'))
 }
 
 /// RFC 3339 with microseconds. A thread works out the date once a second.

@@ -39,11 +39,6 @@ proptest! {
         let all = Vec::from_iter(all.into_iter().map(|(key, value)| KeyValue::new(key, value)));
         prop_assert_eq!(decoded(&all, 128, usize::MAX).attributes, expected(&all));
     }
-
-    #[test]
-    fn hex_is_what_format_writes(id: u128) {
-        prop_assert_eq!(crate::export::hex::of_u128(id).to_vec(), format!("{id:032x}").into_bytes());
-    }
 }
 
 #[test]
@@ -53,4 +48,21 @@ fn limits_cut_characters_and_count_what_they_drop() {
     let kept = [pair("a", "€€€"), pair("b", "€€")];
     assert_eq!(got.attributes, expected(&kept));
     assert_eq!(got.dropped_attributes_count, 1);
+}
+
+#[test]
+fn a_users_attribute_replaces_bosuns_with_the_same_key() {
+    let own = [KeyValue::new("http.route", "ours"), KeyValue::new("a", 1)];
+    let mut out = Vec::new();
+    let mut attributes = Attributes::new(&mut out, 1, AttributeLimits::DEFAULT);
+    let bosuns = |attributes: &mut Attributes<'_>| {
+        attributes.integer("thread.id", 7);
+        attributes.text("http.route", "/orders");
+    };
+    attributes.merge(bosuns, &own);
+    attributes.finish(0);
+    let got = Resource::decode(&*out).unwrap();
+    let wanted = [&[KeyValue::new("thread.id", 7)], &own[..]].concat();
+    assert_eq!(got.attributes, expected(&wanted));
+    assert_eq!(got.dropped_attributes_count, 0);
 }

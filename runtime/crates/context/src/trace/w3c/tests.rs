@@ -90,8 +90,10 @@ proptest! {
     fn any_baggage_value_survives_a_hop(value in "[\\x00-\\x7fé]{0,30}") {
         let mut sent = Baggage::new();
         sent.insert("key", value.clone());
-        let received = baggage(&write_baggage(&sent).parse().unwrap());
-        prop_assert_eq!(received.get("key").unwrap().as_str(), value);
+        let mut message = std::collections::HashMap::new();
+        BaggagePropagator.inject_context(&Context::new().with_baggage(sent), &mut message);
+        let received = BaggagePropagator.extract(&message);
+        prop_assert_eq!(received.baggage().get("key").unwrap().as_str(), value);
     }
 
     #[test]
