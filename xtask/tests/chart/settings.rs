@@ -114,6 +114,35 @@ fn a_live_setting_changes_only_the_config_map_and_any_other_only_the_pods() {
     }
 }
 
+/// Another test keeps the manual's table equal to the runtime's declarations.
+#[test]
+fn the_chart_and_the_runtime_agree_on_which_settings_are_live() {
+    let manual = std::fs::read_to_string(xtask::root().join("docs/settings.md")).unwrap();
+    let (mut all, mut live) = (Vec::new(), Vec::new());
+    for row in manual.lines().filter_map(|l| l.strip_prefix("| `BOSUN_")) {
+        let variable = row.split('`').next().unwrap();
+        let key = variable.replace("<NAME>", "hash").to_lowercase();
+        if row.ends_with("It is live. |") {
+            live.push(key.clone());
+        }
+        all.push(key);
+    }
+    assert!(live.len() >= 5, "{live:?}");
+    // The chart refuses a key whose variable it sets itself.
+    let own = variables(render("").container());
+    all.retain(|key| !own.contains_key(&format!("BOSUN_{}", key.to_uppercase())));
+    let entries = Vec::from_iter(all.iter().map(|key| match &**key {
+        "log_filter" => format!("{key}: info"),
+        "request_timeout" => format!("{key}: 1s"),
+        _ => format!("{key}: 1"),
+    }));
+    let release = render(&format!("config: {{{}}}", entries.join(", ")));
+    let fixed = inline_settings(release.container());
+    for key in all {
+        assert_eq!(fixed.get(&key).is_none(), live.contains(&key), "{key}");
+    }
+}
+
 #[test]
 fn a_pool_that_may_not_exist_is_named_only_to_new_pods() {
     let (before, after) = (render(""), render("config: {pool_hsah_threads: 2}"));

@@ -150,7 +150,7 @@ fn a_service_of_the_last_release_upgrades_by_its_own_script_and_the_changelog() 
     upgrade(&service, &["--git", &bosun.url()])?;
 
     let changelog = fs::read_to_string(root().join("CHANGELOG.md"))?;
-    let (_, entry) = changelog.split_once("\n## 0.2.0\n").context("no entry")?;
+    let (_, entry) = changelog.split_once("\n## 0.3.0\n").context("no entry")?;
     let block = entry.split("```").nth(1).context("no commands")?;
     let commands = block.strip_prefix("sh").context("not a shell's")?;
     let temporary = tempfile::TempDir::new()?;

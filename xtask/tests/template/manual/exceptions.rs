@@ -8,8 +8,9 @@ pub(super) const NOT_RUN: &[&str] = &[
     "cargo xtask bench",
     // `builds::the_demo_calls_its_service_over_both_protocols` runs it.
     "cargo xtask demo",
-    // It builds for release and measures for minutes. The tool's own tests use a short schedule.
-    "cargo run --release --features tune",
+    // `registry::a_release_is_packaged_and_projects_take_it_by_version` runs the code of these two.
+    "cargo xtask version",
+    "cargo xtask package",
     // It needs the network. `tools::cargo_generate` installs the same version for these tests.
     "cargo install cargo-generate --version 0.23.14 --locked",
     // It needs Docker. `cargo xtask e2e` starts a cluster.

@@ -19,7 +19,8 @@ curl() {
   command curl --no-progress-meter "$@"
 }
 
-# Leaves out `--release`, which would take minutes. `cargo run` with no arguments starts a service.
+# Leaves out `--release` and shortens `tune`, which would take minutes. `cargo run` with no arguments
+# starts a service.
 cargo() {
   local word command=(cargo)
   for word; do
@@ -31,6 +32,9 @@ cargo() {
       read -ra word <<<"${BASH_REMATCH[1]}"
       command+=("${word[@]}")
     fi
+  fi
+  if [[ $1 == tune ]]; then
+    command=(CARGO_PROFILE_RELEASE_OPT_LEVEL=0 "${command[@]}" --profile dev --rounds 2 --duration 100ms --connections 4)
   fi
   if [[ $1 == run && $* != *' -- '* && $* != *--example* ]]; then
     serve "${command[@]}"

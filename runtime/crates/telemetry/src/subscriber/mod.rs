@@ -6,6 +6,7 @@ mod current_span;
 use std::fmt;
 use std::sync::Arc;
 
+use bosun_config::{BOSUN_LOG_FILTER, BOSUN_LOG_FORMAT};
 use bosun_context::trace;
 use parking_lot::Mutex;
 use tracing_subscriber::filter::LevelFilter;
@@ -58,11 +59,13 @@ pub(super) fn install(log: &Log, filter: &str, own: &Layers, records_spans: bool
 
     let global = tracing::dispatcher::get_default(Clone::clone);
     if !global.is::<WithStandIns>() {
-        let lost = "BOSUN_LOG_FORMAT, BOSUN_LOG_FILTER, request and trace ids and the export of logs, \
-                    except in the access log; tracing's spans and events in traces, and Service::tracing_layer";
+        let lost = format!(
+            "{BOSUN_LOG_FORMAT}, {BOSUN_LOG_FILTER}, request and trace ids and the export of logs, \
+             except in the access log; tracing's spans and events in traces, and Service::tracing_layer"
+        );
         let message =
             "another tracing subscriber is installed; give its layers to Service::tracing_layer";
-        log.warn(message, ("lost", lost));
+        log.warn(message, ("lost", &lost));
     } else {
         trace::make_stand_ins_with(global);
         if installed.is_err() {
