@@ -129,8 +129,9 @@ fn the_chart_and_the_runtime_agree_on_which_settings_are_live() {
     }
     assert!(live.len() >= 5, "{live:?}");
     // The chart refuses a key whose variable it sets itself.
-    let own = variables(render("").container());
-    all.retain(|key| !own.contains_key(&format!("BOSUN_{}", key.to_uppercase())));
+    let plain = render("");
+    let own = variables(plain.container());
+    all.retain(|key| !own.contains_key(&*format!("BOSUN_{}", key.to_uppercase())));
     let entries = Vec::from_iter(all.iter().map(|key| match &**key {
         "log_filter" => format!("{key}: info"),
         "request_timeout" => format!("{key}: 1s"),
