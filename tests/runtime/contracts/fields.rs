@@ -85,7 +85,8 @@ async fn rest_counts_what_the_json_becomes() {
     }
     let query = format!("GET /v1/samples?{}", "names=a&".repeat(101));
     let (status, problem) = ask(&service, &query).await;
-    assert!(status == 400 && problem.to_string().contains("BOSUN_MAX_FIELDS"));
+    assert_eq!(status, 413, "{problem}");
+    assert!(problem.to_string().contains("BOSUN_MAX_FIELDS"));
 }
 
 #[tokio::test]
