@@ -1,4 +1,16 @@
 //! The process's `tracing` subscriber: the service's own layers, the log, and the bridge to traces.
+//!
+//! # The seam to `tracing`
+//!
+//! Bosun records its own spans without `tracing`, which would cost more than the rest of a small
+//! request. All that `tracing` needs to know of those spans comes through two functions:
+//!
+//! | Function | Gives | Is called for |
+//! | --- | --- | --- |
+//! | [`trace::current_context`] | The request's trace, as a parent | A new span, in `bridge` |
+//! | [`trace::current_stand_in`] | A `tracing` span that writes to Bosun's span | An event outside any `tracing` span, in `bridge`; `Span::current`, in `current_span` |
+//!
+//! A stand-in is made when it is first asked for, so a request that never asks pays nothing.
 
 mod bridge;
 mod current_span;
