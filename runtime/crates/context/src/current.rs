@@ -61,23 +61,19 @@ impl Label for Slot {
 pub struct RequestScope(Option<Arc<RequestContext>>);
 
 impl RequestScope {
-    #[inline]
     pub fn new(request: Arc<RequestContext>) -> Self {
         Self(Some(request))
     }
 
-    #[inline]
     pub fn get(&self) -> Option<&Arc<RequestContext>> {
         self.0.as_ref()
     }
 
     /// Makes this the thread's current request while `work` runs.
-    #[inline]
     pub fn enter<T>(&mut self, work: impl FnOnce() -> T) -> T {
         struct Restore<'a>(&'a mut RequestScope, &'a Slot);
 
         impl Drop for Restore<'_> {
-            #[inline]
             fn drop(&mut self) {
                 self.0.swap(self.1);
             }
@@ -92,7 +88,6 @@ impl RequestScope {
         })
     }
 
-    #[inline]
     fn swap(&mut self, slot: &Slot) {
         mem::swap(&mut self.0, &mut slot.request.lock());
     }

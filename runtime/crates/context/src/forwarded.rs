@@ -8,7 +8,6 @@ use http::{HeaderMap, HeaderName};
 pub struct ForwardedHeaders(Option<Arc<HeaderMap>>);
 
 impl ForwardedHeaders {
-    #[inline]
     pub fn of(headers: &HeaderMap, names: &[HeaderName]) -> Self {
         let mut kept: Option<HeaderMap> = None;
         for name in names {

@@ -8,7 +8,6 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 const TIMEOUT: &str = "grpc-timeout";
 
 /// A call has so few headers that looking at each costs less than hashing the name.
-#[inline]
 pub fn find<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a HeaderValue> {
     let mut all = headers.iter();
     all.find_map(|(own, value)| (own.as_str() == name).then_some(value))
@@ -16,7 +15,6 @@ pub fn find<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a HeaderValue> {
 
 /// A value that never repeats would only push out of HPACK's table those that do. But now and then
 /// one goes in, so that its name is there and need not be spelt out each time.
-#[inline]
 pub fn mark_unique(value: &mut HeaderValue) {
     value.set_sensitive(fastrand::u8(..) >= 4);
 }

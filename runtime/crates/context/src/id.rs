@@ -22,7 +22,6 @@ impl RequestId {
         Self::of_value(headers.get(REQUEST_ID))
     }
 
-    #[inline]
     pub fn of_value(given: Option<&HeaderValue>) -> Self {
         let fit = |id: &&HeaderValue| {
             (1..=Self::MAX_LEN).contains(&id.len())
@@ -34,12 +33,10 @@ impl RequestId {
         }
     }
 
-    #[inline]
     pub(super) fn random() -> Self {
         Self::Made(fastrand::u128(1..))
     }
 
-    #[inline]
     pub fn to_header(&self) -> HeaderValue {
         match self {
             Self::Given(id) => id.clone(),
@@ -48,7 +45,6 @@ impl RequestId {
         }
     }
 
-    #[inline]
     pub fn with_text<T>(&self, read: impl FnOnce(&str) -> T) -> T {
         match self {
             Self::Given(id) => read(id.to_str().unwrap_or_default()),

@@ -59,7 +59,6 @@ pub struct RequestContext {
 }
 
 impl RequestContext {
-    #[inline]
     pub fn new(id: RequestId, trace: Trace, started: Moment, timeout: Option<Duration>) -> Self {
         let timeout = timeout.unwrap_or(Duration::MAX);
         Self {
@@ -104,12 +103,10 @@ impl RequestContext {
     }
 
     /// [`Moment::NEVER`] if there is none.
-    #[inline]
     pub fn deadline(&self) -> Moment {
         self.deadline.get()
     }
 
-    #[inline]
     pub fn set_timeout(&self, timeout: Option<Duration>) {
         let timeout = timeout.unwrap_or(Duration::MAX);
         self.timeout.store(nanos(timeout), Relaxed);

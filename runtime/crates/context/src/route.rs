@@ -33,13 +33,11 @@ pub struct RouteSlot {
 }
 
 impl RouteSlot {
-    #[inline]
     pub fn new(known: Option<Route>) -> Self {
         let found = OnceLock::new();
         Self { known, found }
     }
 
-    #[inline]
     pub fn get(&self) -> Option<&Route> {
         self.known.as_ref().or_else(|| self.found.get())
     }

@@ -53,7 +53,6 @@ pub struct Attributes<'a> {
 }
 
 impl<'a> Attributes<'a> {
-    #[inline]
     pub fn new(out: &'a mut Vec<u8>, field: u32, limits: AttributeLimits) -> Self {
         Self {
             out,
@@ -81,7 +80,6 @@ impl<'a> Attributes<'a> {
         self.add(key, |out| out.varint(BOOL, value.into()));
     }
 
-    #[inline]
     pub(crate) fn extend<'k>(&mut self, all: impl IntoIterator<Item = &'k KeyValue>) {
         let length = self.limits.length;
         for KeyValue { key, value, .. } in all {
@@ -90,7 +88,6 @@ impl<'a> Attributes<'a> {
     }
 
     /// In each of OTLP's messages, the count of those dropped is the next field.
-    #[inline]
     pub fn finish(self, dropped_before: u32) {
         let dropped = self.offered.saturating_sub(self.limits.count);
         (self.out).count(self.field + 1, dropped.saturating_add(dropped_before));

@@ -19,7 +19,6 @@ pub trait Protobuf {
     fn nested(&mut self, field: u32, write: impl FnOnce(&mut Self));
 
     /// A `uint32` that is left out when it is zero, as it nearly always is.
-    #[inline]
     fn count(&mut self, field: u32, value: u32) {
         if value > 0 {
             self.varint(field, value.into());
@@ -27,7 +26,6 @@ pub trait Protobuf {
     }
 
     /// Nanoseconds since 1970.
-    #[inline]
     fn time(&mut self, field: u32, time: SystemTime) {
         let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH);
         self.fixed64(field, since_epoch.map_or(0, nanos));
@@ -35,18 +33,15 @@ pub trait Protobuf {
 }
 
 impl Protobuf for Vec<u8> {
-    #[inline]
     fn varint(&mut self, field: u32, value: u64) {
         put_pair(self, field << 3 | VARINT, value);
     }
 
-    #[inline]
     fn fixed32(&mut self, field: u32, value: u32) {
         put_varint(self, (field << 3 | FIXED32).into());
         self.extend_from_slice(&value.to_le_bytes());
     }
 
-    #[inline]
     fn fixed64(&mut self, field: u32, value: u64) {
         put_varint(self, (field << 3 | FIXED64).into());
         self.extend_from_slice(&value.to_le_bytes());
@@ -83,7 +78,6 @@ fn put_long_pair(out: &mut Vec<u8>, key: u32, value: u64) {
     put_varint(out, value);
 }
 
-#[inline]
 fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);

@@ -85,7 +85,6 @@ impl Queue {
     }
 
     /// Adds the record that `encode` appends to an empty buffer.
-    #[inline]
     pub fn push_with(&self, encode: impl FnOnce(&mut Vec<u8>)) {
         thread_local! {
             static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };

@@ -7,7 +7,6 @@ use super::attributes::{AttributeLimits, Attributes};
 use super::protobuf::Protobuf;
 
 /// Starts a record whose scope has only a name.
-#[inline]
 pub fn start_named(out: &mut Vec<u8>, name: &str) {
     start_with(out, |out| {
         out.nested(1, |out| out.bytes(1, name.as_bytes()))
@@ -31,7 +30,6 @@ pub fn start(out: &mut Vec<u8>, scope: &InstrumentationScope) {
     });
 }
 
-#[inline]
 fn start_with(out: &mut Vec<u8>, scope: impl FnOnce(&mut Vec<u8>)) {
     let at = out.len();
     out.extend_from_slice(&[0; 4]);

@@ -6,7 +6,6 @@ use opentelemetry::KeyValue;
 use crate::export::AttributeSink;
 
 /// The attributes that have a bounded set of values, and so may label a metric.
-#[inline]
 pub fn label(out: &mut impl AttributeSink, route: Option<&str>, outcome: &Outcome) {
     match outcome {
         Outcome::Http(method, status) => {
@@ -21,14 +20,12 @@ pub fn label(out: &mut impl AttributeSink, route: Option<&str>, outcome: &Outcom
     }
 }
 
-#[inline]
 pub fn label_rpc(out: &mut impl AttributeSink, method: &str, code: Code) {
     out.text("rpc.system.name", "grpc");
     out.text("rpc.method", method);
     out.text("rpc.status_code", code_name(code));
 }
 
-#[inline]
 pub fn span_name_of_method(method: &str) -> &str {
     if method == "_OTHER" { "HTTP" } else { method }
 }

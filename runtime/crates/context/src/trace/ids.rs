@@ -31,7 +31,6 @@ thread_local! {
 
 impl Ids {
     /// Those of a new trace.
-    #[inline]
     pub(super) fn random() -> Self {
         let [high, low, span] = RANDOM.with_borrow_mut(|[a, b]| [a.u64(..), b.u64(..), a.u64(..)]);
         Self {
@@ -42,7 +41,6 @@ impl Ids {
     }
 
     /// Those of another span in this trace.
-    #[inline]
     pub(super) fn child(self) -> Self {
         let span = RANDOM.with_borrow_mut(|[random, _]| random.u64(..));
         Self {
@@ -51,7 +49,6 @@ impl Ids {
         }
     }
 
-    #[inline]
     pub(super) fn decided(self, sampled: bool) -> Self {
         let void = if sampled {
             UNDECIDED
@@ -65,17 +62,14 @@ impl Ids {
     }
 
     /// Whether the trace is sampled, if that has been decided.
-    #[inline]
     pub(super) fn decision(self) -> Option<bool> {
         (!self.has(UNDECIDED)).then(|| self.flags.is_sampled())
     }
 
-    #[inline]
     pub(super) fn has(self, flag: TraceFlags) -> bool {
         self.flags & flag == flag
     }
 
-    #[inline]
     pub(super) fn of(context: &Context) -> Option<Self> {
         let span = context.span();
         Some(span.span_context())
@@ -91,19 +85,16 @@ impl Ids {
         self.flags.to_u8() & W3C_FLAGS
     }
 
-    #[inline]
     pub fn trace_hex(self) -> [u8; 32] {
         to_hex(&self.trace.to_bytes())
     }
 
-    #[inline]
     pub fn span_hex(self) -> [u8; 16] {
         to_hex(&self.span.to_bytes())
     }
 }
 
 impl From<&SpanContext> for Ids {
-    #[inline]
     fn from(span: &SpanContext) -> Self {
         Self {
             trace: span.trace_id(),

@@ -24,7 +24,6 @@ enum Own {
 }
 
 impl JobSpan {
-    #[inline]
     pub(crate) fn start(name: impl FnOnce() -> String) -> Self {
         let context = Context::current();
         let parent = Parent::of(&context).filter(|parent| parent.ids.flags.is_sampled());

@@ -32,7 +32,6 @@ pub use self::tracer::TracerProvider;
 pub use self::w3c::BaggagePropagator;
 
 /// The ids of the innermost span, where spans are recorded.
-#[inline]
 pub fn innermost_ids() -> Option<Ids> {
     policy::recorder().and_then(|_| Context::map_current(Ids::of))
 }

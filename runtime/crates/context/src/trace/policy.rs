@@ -56,14 +56,12 @@ impl Policy {
     }
 }
 
-#[inline]
 pub(super) fn propagators() -> Propagators {
     POLICY
         .get()
         .map_or(Propagators::DEFAULT, |policy| policy.propagators)
 }
 
-#[inline]
 pub(super) fn recorder() -> Option<&'static Recorder> {
     POLICY.get()?.recorder.as_ref()
 }

@@ -21,7 +21,6 @@ pub(super) struct Parent {
 }
 
 impl Parent {
-    #[inline]
     pub(super) fn of(context: &Context) -> Option<Self> {
         Some(Self {
             ids: Ids::of(context)?,
@@ -32,7 +31,6 @@ impl Parent {
 
 impl Recorder {
     /// A new span's ids, which say whether it is sampled. Within the process, the parent decides.
-    #[inline]
     pub(super) fn ids_under(&self, parent: Option<Parent>) -> Ids {
         let ids = parent.map_or_else(Ids::random, |parent| parent.ids.child());
         ids.decided(match parent {
@@ -54,7 +52,6 @@ pub(super) struct ThreadLabel {
 }
 
 impl Origin {
-    #[inline]
     pub(super) fn this_thread() -> Self {
         thread_local! {
             static LABEL: Arc<ThreadLabel> = {
@@ -106,7 +103,6 @@ impl<T> Bounded<T> {
 }
 
 impl Recording {
-    #[inline]
     pub(super) fn start(
         recorder: &'static Recorder,
         origin: Origin,

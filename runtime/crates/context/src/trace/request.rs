@@ -38,7 +38,6 @@ pub(crate) struct Entered {
 
 impl Trace {
     /// A new trace with no span.
-    #[inline]
     pub(crate) fn unsampled() -> Self {
         Self {
             ids: Ids::random(),
@@ -49,7 +48,6 @@ impl Trace {
     }
 
     /// Whether a header of this name can carry a caller's span or baggage.
-    #[inline]
     pub fn reads(name: &str) -> bool {
         matches!(
             name,
@@ -58,7 +56,6 @@ impl Trace {
     }
 
     /// For a request. `has_context` says whether it has a header that a trace [reads](Self::reads).
-    #[inline]
     pub fn serve(headers: &HeaderMap, has_context: bool) -> Self {
         match has_context || policy::recorder().is_some() {
             true => Self::begin(SpanKind::Server, has_context.then_some(headers)),
@@ -125,7 +122,6 @@ impl Trace {
     }
 
     /// The request's span, if it is sampled.
-    #[inline]
     pub fn span(&self) -> Option<&Span> {
         match self.scope.as_ref()? {
             Scope::Recorded(span) => Some(span),
@@ -134,7 +130,6 @@ impl Trace {
     }
 
     /// Makes the request's span and baggage current, if it has either.
-    #[inline]
     pub(crate) fn enter(&self) -> Option<Entered> {
         self.scope.as_ref().map(Scope::enter)
     }

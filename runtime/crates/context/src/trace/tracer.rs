@@ -85,7 +85,6 @@ pub struct SpanHandle {
 
 impl SpanHandle {
     /// For a span that Bosun ends itself.
-    #[inline]
     pub(super) fn lent(context: SpanContext, recording: &SharedRecording) -> Self {
         Self {
             context,

@@ -19,7 +19,6 @@ pub(super) enum Value<Text> {
 }
 
 impl<T> Value<T> {
-    #[inline]
     fn map<U>(self, convert: impl FnOnce(T) -> U) -> Value<U> {
         match self {
             Self::Text(text) => Value::Text(convert(text)),
@@ -53,7 +52,6 @@ pub(super) struct Fields {
 }
 
 impl Fields {
-    #[inline]
     pub(super) fn set(&mut self, name: &'static str, value: Value<&str>) {
         let value = value.map(|text| self.keep(|buffer| buffer.push_str(text)));
         self.put(name, value);
@@ -63,7 +61,6 @@ impl Fields {
         self.set(name, Value::Text(text));
     }
 
-    #[inline]
     fn keep(&mut self, write: impl FnOnce(&mut String)) -> Range<usize> {
         let start = self.text.len();
         write(&mut self.text);
@@ -74,7 +71,6 @@ impl Fields {
         start..self.text.len()
     }
 
-    #[inline]
     fn put(&mut self, name: &'static str, value: Value<Range<usize>>) {
         match self.entries.iter_mut().find(|(known, _)| *known == name) {
             Some((_, old)) => *old = value,
@@ -82,7 +78,6 @@ impl Fields {
         }
     }
 
-    #[inline]
     pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = Field<'_>> {
         let read = |range| &self.text[range];
         (self.entries.iter()).map(move |(name, value)| (*name, value.clone().map(read)))
@@ -107,7 +102,6 @@ impl Fields {
     }
 
     /// Empty, and with its buffers unless one large record has grown them.
-    #[inline]
     pub(super) fn recycled(mut self) -> Self {
         if self.text.capacity() > MAX_VALUE_BYTES {
             return Self::default();

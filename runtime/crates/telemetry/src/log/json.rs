@@ -9,7 +9,6 @@ pub(super) struct Object<'a>(&'a mut Vec<u8>);
 
 impl<'a> Object<'a> {
     /// `members` adds at least one.
-    #[inline]
     pub(super) fn write(out: &'a mut Vec<u8>, members: impl FnOnce(&mut Self)) {
         out.push(b'{');
         let mut object = Self(out);
@@ -33,7 +32,6 @@ impl<'a> Object<'a> {
     }
 
     /// For any key.
-    #[inline]
     pub(super) fn field(&mut self, key: &str, value: Value<&str>) {
         string(self.0, key, b':');
         let written = match value {
@@ -76,7 +74,6 @@ fn needs_escapes(text: &[u8]) -> bool {
 }
 
 /// RFC 3339 with microseconds. A thread works out the date once a second.
-#[inline]
 pub(super) fn timestamp(time: SystemTime) -> [u8; 27] {
     thread_local! {
         static LAST: Cell<(u64, [u8; 27])> = const { Cell::new((u64::MAX, [0; 27])) };

@@ -33,7 +33,6 @@ pub(super) enum Format {
 }
 
 impl Format {
-    #[inline]
     pub(super) fn write(&self, record: &Record<'_>, out: &mut Vec<u8>) {
         match self {
             Self::Text { color } => text(record, *color, out),
@@ -50,7 +49,6 @@ impl Format {
 }
 
 /// Adds a field, as `field.<name>` if its name is taken.
-#[inline]
 fn field(line: &mut Object<'_>, name: &str, value: Value<&str>, is_taken: bool) {
     match is_taken {
         true => line.field(&format!("field.{name}"), value),

@@ -98,7 +98,6 @@ impl Log {
         });
     }
 
-    #[inline]
     fn write(&self, record: &Record<'_>) {
         let line = |out: &mut Vec<u8>| self.0.format.write(record, out);
         if let Some(writer) = &self.0.writer {
@@ -111,7 +110,6 @@ impl Log {
         self.export(record);
     }
 
-    #[inline]
     fn export(&self, record: &Record<'_>) {
         if let Some(sink) = &self.0.export {
             otlp::push(sink, record);

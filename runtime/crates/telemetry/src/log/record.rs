@@ -37,7 +37,6 @@ impl Origin {
         origin
     }
 
-    #[inline]
     pub(super) fn of(request: Option<&RequestContext>) -> Self {
         Self {
             time: clock::system_time(),
@@ -51,7 +50,6 @@ impl Origin {
         self.thread.name().unwrap_or("unnamed")
     }
 
-    #[inline]
     pub(super) fn record(
         &self,
         (level, target, message): (Level, &str, &str),

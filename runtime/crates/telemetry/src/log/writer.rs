@@ -66,7 +66,6 @@ impl Writer {
         })
     }
 
-    #[inline]
     pub(super) fn write(&self, line: impl FnOnce(&mut Vec<u8>)) {
         self.queue.push_with(line);
     }
