@@ -214,6 +214,35 @@ fn a_field_that_needs_no_value_is_not_named_as_missing() {
 }
 
 #[test]
+fn a_bad_value_alone_names_no_other_setting() {
+    #[derive(Deserialize)]
+    #[expect(dead_code)]
+    struct Shop {
+        port: u16,
+        #[serde(default)]
+        origins: Vec<String>,
+    }
+    let problems = load::<Shop>(&[("APP_PORT", "http")]).problems;
+    assert_problems(&problems, &["APP_PORT=\"http\""]);
+}
+
+#[test]
+fn one_underscore_in_place_of_two_is_pointed_out() {
+    #[derive(Deserialize)]
+    #[expect(dead_code)]
+    struct Shop {
+        mail: Mail,
+    }
+    #[derive(Deserialize)]
+    #[expect(dead_code)]
+    struct Mail {
+        port: Option<u16>,
+    }
+    let problems = load::<Shop>(&[("APP_MAIL_PORT", "25")]).problems;
+    assert_problems(&problems, &["did you mean APP_MAIL__PORT?"]);
+}
+
+#[test]
 fn a_type_sees_only_values_that_were_given() {
     thread_local!(static SEEN: std::cell::RefCell<Vec<String>> = Default::default());
     #[derive(Deserialize)]

@@ -49,9 +49,13 @@ pub(super) fn collect(
             });
         }
     }
-    if !perhaps_missing.is_empty() {
+    // Beside a bad value alone, the list would blame settings that are most likely optional.
+    let is_missing = |(_, note): (_, &Note)| matches!(note.fault, Some(Fault::Missing));
+    if !perhaps_missing.is_empty() && notes.within(&[]).any(is_missing) {
         let names = perhaps_missing.join(", ");
-        let advice = format!("these are unset too; set each that has no default: {names}");
+        let advice = format!(
+            "these are unset too, and may be optional; set each that has no default: {names}"
+        );
         problems.push(Problem::about("APP_*", advice));
     }
     (rows, problems)
@@ -103,13 +107,13 @@ fn stray(notes: &Notes, path: &[Step], note: &Note) -> Option<Problem> {
     let likeliest = closest(key, fields.iter().copied());
     let advice = match (&note.origin, likeliest) {
         (Origin::Alias(_), _) => format!("`.alias(..)` names {key}, which is not a field"),
-        (Origin::Variable(_), field) => {
-            let field = field.filter(|field| is_slip_for(key, field))?;
-            let meant = [parent, &[Step::Key(field.into())]].concat();
-            if notes.0[&meant].value.is_some() {
-                return None;
-            }
-            format!("did you mean {}?", variable(&meant))
+        (Origin::Variable(_), _) => {
+            // A nested field counts too: `mail_port` is one slip away from `mail__port`.
+            let (meant, _) = notes.within(parent).find(|(other, note)| {
+                let name = keys(&other[parent.len()..]).join("__");
+                note.value.is_none() && is_slip_for(key, &name)
+            })?;
+            format!("did you mean {}?", variable(meant))
         }
         (_, Some(field)) => format!("did you mean {field}?"),
         _ if fields.is_empty() => "it has none, so remove this".into(),

@@ -9,11 +9,17 @@ use axum::BoxError;
 use super::Error;
 
 /// An [`Error`] as a standard error. A later `?` turns it back into an `Error`.
+///
+/// The `Error` is kept in the source, because anyhow hides the type of its outermost error.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(super) struct Boxed(pub(super) Error);
+#[error("{}", .0.0)]
+struct Boxed(#[source] Carried);
 
-impl Boxed {
+#[derive(Debug, thiserror::Error)]
+#[error("status {}", .0.status().as_u16())]
+pub(super) struct Carried(Error);
+
+impl Carried {
     /// A copy of the error without its cause.
     pub(super) fn for_the_client(&self) -> Error {
         let Error(own) = &self.0;
@@ -27,18 +33,18 @@ impl Error {
     /// As a `Box<dyn Error + Send + Sync>`, for `map_err`. Rust's rule on overlapping
     /// implementations lets `?` convert from that type or into it, but not both.
     pub fn into_boxed(self) -> BoxError {
-        Box::new(Boxed(self))
+        Box::new(Boxed(Carried(self)))
     }
 }
 
 impl From<Error> for Box<dyn StdError> {
     fn from(error: Error) -> Self {
-        Box::new(Boxed(error))
+        Box::new(Boxed(Carried(error)))
     }
 }
 
 impl From<Error> for anyhow::Error {
     fn from(error: Error) -> Self {
-        Self::new(Boxed(error))
+        Self::new(Boxed(Carried(error)))
     }
 }

@@ -24,7 +24,7 @@ use http::{HeaderValue, StatusCode};
 pub use self::classifier::{Cause, Classifier};
 pub use self::codes::client_left;
 use self::details::Details;
-use self::interop::Boxed;
+use self::interop::Carried;
 pub use self::job::JobError;
 #[cfg(feature = "grpc")]
 pub use self::status::{Calling, HTTP_STATUS, Refused};
@@ -265,8 +265,8 @@ impl<E: Into<BoxError>> From<E> for Error {
         if let Some(own) = cause.downcast_ref().filter(|own| status::is_refusal(own)) {
             return Self::from_status(own);
         }
-        let boxed = chain(&*cause).find_map(|cause| cause.downcast_ref::<Boxed>());
-        if let Some(mut error) = boxed.map(Boxed::for_the_client) {
+        let carried = chain(&*cause).find_map(|cause| cause.downcast_ref::<Carried>());
+        if let Some(mut error) = carried.map(Carried::for_the_client) {
             error.0.cause = Some(cause);
             return error;
         }
@@ -291,7 +291,8 @@ impl fmt::Display for Error {
             OPAQUE => String::new(),
             message => message.to_owned(),
         };
-        for cause in chain(&**cause).map(ToString::to_string) {
+        let told = chain(&**cause).filter(|cause| !cause.is::<Carried>());
+        for cause in told.map(ToString::to_string) {
             // Many errors repeat their source in their own text.
             if text.is_empty() {
                 text = cause;
