@@ -14,11 +14,9 @@ use bosun_engine::os::clock::{AtomicMoment, Moment};
 use bosun_engine::stats::{Limit, Stats};
 use http::Extensions;
 
-use super::server::{HttpWorker, Server};
-
 /// One client's HTTP/1 or HTTP/2 connection.
 pub struct HttpConnection {
-    pub(super) worker: Arc<HttpWorker>,
+    settings: Arc<Settings>,
     /// The engine's view of the connection: its peer, its memory account and its close signals.
     pub net: Arc<ConnectionState>,
     attachment: OnceLock<Box<dyn Any + Send + Sync>>,
@@ -50,10 +48,10 @@ pub(super) struct PeerText {
 }
 
 impl HttpConnection {
-    pub(super) fn new(worker: Arc<HttpWorker>, net: &Arc<ConnectionState>) -> Arc<Self> {
+    pub(super) fn new(settings: &Arc<Settings>, net: &Arc<ConnectionState>) -> Arc<Self> {
         // Within a tenth either way, so that connections opened together do not return together.
         let jitter = 0.9 + 0.2 * fastrand::f64();
-        let age = worker.server.settings.max_connection_age;
+        let age = settings.max_connection_age;
         Arc::new(Self {
             net: Arc::clone(net),
             attachment: OnceLock::new(),
@@ -67,17 +65,13 @@ impl HttpConnection {
             answered: AtomicUsize::new(0),
             upload_progress: AtomicMoment::new(Moment::ZERO),
             download_progress: Arc::new(AtomicMoment::new(Moment::ZERO)),
-            worker,
+            settings: Arc::clone(settings),
         })
-    }
-
-    pub(super) fn server(&self) -> &Server {
-        &self.worker.server
     }
 
     /// The settings that the service started with.
     pub fn settings(&self) -> &Settings {
-        &self.server().settings
+        &self.settings
     }
 
     /// Adds the peer's address and certificates to a request, for axum's extractors.

@@ -12,20 +12,20 @@ use bosun_engine::stats::Shed;
 use http::{Method, Request, Version};
 use http_body::Body as _;
 
-use super::connection::HttpConnection;
 use super::failure::RequestFailure;
 use super::handler::{Handler, Handlers};
 use super::request_body::RawBody;
 use super::request_guard::{RequestGuard, RequestKind};
 use super::request_log::RequestLog;
 use super::response_future::ResponseFuture;
+use super::server::ServedConnection;
 use super::{grpc, host};
 
 /// Takes the requests of one connection.
 pub(super) struct Dispatch(Handlers);
 
 impl Dispatch {
-    pub(super) fn new(connection: &Arc<HttpConnection>) -> Self {
+    pub(super) fn new(connection: &Arc<ServedConnection>) -> Self {
         Self(Handlers::new(connection))
     }
 

@@ -10,7 +10,7 @@ use bosun_engine::memory::Shortage;
 use bosun_engine::stats::{Code, Limit, Shed};
 use http::{Response, StatusCode};
 
-use super::connection::HttpConnection;
+use super::server::ServedConnection;
 
 pub(super) enum RequestFailure {
     Error(Error),
@@ -32,7 +32,7 @@ impl RequestFailure {
         }
     }
 
-    pub(super) fn respond(self, connection: &HttpConnection, is_grpc: bool) -> Response<Body> {
+    pub(super) fn respond(self, connection: &ServedConnection, is_grpc: bool) -> Response<Body> {
         match self {
             Self::Error(error) if is_grpc => connection.server().grpc().response(error),
             Self::Error(error) => error.into_response(),
@@ -61,7 +61,7 @@ impl RequestFailure {
 
 /// HTTP/1 would lose the trailers that hold the call's status, so the caller would see a failure
 /// whatever the handler did.
-fn grpc_over_http1(connection: &HttpConnection) -> Response<Body> {
+fn grpc_over_http1(connection: &ServedConnection) -> Response<Body> {
     const CAUSE: &str = "gRPC needs HTTP/2, and this call came over HTTP/1";
     if let Some(count) = connection.server().grpc_over_http1.allow() {
         let advice = "have the proxy in front speak HTTP/2 (h2c or gRPC) to this port";

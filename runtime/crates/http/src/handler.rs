@@ -16,11 +16,11 @@ use futures_util::future::BoxFuture;
 use http::{Method, Request, Response};
 use http_body::Body as _;
 
-use super::connection::HttpConnection;
 use super::failure::RequestFailure;
 use super::filter::{Destination, Inbound, Verdict};
 use super::request_body::{BodyReader, HttpBody, RawBody};
 use super::routes::Routes;
+use super::server::ServedConnection;
 
 /// What will produce a request's response.
 #[expect(
@@ -70,14 +70,14 @@ impl Handler {
 /// Starts the handlers of one connection. Its steps are inlined, since each call would copy the
 /// request.
 pub(super) struct Handlers {
-    pub(super) connection: Arc<HttpConnection>,
+    pub(super) connection: Arc<ServedConnection>,
     /// Calling a router takes `&mut`. Cloning the router for each request instead would make all
     /// reactors write to one reference count.
     pub(super) routes: Routes,
 }
 
 impl Handlers {
-    pub(super) fn new(connection: &Arc<HttpConnection>) -> Self {
+    pub(super) fn new(connection: &Arc<ServedConnection>) -> Self {
         Self {
             connection: Arc::clone(connection),
             routes: connection.worker.routes.clone(),

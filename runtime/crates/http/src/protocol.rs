@@ -5,9 +5,8 @@ use std::sync::Arc;
 use bosun_engine::net::{Closer, Connection, Executor, Protocol, ProtocolWorker};
 use futures_util::future::BoxFuture;
 
-use super::connection::HttpConnection;
 use super::routes::Routes;
-use super::server::{HttpWorker, Server};
+use super::server::{HttpWorker, ServedConnection, Server};
 use super::{http1, http2};
 
 /// The protocols that the traffic port offers in a TLS handshake.
@@ -43,7 +42,7 @@ async fn serve(worker: Arc<HttpWorker>, mut connection: Connection, closer: &mut
             break is_http2;
         }
     };
-    let http = HttpConnection::new(worker, connection.state());
+    let http = ServedConnection::new(worker, connection.state());
     match is_http2 {
         true => Box::pin(http2::serve(connection, closer, http)).await,
         false => http1::serve(connection, closer, http).await,

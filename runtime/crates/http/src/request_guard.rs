@@ -8,8 +8,8 @@ use bosun_engine::os::clock::Moment;
 use bosun_engine::stats::{Code, KnownMethod, Outcome};
 use http::{Method, StatusCode};
 
-use super::connection::HttpConnection;
 use super::request_log::{Ending, RequestLog};
+use super::server::ServedConnection;
 
 #[derive(Clone, Copy)]
 pub(super) enum RequestKind {
@@ -20,7 +20,7 @@ pub(super) enum RequestKind {
 /// Held first by the handler's future and then by the response's body. Dropping the guard records
 /// the request, so each request is counted exactly once however it ends.
 pub(super) struct RequestGuard {
-    pub(super) connection: Arc<HttpConnection>,
+    pub(super) connection: Arc<ServedConnection>,
     /// How the request will be recorded if it ends now.
     outcome: Outcome,
     request: RequestScope,
@@ -35,7 +35,7 @@ pub(super) struct Panicked;
 
 impl RequestGuard {
     pub(super) fn begin(
-        connection: &Arc<HttpConnection>,
+        connection: &Arc<ServedConnection>,
         context: Arc<RequestContext>,
         protocol: RequestKind,
         log: Option<Box<RequestLog>>,

@@ -18,9 +18,9 @@ use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, Response, StatusCode};
 use http_body::{Body as _, Frame, SizeHint};
 
-use super::connection::HttpConnection;
 use super::grpc;
 use super::request_guard::{Panicked, RequestGuard};
+use super::server::ServedConnection;
 
 /// hyper copies what it is given, so HTTP/1 gets a large frame in pieces.
 const HTTP1_PIECE: usize = 64 * 1024;
@@ -65,7 +65,7 @@ impl ResponseBody {
         })
     }
 
-    pub(super) fn connection(&self) -> &HttpConnection {
+    pub(super) fn connection(&self) -> &ServedConnection {
         &self.guard.connection
     }
 

@@ -1,15 +1,18 @@
-//! The state that all of a service's HTTP connections share, and the state of one worker.
+//! The state that all of a service's HTTP connections share, that of one worker, and a connection's
+//! link to both.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use bosun_config::Settings;
 use bosun_engine::lifecycle::Lifecycle;
-use bosun_engine::net::Executor;
+use bosun_engine::net::{ConnectionState, Executor};
 use bosun_engine::os::clock::Throttle;
 use bosun_engine::plan::Plan;
 use http::Request;
 
 use super::api::Api;
+use super::connection::HttpConnection;
 use super::grpc::{self, GrpcServer};
 use super::health_path::HealthPath;
 use super::in_flight::InFlightLimit;
@@ -19,7 +22,7 @@ use super::routes::Routes;
 pub struct Server {
     pub(super) api: Api,
     pub(super) health: Option<HealthPath>,
-    pub(super) settings: Settings,
+    pub(super) settings: Arc<Settings>,
     pub(super) in_flight: InFlightLimit,
     /// Limits how often the warning about gRPC over HTTP/1 is logged.
     pub(super) grpc_over_http1: Throttle,
@@ -40,7 +43,7 @@ impl Server {
             health: (settings.health_path.as_ref()).map(|path| HealthPath::new(path, lifecycle)),
             in_flight: InFlightLimit::new(plan.max_requests, plan.workers.threads()),
             grpc_over_http1: Throttle::default(),
-            settings,
+            settings: Arc::new(settings),
         }
     }
 
@@ -53,5 +56,31 @@ impl Server {
     pub(super) fn grpc(&self) -> &dyn GrpcServer {
         let grpc = self.api.grpc.as_deref();
         grpc.expect("a request is a gRPC call only if there is a gRPC server")
+    }
+}
+
+/// A connection together with the worker that serves it. Bodies and optional parts get only the
+/// [`HttpConnection`], which knows nothing of the server.
+pub(super) struct ServedConnection {
+    http: Arc<HttpConnection>,
+    pub(super) worker: Arc<HttpWorker>,
+}
+
+impl ServedConnection {
+    pub(super) fn new(worker: Arc<HttpWorker>, net: &Arc<ConnectionState>) -> Arc<Self> {
+        let http = HttpConnection::new(&worker.server.settings, net);
+        Arc::new(Self { http, worker })
+    }
+
+    pub(super) fn server(&self) -> &Server {
+        &self.worker.server
+    }
+}
+
+impl Deref for ServedConnection {
+    type Target = Arc<HttpConnection>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.http
     }
 }

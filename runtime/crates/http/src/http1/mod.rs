@@ -28,11 +28,11 @@ use hyper_util::rt::TokioIo;
 
 pub(crate) use self::io::Http1Io;
 use self::io::Shared;
-use super::connection::HttpConnection;
 use super::dispatch::Dispatch;
 use super::request_body::RawBody;
 use super::response_body::ResponseBody;
 use super::response_future::ResponseFuture;
+use super::server::ServedConnection;
 
 /// The most that is read at once, and the unwritten bytes at which a response is held back.
 const BUFFER: usize = 128 * 1024;
@@ -43,7 +43,7 @@ const KEEP_BUFFERS: Duration = Duration::from_secs(2);
 pub(super) async fn serve(
     mut connection: Connection,
     closer: &mut Closer,
-    http: Arc<HttpConnection>,
+    http: Arc<ServedConnection>,
 ) {
     // The future is boxed, so that an idle connection does not keep the space for hyper's state.
     while let Some((idle, has_input)) = Box::pin(serve_active(connection, closer, &http)).await {
@@ -65,9 +65,9 @@ enum SessionEnd {
 async fn serve_active(
     connection: Connection,
     closer: &mut Closer,
-    http: &Arc<HttpConnection>,
+    http: &Arc<ServedConnection>,
 ) -> Option<(Connection, bool)> {
-    let (net, settings) = (&http.net, &http.server().settings);
+    let (net, settings) = (&http.net, http.settings());
     let shared = Arc::new(Shared::default());
     let service = HyperService {
         dispatch: RefCell::new(Dispatch::new(http)),
@@ -143,7 +143,7 @@ async fn serve_active(
 struct HyperService {
     /// hyper calls a service by shared reference.
     dispatch: RefCell<Dispatch>,
-    http: Arc<HttpConnection>,
+    http: Arc<ServedConnection>,
     shared: Arc<Shared>,
 }
 

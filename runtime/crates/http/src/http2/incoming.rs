@@ -17,10 +17,10 @@ use http::{HeaderMap, Request};
 use super::headers;
 use super::stream::StreamTask;
 use super::unsent::Chunk;
-use crate::connection::HttpConnection;
 use crate::dispatch::Dispatch;
 use crate::inbox::{Inbox, Pump, Uploads};
 use crate::request_body::RawBody;
+use crate::server::ServedConnection;
 
 /// The bytes that are charged for a stream's state and task. A gRPC stream also has the used part
 /// of tonic's buffers.
@@ -35,11 +35,11 @@ pub(super) struct Incoming {
     pub(super) uploads: Arc<Uploads>,
     pumps: FuturesUnordered<Pump>,
     dispatch: Dispatch,
-    http: Arc<HttpConnection>,
+    http: Arc<ServedConnection>,
 }
 
 impl Incoming {
-    pub(super) fn new(http: &Arc<HttpConnection>) -> Self {
+    pub(super) fn new(http: &Arc<ServedConnection>) -> Self {
         Self {
             accepted: Vec::new(),
             uploads: Arc::default(),

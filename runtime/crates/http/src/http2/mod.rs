@@ -41,7 +41,7 @@ use self::incoming::Incoming;
 use self::io::{Control, Http2Io};
 use self::unsent::Chunk;
 use self::windows::Windows;
-use super::connection::HttpConnection;
+use super::server::ServedConnection;
 
 /// The most data that a peer may send in one frame.
 const FRAME: usize = 16 * 1024;
@@ -54,8 +54,12 @@ type H2 = h2::server::Connection<Http2Io, Chunk>;
 /// The result of a phase. `Break` ends the connection, with the error if there was one.
 type Phase<T = ()> = ControlFlow<Result<(), h2::Error>, T>;
 
-pub(super) async fn serve(connection: Connection, closer: &mut Closer, http: Arc<HttpConnection>) {
-    let (net, settings) = (&http.net, &http.server().settings);
+pub(super) async fn serve(
+    connection: Connection,
+    closer: &mut Closer,
+    http: Arc<ServedConnection>,
+) {
+    let (net, settings) = (&http.net, http.settings());
     let ((io, control), windows) = (Http2Io::new(connection, &http), Windows::new(&net.account));
     let handshake = Builder::new()
         .max_concurrent_streams(settings.max_streams)
@@ -111,7 +115,7 @@ struct Session {
     windows: Windows,
     flood: Flood,
     control: Arc<Mutex<Control>>,
-    http: Arc<HttpConnection>,
+    http: Arc<ServedConnection>,
 }
 
 impl Session {

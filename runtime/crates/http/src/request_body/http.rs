@@ -101,7 +101,7 @@ impl HttpBody {
 
     fn progress(&self, seen: usize) -> Progress {
         let connection = self.reader.connection();
-        let max_body = connection.server().settings.max_body;
+        let max_body = connection.settings().max_body;
         let to_come = self
             .size_hint()
             .exact()

@@ -95,7 +95,7 @@ impl RawBody {
                 let connection = Arc::clone(&http1.connection);
                 Some(Box::pin(async move {
                     (&mut turn).await;
-                    let most = connection.server().settings.max_body;
+                    let most = connection.settings().max_body;
                     discard(body, most, &connection).await;
                 }))
             }
