@@ -5,19 +5,14 @@
 #[path = "../../runtime/crates/context/src/trace/b3.rs"]
 mod b3;
 #[rustfmt::skip]
-#[path = "../../runtime/crates/context/src/export/hex.rs"]
-pub mod hex;
+#[path = "../../runtime/crates/context/src/hex.rs"]
+mod hex;
 #[rustfmt::skip]
 #[path = "../../runtime/crates/context/src/trace/ids.rs"]
 mod ids;
 #[rustfmt::skip]
 #[path = "../../runtime/crates/context/src/trace/w3c.rs"]
 mod w3c;
-
-/// Where `ids` looks for it.
-mod export {
-    pub(crate) use crate::hex;
-}
 
 use std::collections::HashMap;
 

@@ -23,13 +23,12 @@ mod signals;
 mod tasks;
 
 pub(crate) use self::app_thread::erase;
-#[cfg(feature = "testing")]
-pub(crate) use self::commands::block_on;
 pub(crate) use self::identity::Identity;
 pub(crate) use self::launch::Launch;
 pub use self::own_command::CommandContext;
-pub(crate) use self::run::{Started, run};
+pub(crate) use self::run::run;
 pub use self::service::Service;
 pub use self::setup::App;
-pub(crate) use self::signals::Controls;
 pub use self::tasks::Tasks;
+#[cfg(feature = "testing")]
+pub(crate) use self::{commands::block_on, run::Started, signals::Controls};

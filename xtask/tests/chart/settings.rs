@@ -129,7 +129,7 @@ fn the_chart_and_the_runtime_agree_on_which_settings_are_live() {
     }
     assert!(live.len() >= 5, "{live:?}");
     // The chart refuses a key whose variable it sets itself.
-    let plain = render("");
+    let plain = render("config: {max_body: 1}");
     let own = variables(plain.container());
     all.retain(|key| !own.contains_key(&*format!("BOSUN_{}", key.to_uppercase())));
     let entries = Vec::from_iter(all.iter().map(|key| match &**key {

@@ -175,6 +175,16 @@ impl Repository {
         Ok(repository)
     }
 
+    /// Adds a commit that has this checkout's files, as they are on disk.
+    pub(crate) fn catch_up(&self) -> Result<()> {
+        let files = project::snapshot()?;
+        let tree = format!("--work-tree={}", files.path().display());
+        self.git(&[&tree, "add", "--all"])?;
+        self.git(&["commit", "--allow-empty", "--message=Catch up"])?;
+        self.git(&["reset", "--hard"])?;
+        self.git(&["clean", "--force", "-d"]).map(drop)
+    }
+
     /// Commits every change, and returns the commit's id.
     pub(crate) fn commit(&self) -> Result<String> {
         self.git(&["add", "--all"])?;

@@ -145,8 +145,9 @@ fn a_workspace_is_shown_the_steps_in_between_and_records_its_version() -> Result
 
 #[test]
 fn a_service_of_the_last_release_upgrades_by_its_own_script_and_the_changelog() -> Result<()> {
-    let service = Service::clone_from(&Repository::at(RELEASED)?.url(), "released", &[])?;
-    let bosun = Repository::new()?;
+    let bosun = Repository::at(RELEASED)?;
+    let service = Service::clone_from(&bosun.url(), "released", &[])?;
+    bosun.catch_up()?;
     upgrade(&service, &["--git", &bosun.url()])?;
 
     let changelog = fs::read_to_string(root().join("CHANGELOG.md"))?;

@@ -38,7 +38,9 @@ fn one_trace_crosses_three_services_and_their_shared_crate() -> Result<()> {
         "ci.yml",
         "clippy.toml",
     ] {
-        let copies = all.keys().filter(|file| file.ends_with(name));
+        // The launcher of the developer's tool is a package apart, with a lock file of its own.
+        let own = all.keys().filter(|file| !file.starts_with("scripts/bosun"));
+        let copies = own.filter(|file| file.ends_with(name));
         assert_eq!(copies.count(), 1, "{name}");
     }
 

@@ -4,6 +4,8 @@ use std::fmt;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::hex::to_hex;
+
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 #[derive(Clone, Debug)]
@@ -59,13 +61,6 @@ impl fmt::Display for RequestId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.with_text(|text| f.write_str(text))
     }
-}
-
-/// An id's `N` lower-case hex digits, with no allocation.
-pub(crate) fn to_hex<const N: usize>(id: &[u8]) -> [u8; N] {
-    let mut digits = [0; N];
-    hex::encode_to_slice(id, &mut digits).expect("each byte has two digits");
-    digits
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ pub mod error;
 pub mod export;
 mod forwarded;
 pub mod grpc_headers;
+mod hex;
 mod id;
 mod pool;
 mod retry_after;
@@ -123,7 +124,7 @@ impl RequestContext {
 /// The id of the request being served: the client's `x-request-id`, or one that Bosun made.
 ///
 /// It is known in handlers, layers, response streams, pool jobs, `Tasks` and
-/// [WebSockets]. [`Context`] takes it into any other task.
+/// WebSockets. [`Context`] takes it into any other task.
 pub fn request_id() -> Option<String> {
     with_current(|request| request.id.to_string())
 }

@@ -67,7 +67,7 @@ impl Issuer {
         })
     }
 
-    /// The variables that make a service trust it, for [`start_with`](super::start_with).
+    /// The variables that make a service trust it, for `testing::start_with`.
     pub fn variables(&self) -> [(&'static str, &str); 2] {
         [
             (BOSUN_AUTH_ISSUER.variable(), &self.url),

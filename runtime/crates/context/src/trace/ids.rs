@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use opentelemetry::Context;
 use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState};
 
-use crate::id::to_hex;
+use crate::hex::to_hex;
 
 /// B3 has two more decisions than W3C. They use bits of the flags that never leave the process.
 pub(super) const DEBUG: TraceFlags = TraceFlags::new(0x80);

@@ -97,7 +97,7 @@ impl Grace {
     }
 }
 
-/// A [`Timer`] for a peer's timeout, with its [`Grace`].
+/// A [`Timer`] for a peer's timeout, with its `Grace`.
 #[derive(Default)]
 pub struct PeerTimer {
     timer: Timer,
