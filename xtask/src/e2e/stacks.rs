@@ -21,9 +21,9 @@ pub(super) fn add_faults(project: &Path) -> Result<()> {
         include_str!("stacks/faults.rs"),
     )?;
     let manifest = project.join("Cargo.toml");
-    let features = "[features]\ndefault = [\"faults\"]\nfaults = []";
+    let features = "\n[features]\ndefault = [\"faults\"]\nfaults = []\n";
     let text = fs::read_to_string(&manifest)?;
-    fs::write(manifest, text.replace("[features]", features))?;
+    fs::write(manifest, text + features)?;
     let file = project.join("src/lib.rs");
     let text = fs::read_to_string(&file)?;
     let (setup, end) = text.rsplit_once("Ok(())").context("no set-up")?;
