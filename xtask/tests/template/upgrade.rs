@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
-use xtask::{needs::RELEASED, root, step::Run};
+use xtask::{needs::RELEASED, root, step::Run, version};
 
 use crate::service::{Repository, Service, files, outdated, write};
 
@@ -151,7 +151,8 @@ fn a_service_of_the_last_release_upgrades_by_its_own_script_and_the_changelog() 
     upgrade(&service, &["--git", &bosun.url()])?;
 
     let changelog = fs::read_to_string(root().join("CHANGELOG.md"))?;
-    let (_, entry) = changelog.split_once("\n## 0.3.0\n").context("no entry")?;
+    let heading = format!("\n## {}\n", version::current(root())?);
+    let (_, entry) = changelog.split_once(&heading).context("no entry")?;
     let block = entry.split("```").nth(1).context("no commands")?;
     let commands = block.strip_prefix("sh").context("not a shell's")?;
     let temporary = tempfile::TempDir::new()?;

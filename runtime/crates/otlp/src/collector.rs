@@ -77,8 +77,8 @@ impl Collector {
 
     /// Delivers the message, or counts what is lost of it.
     ///
-    /// Past its timeout, the message is retried only while `has_room` says that it displaces
-    /// nothing newer.
+    /// Past its timeout, the message is retried only while `has_room` is true, so that an old
+    /// message does not displace newer records.
     pub(super) fn export<F: Fn() -> bool>(
         self: &Arc<Self>,
         message: Message,

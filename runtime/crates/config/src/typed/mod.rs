@@ -4,8 +4,8 @@
 //! left out, and deserializing starts again. That finds every bad value.
 //!
 //! The type never sees a value that the user did not give, so serde gets no further in a struct
-//! than its first missing field. Whether a later field has a default cannot be told, and those
-//! that are unset and no `Option` are listed as such.
+//! than its first missing field. serde cannot tell whether a later field has a default, so each
+//! later field that is unset and is not an `Option` is listed as perhaps missing.
 
 mod de;
 mod error;

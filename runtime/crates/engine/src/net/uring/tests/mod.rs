@@ -1,5 +1,7 @@
 //! The proactor on real loopback sockets, with tokio's own streams as the peers.
 
+mod kernel;
+
 use std::future::poll_fn;
 use std::io::{ErrorKind, IoSlice, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -18,7 +20,6 @@ use tokio::runtime::Builder;
 use tokio::task::yield_now;
 
 use super::connection::LIMIT;
-use super::kernel::{Completion, Kernel};
 use super::proactor::MOST_LINGERING;
 use super::{Ring, UringStream, buffers, probe};
 
@@ -504,68 +505,4 @@ fn a_kernel_without_memory_is_asked_again_later_and_not_in_a_loop() {
         // Only the retry's timer wakes the reactor now.
         assert_eq!(peer.read_u8().await.unwrap(), 7);
     });
-}
-
-fn next_completion(kernel: &mut Kernel) -> (usize, Completion) {
-    loop {
-        kernel.submit().unwrap();
-        if let Some(completion) = kernel.next_completion() {
-            return completion;
-        }
-        std::thread::yield_now();
-    }
-}
-
-/// A socket that has a byte to read, and its peer.
-fn readable() -> (Arc<TcpStream>, TcpStream) {
-    let (ours, mut theirs) = sockets();
-    theirs.write_all(b"x").unwrap();
-    (Arc::new(ours), theirs)
-}
-
-#[test]
-fn more_operations_than_the_queue_holds_outlast_a_refusal() {
-    let (mut kernel, (socket, _peer)) = (Kernel::new().unwrap(), readable());
-    kernel.refusals = 1;
-    for owner in 0..1000 {
-        kernel.await_readable(owner, &socket);
-    }
-    assert!(kernel.submit().is_err());
-    let mut owners = Vec::from_iter((0..1000).map(|_| next_completion(&mut kernel).0));
-    owners.sort_unstable();
-    assert!(owners.into_iter().eq(0..1000));
-}
-
-#[test]
-fn a_late_cancellation_spares_the_next_operation_in_the_slot() {
-    let (mut kernel, (socket, _peer)) = (Kernel::new().unwrap(), readable());
-    let ended = kernel.await_readable(1, &socket);
-    assert_eq!(next_completion(&mut kernel).0, 1);
-
-    let (ours, mut theirs) = sockets();
-    kernel.receive(2, &Arc::new(ours));
-    kernel.cancel(ended);
-    kernel.submit().unwrap();
-    theirs.write_all(b"x").unwrap();
-    assert!(matches!(
-        next_completion(&mut kernel),
-        (
-            2,
-            Completion::Received {
-                bytes: Some(_),
-                ended: None
-            }
-        )
-    ));
-}
-
-#[test]
-#[should_panic = "another ring's"]
-fn a_buffer_goes_back_only_to_its_own_ring() {
-    let (mut kernel, (socket, _peer)) = (Kernel::new().unwrap(), readable());
-    kernel.receive(1, &socket);
-    if let (_, Completion::Received { bytes, .. }) = next_completion(&mut kernel) {
-        let mut other = Kernel::new().unwrap();
-        other.empty_into(bytes.unwrap(), &mut Vec::new());
-    }
 }
