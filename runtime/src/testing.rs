@@ -36,6 +36,8 @@ use tokio::sync::oneshot;
 use tokio_util::sync::DropGuard;
 
 use crate::app::{self, App, Controls, Launch, Service, Started};
+#[cfg(feature = "postgres")]
+pub use crate::postgres::test_database::Database;
 
 /// Free ports, and few unpinned threads however large the machine is.
 static DEFAULTS: [(&Setting, &str); 5] = [

@@ -1,13 +1,14 @@
 //! Installs programs from Debian or conda-forge where it may, and says how to where it may not.
 
 use std::{
-    env, fmt,
+    env::{self, consts::ARCH},
+    fmt,
     fs::{self, File},
     path::PathBuf,
     process::Command,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::step::{Run, step};
 
@@ -163,6 +164,73 @@ pub fn apt_install(packages: &[&str]) -> Result<()> {
         let install = ["install", "--yes", "--no-install-recommends"];
         apt().args(install).args(packages).read().map(drop)
     })
+}
+
+/// A command that runs `program` from a given release of Debian, whatever this machine has.
+///
+/// The package and its libraries are unpacked in the cache, which does not take root.
+pub fn from_debian(release: &str, package: &str, program: &str) -> Result<Command> {
+    const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+    ensure!(find("apt-get").is_some(), "this is not Debian or Ubuntu");
+    if !fs::exists(KEYRING)? {
+        apt_install(&["debian-archive-keyring"])?;
+    }
+    let name = format!("{package}-{release}");
+    let _installing = lock(&name)?;
+    let root = cache()?.join("debian").join(name);
+    let unpacked = root.join(".unpacked");
+    if !unpacked.exists() {
+        step(&format!("Unpacking {package} of Debian {release}"), || {
+            let apt = root.join("apt");
+            for folder in ["lists/partial", "archives/partial"] {
+                fs::create_dir_all(apt.join(folder))?;
+            }
+            let source =
+                format!("deb [signed-by={KEYRING}] http://deb.debian.org/debian {release} main");
+            fs::write(apt.join("sources.list"), source)?;
+            let run = |args: &[&str]| {
+                let mut command = Command::new("apt-get");
+                for (option, path) in [
+                    ("State", ""),
+                    ("State::status", "none"),
+                    ("Cache", ""),
+                    ("Etc::SourceList", "sources.list"),
+                    ("Etc::SourceParts", "none"),
+                ] {
+                    command.arg(format!("-oDir::{option}={}", apt.join(path).display()));
+                }
+                command
+                    .args(["-qq", "-oDebug::NoLocking=1"])
+                    .args(args)
+                    .read()
+            };
+            run(&["update", "--error-on=any"])?;
+            run(&[
+                "install",
+                "--download-only",
+                "--no-install-recommends",
+                package,
+            ])?;
+            let archives = fs::read_dir(apt.join("archives"))?
+                .flatten()
+                .map(|file| file.path());
+            for archive in archives.filter(|file| file.extension() == Some("deb".as_ref())) {
+                Command::new("dpkg-deb")
+                    .arg("-x")
+                    .args([&archive, &root])
+                    .read()?;
+            }
+            fs::remove_dir_all(apt)?;
+            Ok(fs::write(unpacked, "")?)
+        })?;
+    }
+    let folders = ["usr/lib", "lib"].map(|lib| root.join(lib).join(format!("{ARCH}-linux-gnu")));
+    let mut files = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+    let loader = files.find(|file| file.file_name().as_encoded_bytes().starts_with(b"ld-linux"));
+    let mut command = Command::new(loader.context("no loader was unpacked")?.path());
+    command.arg("--library-path").arg(env::join_paths(folders)?);
+    command.arg(root.join(program));
+    Ok(command)
 }
 
 /// Whether this process runs as root.

@@ -34,7 +34,9 @@ macro_rules! needs {
 needs! {
     Actionlint "actionlint" { template: "generation::the_workflow"; }
     CargoGenerate "cargo-generate" { template: ""; }
-    Chromium "chromium" { runtime: "telemetry::debug::chromium" "telemetry::debug::a_profile"; }
+    Chromium "chromium" {
+        runtime: "telemetry::debug::chromium" "telemetry::debug::a_profile" "telemetry::queries::chromium";
+    }
     Curl "curl" { runtime: "peers::curl" "sizes::curl"; template: "manual::following"; }
     Grpcurl "grpcurl" { runtime: "peers::grpcurl"; }
     H2load "h2load" { runtime: "peers::h2load"; }
@@ -53,7 +55,7 @@ needs! {
     Pgbouncer "PgBouncer" { runtime: "postgres::pgbouncer::"; }
     Postgres "PostgreSQL" {
         bosun: "postgres::tests::";
-        runtime: "postgres::";
+        runtime: "postgres::" "telemetry::prometheus::every_query" "telemetry::queries::";
         template: "builds::every_variant" "builds::a_worker" "manual::following";
     }
     Prometheus "Prometheus" { runtime: "telemetry::prometheus::"; }

@@ -132,7 +132,10 @@ fn provide(need: Need, lab: &Path) -> Result<Option<PathBuf>> {
             .map(|(node, _)| node),
         Need::Nginx => tools::nginx(),
         Need::Ss => tools::ss(),
-        Need::Pgbouncer => tools::pgbouncer(),
+        Need::Pgbouncer => {
+            tools::pgbouncer(tools::Pgbouncer::V1_18)?;
+            return tools::pgbouncer(tools::Pgbouncer::V1_24).map(|_| None);
+        }
         Need::Postgres => tools::postgres(),
         Need::Prometheus => tools::promtool().and(tools::prometheus()),
         Need::Python => tools::python(),

@@ -8,7 +8,7 @@ use std::{env, ffi::OsString, fs, path::PathBuf, process::Command};
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    install::{apt, apt_install, cache, conda, find, is_root, lock},
+    install::{apt, apt_install, cache, conda, find, from_debian, is_root, lock},
     needs::Need,
     step::{Run, cargo, step},
 };
@@ -153,10 +153,25 @@ pub fn ss() -> Result<PathBuf> {
     apt("ss", "iproute2")
 }
 
-/// PostgreSQL's connection pooler.
-pub fn pgbouncer() -> Result<PathBuf> {
+/// PgBouncer from before it could track prepared statements, and from when it did so by default.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pgbouncer {
+    /// Debian 12's.
+    V1_18,
+    /// Debian 13's.
+    V1_24,
+}
+
+/// A command that runs PgBouncer, as `nobody` if this is root.
+pub fn pgbouncer(version: Pgbouncer) -> Result<Command> {
     Need::Pgbouncer.claim();
-    apt("pgbouncer", "pgbouncer")
+    let release = match version {
+        Pgbouncer::V1_18 => "bookworm",
+        Pgbouncer::V1_24 => "trixie",
+    };
+    let mut command = from_debian(release, "pgbouncer", "usr/sbin/pgbouncer")?;
+    command.args(is_root().then_some("--user=nobody"));
+    Ok(command)
 }
 
 /// grpcurl.

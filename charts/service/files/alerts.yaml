@@ -52,6 +52,29 @@ groups:
           summary: "The {{ $labels.pool }} pool of {{ $labels.pod }} refuses jobs."
           description: Give it more threads if its jobs wait, and more CPU or replicas if they compute. /debug/threads says which.
 
+      - alert: BosunDatabasePoolRefusing
+        expr: |
+          sum by (namespace, job, pod, db_client_connection_pool_name) (
+            rate(db_client_connection_timeouts_total{job=~".+"}[2m]) + rate(bosun_db_connection_shed_total{job=~".+"}[2m])
+          ) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Queries of {{ $labels.pod }} get no connection to {{ $labels.db_client_connection_pool_name }}."
+          description: The database is away, or the pool is full. /debug/threads lists the dearest statements.
+
+      - alert: BosunSlowQueries
+        expr: |
+          histogram_quantile(0.95, sum by (namespace, job, le) (rate(db_client_operation_duration_seconds_bucket{job=~".+"}[5m])))
+            > 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "More than 5% of the database queries of {{ $labels.job }} take over a second."
+          description: The log line `slow query` has the statement and the request id.
+
       - alert: BosunCpuThrottled
         expr: |
           sum by (namespace, job, pod) (rate(bosun_cpu_throttled_periods_total{job=~".+"}[5m]))

@@ -96,6 +96,50 @@ tests:
               summary: The hash pool of a refuses jobs.
               description: Give it more threads if its jobs wait, and more CPU or replicas if they compute. /debug/threads says which.
 
+  - name: a database pool that keeps shedding fires; one that timed out once does not
+    interval: 1m
+    input_series:
+      - series: bosun_db_connection_shed_total{job="orders", pod="a", db_client_connection_pool_name="db:5432/orders"}
+        values: 0+9x20
+      - series: db_client_connection_timeouts_total{job="orders", pod="a", db_client_connection_pool_name="db:5432/orders"}
+        values: 0x20
+      - series: bosun_db_connection_shed_total{job="orders", pod="b", db_client_connection_pool_name="db:5432/orders"}
+        values: 0x20
+      - series: db_client_connection_timeouts_total{job="orders", pod="b", db_client_connection_pool_name="db:5432/orders"}
+        values: 0x12 500x8
+    alert_rule_test:
+      - alertname: BosunDatabasePoolRefusing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: orders, pod: a, db_client_connection_pool_name: "db:5432/orders" }
+            exp_annotations:
+              summary: Queries of a get no connection to db:5432/orders.
+              description: The database is away, or the pool is full. /debug/threads lists the dearest statements.
+
+  - name: many slow queries fire; a few do not
+    interval: 1m
+    input_series:
+      - series: db_client_operation_duration_seconds_bucket{job="orders", pod="a", le="1"}
+        values: 0+80x20
+      - series: db_client_operation_duration_seconds_bucket{job="orders", pod="a", le="2.5"}
+        values: 0+100x20
+      - series: db_client_operation_duration_seconds_bucket{job="orders", pod="a", le="+Inf"}
+        values: 0+100x20
+      - series: db_client_operation_duration_seconds_bucket{job="quiet", pod="b", le="1"}
+        values: 0+99x20
+      - series: db_client_operation_duration_seconds_bucket{job="quiet", pod="b", le="2.5"}
+        values: 0+100x20
+      - series: db_client_operation_duration_seconds_bucket{job="quiet", pod="b", le="+Inf"}
+        values: 0+100x20
+    alert_rule_test:
+      - alertname: BosunSlowQueries
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: orders }
+            exp_annotations:
+              summary: More than 5% of the database queries of orders take over a second.
+              description: The log line `slow query` has the statement and the request id.
+
   - name: throttling fires; a pod with no quota does not
     interval: 1m
     input_series:

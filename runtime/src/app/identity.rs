@@ -38,8 +38,11 @@ impl Identity {
     }
 
     /// Introduces the service to the optional crates that count its work, and returns their metrics.
-    /// Outbound calls belong to this service for as long as the result is kept.
-    #[cfg_attr(not(feature = "client"), expect(unused_variables))]
+    /// Outbound calls and database pools belong to this service for as long as the result is kept.
+    #[cfg_attr(
+        not(any(feature = "client", feature = "postgres")),
+        expect(unused_variables)
+    )]
     pub(super) fn register(
         &self,
         settings: &Settings,
@@ -48,6 +51,8 @@ impl Identity {
         vec![
             #[cfg(feature = "client")]
             bosun_client::Caller::register((self.name, self.version), settings, reactors),
+            #[cfg(feature = "postgres")]
+            bosun_postgres::Databases::register(settings, reactors),
         ]
     }
 }

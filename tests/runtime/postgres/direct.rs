@@ -1,12 +1,13 @@
 //! With nothing between the service and the server.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink, process::Command};
 
 use bosun::testing::Postgres;
 use futures_util::future::join_all;
+use xtask::{step::Run, tools};
 
-use super::{PROGRAM, administer, migrate, query, socket_folder, spawn};
-use crate::support::{Lab, command, eventually};
+use super::{administer, migrate, query, socket_folder, spawn, spawn_with};
+use crate::support::eventually;
 
 const READ_ONLY: [&str; 2] = [
     "ALTER SYSTEM SET default_transaction_read_only = on",
@@ -56,14 +57,13 @@ async fn a_variable_that_asks_for_a_check_is_never_passed_over() {
             ("PGSSLMODE", "verify_full"),
             "PGSSLMODE has an unknown sslmode",
         ),
-        (("PGSSLMODE", "verify-ca"), "with no sslrootcert"),
+        (("PGSSLMODE", "verify-ca"), "use sslmode=verify-full"),
         (
             ("PGCHANNELBINDING", "require"),
             "PGCHANNELBINDING has channel_binding",
         ),
     ] {
-        let vars = [("APP_DATABASE_URL", postgres.url()), variable];
-        let mut service = Lab::spawn(command(PROGRAM, &vars));
+        let mut service = spawn_with(postgres.url(), &[variable]);
         assert_eq!(service.exit().await.code(), Some(1));
         assert!(service.output().contains(cause), "{}", service.output());
     }
@@ -130,9 +130,8 @@ async fn after_a_failover_writes_are_unavailable_and_then_reach_the_new_primary(
     fs::remove_file(&name).unwrap();
     symlink(socket_folder(&new), &name).unwrap();
     // It moves with no further write to prompt it.
-    service
-        .logged("closing a read-only connection to PostgreSQL")
-        .await;
+    let is_read_only = "SHOW transaction_read_only";
+    eventually(async || query(&service, is_read_only).await.ok() == "off").await;
     for service in [&service, &late] {
         eventually(async || all_write(service).await).await;
     }
@@ -169,7 +168,37 @@ async fn a_database_that_was_down_at_the_start_is_then_used_directly() {
     let postgres = Postgres::start().unwrap();
     symlink(socket_folder(&postgres), &name).unwrap();
     eventually(async || service.probe("/readyz").await == 200).await;
-    // The relay would keep none.
     let prepared = "SELECT count(*)::text FROM pg_prepared_statements";
     assert_eq!(query(&service, prepared).await.ok(), "1");
+}
+
+#[tokio::test]
+async fn a_url_reaches_the_same_server_as_the_same_user_as_with_psql() {
+    let postgres = Postgres::start().unwrap();
+    let folder = socket_folder(&postgres);
+    let rules = "local all postgres trust\nlocal all all scram-sha-256\n";
+    fs::write(format!("{folder}/pg_hba.conf"), rules).unwrap();
+    let setup = [
+        "CREATE ROLE \"a b\" LOGIN PASSWORD 'a+b&c'",
+        "CREATE DATABASE \"x+y\"",
+        "SELECT pg_reload_conf()",
+    ];
+    administer(&postgres, &setup).await;
+    let encoded = folder.replace('/', "%2F");
+    for url in [
+        format!("postgresql://a%20b:a+b&c@/x+y?host={folder}"),
+        format!("postgresql://a%20b@:5432/x%2By?host={folder}&password=a+b%26c"),
+        format!("postgres://{encoded}?user=a%20b&password=a%2Bb%26c&dbname=x+y"),
+        format!(
+            "postgres://nobody:wrong@{encoded}:5432/none?user=a%20b&password=a+b%26c&dbname=x+y"
+        ),
+        format!("postgres://postgres@?host={folder}&application_name=1+1&"),
+    ] {
+        let sql = "SELECT concat_ws(' ', user, current_database(), \
+                   nullif(nullif(current_setting('application_name'), 'psql'), ''))";
+        let mut psql = Command::new(tools::postgres().unwrap().with_file_name("psql"));
+        let want = psql.args(["-XAtwc", sql, &url]).read().unwrap();
+        let service = spawn(&url).ready().await;
+        assert_eq!(query(&service, sql).await.ok(), want.trim(), "{url}");
+    }
 }

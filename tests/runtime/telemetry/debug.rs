@@ -12,7 +12,7 @@ use crate::support::{
     Http1, Lab, command, eventually, get, in_every_model, is_portable, message, ms, own_cpus, soon,
 };
 
-async fn debug_port(lab: &Lab) -> SocketAddr {
+pub(super) async fn debug_port(lab: &Lab) -> SocketAddr {
     let ready = lab.logged("ready").await;
     ready["debug"].as_str().unwrap().parse().unwrap()
 }
@@ -29,7 +29,7 @@ async fn report_where(lab: &Lab, is_wanted: impl Fn(&Value) -> bool) -> Value {
     report
 }
 
-async fn report_of(lab: &Lab, kind: &str) -> Value {
+pub(super) async fn report_of(lab: &Lab, kind: &str) -> Value {
     report_where(lab, |report| report["bottleneck"]["kind"] == kind).await
 }
 
@@ -42,7 +42,7 @@ fn list<'a>(report: &'a Value, key: &str) -> &'a [Value] {
 }
 
 /// Keeps `clients` asking for `path` until `observe` is done. No request may fail.
-async fn under_load<T>(
+pub(super) async fn under_load<T>(
     lab: &Lab,
     clients: usize,
     path: &str,
@@ -67,7 +67,7 @@ async fn under_load<T>(
 }
 
 /// The document at `path`, after Chromium has run its scripts.
-async fn render(debug: SocketAddr, path: &str) -> String {
+pub(super) async fn render(debug: SocketAddr, path: &str) -> String {
     let profile = TempDir::new().unwrap();
     let mut chromium = Command::new(tools::chromium().unwrap());
     chromium

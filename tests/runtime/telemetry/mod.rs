@@ -8,6 +8,7 @@ mod losses;
 mod messages;
 mod metrics;
 mod prometheus;
+mod queries;
 mod subscriber;
 mod traces;
 mod variables;

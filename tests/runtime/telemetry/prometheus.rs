@@ -6,10 +6,12 @@ use std::{
     process::{Command, Stdio},
 };
 
+use bosun::testing::Postgres;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use xtask::{root, step::Run, tools};
 
+use crate::postgres;
 use crate::support::{GRPC, Lab, eventually, framed, get, message, soon};
 
 const LABELS: [(&str, &str); 3] = [("namespace", "shop"), ("job", "lab"), ("pod", "lab-1")];
@@ -63,12 +65,15 @@ async fn every_query_of_the_dashboard_and_the_rules_finds_data() {
     let collector = super::collector::Collector::start("grpc").await;
     let lab = collector.fixture(&[("APP_QUEUE", "on")]).await;
     let folder = TempDir::new().unwrap();
-    let (_prometheus, addr) = scraper_of(&lab, &folder).await;
+    let server = Postgres::start().unwrap();
+    let querying = postgres::spawn_with(server.url(), &[]).ready().await;
+    let (_prometheus, addr) = scraper_of([&lab, &querying], &folder).await;
 
     let mut queries = [dashboard_queries(), rule_selectors()].concat();
     assert!(queries.len() > 40);
     let answered = eventually(async || {
         traffic(&lab).await;
+        postgres::query(&querying, "SELECT ''").await.ok();
         while let Some(query) = queries.last() {
             if !has_numbers(addr, query).await {
                 eprintln!("no data yet for {query}");
@@ -81,13 +86,13 @@ async fn every_query_of_the_dashboard_and_the_rules_finds_data() {
     answered.await;
 }
 
-async fn scraper_of(lab: &Lab, folder: &TempDir) -> (tokio::process::Child, SocketAddr) {
+async fn scraper_of(labs: [&Lab; 2], folder: &TempDir) -> (tokio::process::Child, SocketAddr) {
     let labels = Value::from_iter(LABELS);
     let config = json!({
         "global": { "scrape_interval": "500ms" },
         "scrape_configs": [{
             "job_name": "pods",
-            "static_configs": [{ "targets": [lab.admin], "labels": labels }],
+            "static_configs": [{ "targets": labs.map(|lab| lab.admin), "labels": labels }],
         }],
     });
     fs::write(folder.path().join("config.yaml"), config.to_string()).unwrap();

@@ -16,7 +16,14 @@ pub(super) fn describe(kit: &Kit, millis: usize) -> String {
 
     let mut versions: Vec<_> = rustc.iter().map(|line| first_words(line, 2)).collect();
     let lock = read(root().join("bench/Cargo.lock"));
-    for name in ["axum", "tonic", "opentelemetry", "reqwest", "actix-web"] {
+    for name in [
+        "axum",
+        "tonic",
+        "opentelemetry",
+        "reqwest",
+        "sqlx",
+        "actix-web",
+    ] {
         let entry = lock.split_once(&format!("name = \"{name}\"\nversion = \""));
         let version = entry.and_then(|(_, rest)| rest.split('"').next());
         versions.extend(version.map(|version| format!("{name} {version}")));
@@ -26,6 +33,7 @@ pub(super) fn describe(kit: &Kit, millis: usize) -> String {
         ("Tomcat", "libtomcat10-embed-java"),
         ("nginx", "nginx"),
         ("Redis", "redis-server"),
+        ("PostgreSQL", "postgresql-15"),
     ] {
         let query = ["--show", "--showformat=${source:Upstream-Version}", package];
         let version = Command::new("dpkg-query").args(query).read();

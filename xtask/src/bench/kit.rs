@@ -56,6 +56,7 @@ pub(super) const NGINX: &str = "/usr/sbin/nginx";
 pub(super) struct Kit {
     pub(super) lab: PathBuf,
     pub(super) kv: PathBuf,
+    pub(super) rows: PathBuf,
     /// The folder of the Rust peers' binaries.
     pub(super) peers: PathBuf,
     /// The CPUs that this process may use.
@@ -65,7 +66,7 @@ pub(super) struct Kit {
 }
 
 impl Kit {
-    /// Builds `lab`, `kv` and the Rust peers, unless their paths are given or no workload runs them.
+    /// Builds `lab`, `kv`, `rows` and the Rust peers, unless their paths are given or no workload runs them.
     pub(super) fn prepare(
         workloads: &[Workload],
         lab: Option<PathBuf>,
@@ -128,6 +129,10 @@ impl Kit {
             }
             None => PathBuf::new(),
         };
+        let rows = match uses(|program| matches!(program, Program::Rows(_))) {
+            true => build("rows", root(), &["--package", "rows"])?.join("rows"),
+            false => PathBuf::new(),
+        };
         let peers = match peers {
             Some(path) => path::absolute(path)?,
             None if uses(|program| matches!(program, Program::Rust(_)))
@@ -143,6 +148,7 @@ impl Kit {
             issuer: has_tokens.then(Issuer::start).transpose()?,
             lab,
             kv,
+            rows,
             peers,
             cpus,
             folder: TempDir::new()?,

@@ -8,6 +8,7 @@
 //! | `statistics`, `results` | means and intervals; the samples and their file |
 //! | `issuer`, `kit`, `conditions` | the programs and files that a run needs, and their versions |
 //! | `process`, `callgrind`, `telemetry` | a running program, its instructions, and its spans and log |
+//! | `database` | PostgreSQL and PgBouncer |
 //! | `server`, `load` | a running subject; wrk, h2load and redis-benchmark |
 //! | `measure` | interleaved rounds |
 //! | `targets`, `chart`, `report`, `pages` | the write-up |
@@ -15,6 +16,7 @@
 mod callgrind;
 mod chart;
 mod conditions;
+mod database;
 mod issuer;
 mod kit;
 mod load;

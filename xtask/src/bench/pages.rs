@@ -8,7 +8,7 @@ use super::{
     chart, report,
     results::{self, Metric, Results},
     statistics::{Series, figure},
-    subject::{ACTIX, AXUM, EPOLL, KV, REDIS, STACK, TONIC},
+    subject::{ACTIX, AXUM, EPOLL, KV, REDIS, ROWS, SQLX, STACK, TONIC},
 };
 use crate::root;
 
@@ -74,6 +74,8 @@ pub(super) fn readme(text: &str, results: &Results) -> Result<String> {
             format!("{}× that of {}", cpu("headline", STACK), STACK.label)),
         ("Unary gRPC, 16 calls in flight on a connection: CPU a call",
             format!("{}× stock tonic's", cpu("grpc", TONIC))),
+        ("One row from PostgreSQL: CPU a request",
+            format!("{}× that of {}", mean(ratios("row", Metric::Cpu, ROWS, SQLX)), SQLX.label)),
         ("`GET /json`: CPU a request",
             format!("{}× bare axum's, and {}× actix-web's", cpu("json", AXUM), cpu("json", ACTIX))),
         ("Redis `GET` and `SET` in [`kv`](examples/kv): CPU a command",

@@ -51,6 +51,19 @@ impl Request {
         Self::get("/fetch", GREETING)
     }
 
+    pub(super) fn row() -> Self {
+        Self::get("/rows/4242", &item(4242))
+    }
+
+    pub(super) fn pair() -> Self {
+        Self::get("/pairs/4242", &format!("[{},{}]", item(4242), item(4243)))
+    }
+
+    pub(super) fn page() -> Self {
+        let items = Vec::from_iter((4001..=5000).map(item));
+        Self::get("/pages/4000", &format!("[{}]", items.join(",")))
+    }
+
     /// A framed `lab.v1.Message` with the text `Hello, World!`.
     pub(super) fn grpc(streams: usize) -> Self {
         let message = b"\0\0\0\0\x0f\x0a\x0dHello, World!";
@@ -81,4 +94,8 @@ impl Request {
     pub(super) fn header_options(&self) -> impl Iterator<Item = &str> {
         self.headers.iter().flat_map(|header| ["-H", header])
     }
+}
+
+fn item(id: u32) -> String {
+    format!(r#"[{id},"item {id}"]"#)
 }

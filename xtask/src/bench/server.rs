@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::{
     callgrind,
+    database::Database,
     kit::{self, Kit},
     process::{Process, Site, WAIT_LIMIT},
     request::{GREETING, Request},
@@ -32,6 +33,7 @@ pub(super) struct Server<'a> {
     pub(super) started: Instant,
     pub(super) telemetry: Telemetry,
     _upstream: Option<Process>,
+    _database: Option<Database>,
 }
 
 impl<'a> Server<'a> {
@@ -69,6 +71,9 @@ impl<'a> Server<'a> {
             let address = format!("127.0.0.1:{port}");
             command.envs(["APP_UPSTREAM", "UPSTREAM"].map(|name| (name, &address)));
         }
+        let database = setup.database.then(|| Database::start(kit, setup.pooler));
+        let database = database.transpose()?;
+        command.envs(database.iter().map(|own| ("DATABASE_URL", &own.url)));
         if let Some(issuer) = kit.issuer.as_ref().filter(|_| GUARDED.contains(&subject)) {
             command.envs([("APP_AUTH", "true"), ("BOSUN_AUTH_AUDIENCE", "lab")]);
             command
@@ -83,6 +88,7 @@ impl<'a> Server<'a> {
             process: Process::start(&mut command, site)?,
             telemetry,
             _upstream: None,
+            _database: database,
         })
     }
 
@@ -198,6 +204,7 @@ fn command(kit: &Kit, program: Program, setup: Setup, port: u16) -> Command {
         Program::Java(_) => "java".into(),
         Program::Nginx => kit::NGINX.into(),
         Program::Kv(_) => kit.kv.clone(),
+        Program::Rows(_) => kit.rows.clone(),
         Program::Redis => "redis-server".into(),
     };
     let cpus = kit.server_cpus(setup.cores);
@@ -226,6 +233,14 @@ fn command(kit: &Kit, program: Program, setup: Setup, port: u16) -> Command {
                 ("BOSUN_IO", io),
                 ("BOSUN_LISTEN_REDIS", &format!("127.0.0.1:{port}")),
                 ("BOSUN_LISTEN", "127.0.0.1:0"),
+                ("BOSUN_ADMIN_LISTEN", "127.0.0.1:0"),
+                ("BOSUN_DEBUG_LISTEN", "127.0.0.1:0"),
+            ]);
+        }
+        Program::Rows(io) => {
+            command.envs([
+                ("BOSUN_IO", io),
+                ("BOSUN_LISTEN", &format!("127.0.0.1:{port}")),
                 ("BOSUN_ADMIN_LISTEN", "127.0.0.1:0"),
                 ("BOSUN_DEBUG_LISTEN", "127.0.0.1:0"),
             ]);

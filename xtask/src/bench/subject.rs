@@ -21,9 +21,11 @@ pub(super) enum Program {
     /// `kv`, with its back end.
     Kv(&'static str),
     Redis,
+    /// `rows`, with its back end.
+    Rows(&'static str),
 }
 
-use Program::{Java, Kv, Lab, Nginx, Redis, Rust};
+use Program::{Java, Kv, Lab, Nginx, Redis, Rows, Rust};
 
 macro_rules! subjects {
     ($($constant:ident: $name:literal, $label:literal, $program:expr;)*) => {
@@ -62,6 +64,9 @@ subjects! {
     KV: "kv", "Bosun kv, epoll", Kv("epoll");
     KV_URING: "kv-uring", "Bosun kv, io_uring", Kv("io-uring");
     REDIS: "redis", "redis-server", Redis;
+    ROWS: "rows", "Bosun's pool, epoll", Rows("epoll");
+    ROWS_URING: "rows-uring", "Bosun's pool, io_uring", Rows("io-uring");
+    SQLX: "sqlx", "axum with sqlx's pool", Rust("peer-sqlx");
 }
 
 /// One way to run Bosun, on epoll and on io_uring.
@@ -71,3 +76,4 @@ pub(super) const BOSUN: Pair = [EPOLL, URING];
 pub(super) const TRANSCODED: Pair = [REST, REST_URING];
 pub(super) const GUARDED: Pair = [TOKEN, TOKEN_URING];
 pub(super) const STORE: Pair = [KV, KV_URING];
+pub(super) const QUERYING: Pair = [ROWS, ROWS_URING];

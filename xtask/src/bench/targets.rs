@@ -10,7 +10,7 @@ use super::{
 };
 
 use Bound::{AtLeast, AtMost, EveryRoundLowerBy};
-use Metric::{Cpu, Instructions, Jobs, Memory, P99, PerConnection, Ready};
+use Metric::{Cpu, Instructions, Jobs, Memory, P99, PerConnection, Rate, Ready};
 
 #[derive(Clone, Copy)]
 enum Bound {
@@ -60,6 +60,11 @@ pub(super) fn all() -> Vec<Target> {
         ("Unary gRPC, 1 call in flight: CPU", "grpc-1", Cpu, BOSUN, peer(TONIC), AtMost(0.75)),
         ("An outbound gRPC call: CPU", "call-grpc", Cpu, BOSUN, peer(CHANNEL), AtMost(0.8)),
         ("An outbound HTTP call: CPU", "call-http", Cpu, BOSUN, peer(REQWEST), AtMost(1.0)),
+        ("One row from PostgreSQL: CPU", "row", Cpu, QUERYING, peer(SQLX), AtMost(0.55)),
+        ("One row from PostgreSQL: requests a second", "row", Rate, QUERYING, peer(SQLX), AtLeast(1.6)),
+        ("Two rows in a transaction: CPU", "transaction", Cpu, QUERYING, peer(SQLX), AtMost(1.0)),
+        ("1,000 rows: CPU", "page", Cpu, QUERYING, peer(SQLX), AtMost(1.0)),
+        ("One row through PgBouncer: CPU", "pgbouncer", Cpu, QUERYING, peer(SQLX), AtMost(1.0)),
         ("`GET /json`: CPU", "json", Cpu, BOSUN, peer(ACTIX), AtMost(1.0)),
         ("`GET /json`: CPU", "json", Cpu, BOSUN, peer(NETTY), AtMost(1.0)),
         ("`GET /json`: CPU", "json", Cpu, BOSUN, peer(FLOOR), AtMost(1.25)),
@@ -166,7 +171,7 @@ impl Target {
 pub(super) fn io_uring(results: &Results) -> Option<String> {
     let ratio = |workload: workload::Workload| {
         // A workload's own subjects come before the plain `lab` that they are compared with.
-        let mut pairs = [TRANSCODED, GUARDED, STORE, BOSUN].into_iter();
+        let mut pairs = [TRANSCODED, GUARDED, STORE, QUERYING, BOSUN].into_iter();
         pairs.find_map(|pair| {
             let [epoll, uring] = pair.map(|subject| results.series(workload.name, subject, Cpu));
             Some((workload.name, uring.over(&epoll).estimate()?))

@@ -27,6 +27,9 @@ pub(super) struct Setup {
     pub(super) tls: bool,
     /// Whether it has another service to call.
     pub(super) upstream: bool,
+    pub(super) database: bool,
+    /// Whether PgBouncer stands before that database.
+    pub(super) pooler: bool,
     pub(super) access_log: bool,
     /// Whether it exports every trace.
     pub(super) traces: bool,
@@ -38,6 +41,8 @@ pub(super) const PLAIN: Setup = Setup {
     threads: 1,
     tls: false,
     upstream: false,
+    database: false,
+    pooler: false,
     access_log: false,
     traces: false,
     callgrind: false,
@@ -78,11 +83,14 @@ pub(super) fn all() -> Vec<Workload> {
     let traced = Setup { traces: true, ..PLAIN };
     let production = Setup { access_log: true, traces: true, ..calling };
     let tls = Setup { tls: true, ..PLAIN };
+    let direct = Setup { database: true, ..PLAIN };
+    let pooled = Setup { pooler: true, ..direct };
     let two = Setup { cores: 2, threads: 2, ..PLAIN };
     let spare_core = Setup { cores: 2, ..tls };
 
     let beside = |others: &[Subject]| [&BOSUN, others].concat();
     let stores = || vec![KV, KV_URING, REDIS];
+    let pools = || vec![ROWS, ROWS_URING, SQLX];
     let json = Request::json;
 
     let table = [
@@ -96,6 +104,14 @@ pub(super) fn all() -> Vec<Workload> {
             beside(&[CHANNEL]), calling, Request::relay(), Wrk(64), MANY),
         ("call-http", "A `GET` that makes an HTTP call",
             beside(&[REQWEST]), calling, Request::fetch(), Wrk(64), MANY),
+        ("row", "`GET /rows/{id}`: one row of 10,000 from PostgreSQL",
+            pools(), direct, Request::row(), Wrk(64), MANY),
+        ("transaction", "Two rows in a transaction",
+            pools(), direct, Request::pair(), Wrk(64), SOME),
+        ("page", "1,000 rows",
+            pools(), direct, Request::page(), Wrk(64), SOME),
+        ("pgbouncer", "One row through PgBouncer 1.24 in transaction mode",
+            pools(), pooled, Request::row(), Wrk(64), SOME),
         ("json", "`GET /json`",
             beside(&[AXUM, ACTIX, NETTY, FLOOR]), PLAIN, json(), Wrk(64), MANY),
         ("reconnect", "`GET /json`, a new connection each time",

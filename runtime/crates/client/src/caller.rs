@@ -1,10 +1,10 @@
 //! The service that makes a call. A client can be built anywhere, so it finds its service by the
 //! thread that it is used on.
 
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock};
 
 use bosun_config::{HostPattern, Settings};
-use bosun_engine::os::thread::ThreadGroup;
+use bosun_engine::os::thread::ByGroup;
 use bosun_telemetry::{About, MetricSource, Reading};
 use http::HeaderValue;
 use parking_lot::Mutex;
@@ -16,7 +16,7 @@ const PRODUCT: &str = concat!("bosun/", env!("CARGO_PKG_VERSION"));
 /// More than any plan has. Only a program that keeps making runtimes reaches it.
 const MAX_RUNTIMES: usize = 2048;
 
-static SERVICES: Mutex<Vec<(ThreadGroup, Weak<Caller>)>> = Mutex::new(Vec::new());
+static SERVICES: ByGroup<Caller> = ByGroup::new();
 /// For threads that belong to no service, such as a test's own.
 static ANONYMOUS: LazyLock<Arc<Caller>> = LazyLock::new(|| {
     Arc::new(Caller {
@@ -42,23 +42,16 @@ impl Caller {
         reactors: usize,
     ) -> Arc<Self> {
         let user_agent = HeaderValue::try_from(format!("{name}/{version} {PRODUCT}"));
-        let caller = Arc::new(Self {
+        SERVICES.insert(Self {
             user_agent: user_agent.unwrap_or(HeaderValue::from_static(PRODUCT)),
             internal_hosts: settings.internal_hosts.clone(),
             reactors,
             runtimes: Mutex::default(),
-        });
-        let mut services = SERVICES.lock();
-        services.retain(|(_, service)| service.strong_count() > 0);
-        services.push((ThreadGroup::current(), Arc::downgrade(&caller)));
-        caller
+        })
     }
 
     pub fn current() -> Arc<Self> {
-        let (services, own) = (SERVICES.lock(), ThreadGroup::current());
-        let found = services.iter().rfind(|(group, _)| *group == own);
-        let found = found.and_then(|(_, service)| service.upgrade());
-        found.unwrap_or_else(|| Arc::clone(&ANONYMOUS))
+        (SERVICES.current()).unwrap_or_else(|| Arc::clone(&ANONYMOUS))
     }
 
     /// The current runtime's number among those that have made calls, and its counters.

@@ -136,6 +136,8 @@ settings! {
     BOSUN_STALL_WARN stall_warn: Duration = value("250ms", timeout);
     /// One blocked for this long fails `/livez`, unless it is a periodic task or a check.
     BOSUN_STALL_FATAL stall_fatal: Duration = value("60s", timeout);
+    /// A database query that takes this long is logged.
+    BOSUN_SLOW_QUERY slow_query: Duration = value("1s", timeout);
 
     /// A PEM file with the certificate chain. It turns TLS on, and is reloaded when it changes.
     BOSUN_TLS_CERT tls_cert: Option<PathBuf> = optional("none", parse::readable_file);

@@ -12,6 +12,7 @@
 
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
+mod databases;
 mod flame;
 mod measurements;
 mod profile;

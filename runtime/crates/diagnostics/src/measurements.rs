@@ -12,8 +12,9 @@ use bosun_telemetry::Observed;
 use opentelemetry::KeyValue;
 use serde::Serialize;
 
+use super::databases::{self, DatabaseRow, StatementRow};
 use super::stalls::{self, StallRow};
-use super::window::{Figure, Window};
+use super::window::{Figure, Window, label};
 
 /// How often in the window the pools' running and queued jobs are counted.
 pub(super) const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -33,6 +34,9 @@ pub(super) struct Measurements {
     pub(super) threads: Vec<ThreadRow>,
     pub(super) consumers: Vec<ConsumerRow>,
     pub(super) pools: Vec<PoolRow>,
+    pub(super) databases: Vec<DatabaseRow>,
+    /// The dearest comes first.
+    pub(super) statements: Vec<StatementRow>,
     /// The slowest route comes first, and so does the slowest upstream.
     pub(super) routes: Vec<LatencyRow>,
     pub(super) upstreams: Vec<LatencyRow>,
@@ -72,6 +76,8 @@ impl Measurements {
             threads: window.rows("bosun.thread.busy", thread),
             consumers: window.rows("bosun.consumer.subscribed", consumer),
             pools: Vec::from_iter(pools.map(|(one, seen)| pool(window, &one.name, seen))),
+            databases: databases::pools(window),
+            statements: databases::dearest_statements(window),
             routes: slowest(window, &served, route_name),
             upstreams: slowest(window, &called, upstream_name),
             stalls: Vec::from_iter(service.stats.stalls.groups().iter().map(stalls::row)),
@@ -378,9 +384,4 @@ fn route_name(labels: &[KeyValue]) -> Option<String> {
 fn upstream_name(labels: &[KeyValue]) -> Option<String> {
     let host = label(labels, "server.address")?;
     Some(format!("{host}:{}", label(labels, "server.port")?))
-}
-
-fn label(labels: &[KeyValue], key: &str) -> Option<String> {
-    let label = labels.iter().find(|label| label.key.as_str() == key)?;
-    Some(label.value.to_string())
 }

@@ -119,6 +119,18 @@ function drawPools({ plan, pools }, culprit) {
     row("Refused", rate(p.refused_per_second), p.refused_per_second > 0))));
 }
 
+function drawDatabases({ databases, statements }, culprit) {
+  fill($("databases"), ...databases.map((d) => card(`pool-${d.name}`, culprit === `pool-${d.name}`, d.name, "database",
+    meter("Connections in use", `${count(d.used)} of ${count(d.limit)}`, d.used / d.limit),
+    row("Waiting", count(d.waiting)),
+    row("Uses", rate(d.uses_per_second)),
+    row("Mean wait", ms(d.wait_ms)),
+    row("Refused", rate(d.refused_per_second), d.refused_per_second > 0))));
+  const line = (s) => tableRow(el("code", "", s.text), s.connections.toFixed(2), ms(s.mean_ms), rate(s.per_second), ms(s.total_ms), count(s.total));
+  const all = table(["Statement", "Connections kept busy", "Mean now", "Rate", "Time since the start", "Count"], statements.map(line));
+  fill($("statements"), ...(statements.length ? [el("h2", "", "Dearest statements"), el("div", "card", all)] : []));
+}
+
 function drawSlowest(id, head, rows, none) {
   const line = (r) => tableRow(r.name, ms(r.mean_ms), rate(r.per_second), ms(r.total_mean_ms), count(r.total));
   const heads = [head, "Mean now", "Rate", "Since the start", "Count"];
@@ -193,6 +205,7 @@ function draw(report) {
   drawResources(report);
   drawThreads(report, culprit);
   drawPools(report, culprit);
+  drawDatabases(report, culprit);
   drawStalls(report.stalls);
   drawSlowest("routes", "Route", report.routes, "No request has been answered yet.");
   drawSlowest("upstreams", "Upstream", report.upstreams, "No call has been made through bosun::client.");

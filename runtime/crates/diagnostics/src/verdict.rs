@@ -8,6 +8,7 @@ use bosun_config::{BOSUN_BUSINESS_THREADS, BOSUN_POOL_THREADS};
 use bosun_engine::stats::StallCause;
 use serde::Serialize;
 
+use super::databases::DatabaseRow;
 use super::measurements::{Cpu, CpuBound, Measurements, PoolRow};
 use super::stalls::StallRow;
 
@@ -26,8 +27,8 @@ const RECENT_SECONDS: u64 = 5;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Verdict {
-    /// `none`, `stall`, `quota`, `cpu`, `pool`, `model`, `reactors`, `memory`, `connections` or
-    /// `requests`.
+    /// `none`, `stall`, `quota`, `cpu`, `pool`, `model`, `reactors`, `memory`, `database`,
+    /// `connections` or `requests`.
     kind: &'static str,
     /// The thread or pool that the verdict blames, if any.
     subject: Option<String>,
@@ -46,6 +47,7 @@ pub(super) fn of(load: &Measurements) -> Verdict {
         pools,
         reactors,
         cpu,
+        databases,
         connections,
         requests,
         task_stall,
@@ -295,6 +297,24 @@ fn cpu(load: &Measurements) -> Option<Verdict> {
         format!("The CPU is the bottleneck: {contention}.")
     };
     Some(verdict("cpu", None, sentence))
+}
+
+/// A reactor that is behind keeps its connections longer, so this check comes after the reactors'.
+fn databases(load: &Measurements) -> Option<Verdict> {
+    let is_behind = |pool: &&DatabaseRow| match pool.wait_ms {
+        _ if pool.refused_per_second > 0.0 => true,
+        // By Little's law, this is the mean length of the queue.
+        Some(wait) => wait >= LONG_WAIT_MS && wait / 1e3 * pool.uses_per_second >= STANDING_QUEUE,
+        None => pool.waiting > 0,
+    };
+    let behind = load.databases.iter().filter(is_behind);
+    let DatabaseRow { name, limit, .. } = behind.max_by_key(|pool| pool.waiting)?;
+    let sentence = format!(
+        "The database pool {name} is the bottleneck, with queries waiting for its connections: \
+         speed up the dearest statements or, if the server has room, raise max_connections from \
+         {limit}."
+    );
+    Some(verdict("database", Some(name), sentence))
 }
 
 fn connections(load: &Measurements) -> Option<Verdict> {

@@ -156,3 +156,8 @@ impl Figure {
         }
     }
 }
+
+pub(super) fn label(labels: &[KeyValue], key: &str) -> Option<String> {
+    let label = labels.iter().find(|label| label.key.as_str() == key)?;
+    Some(label.value.to_string())
+}

@@ -1,43 +1,37 @@
 //! What sqlx's errors say about the database, and what of them the log may show.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::io;
 
 use bosun_context::error::{Cause, Classifier, Error};
 use sqlx::postgres::{PgDatabaseError, PgSeverity};
 
-const READ_ONLY_TRANSACTION: &str = "25006";
-
-static READ_ONLY_ERRORS: AtomicU64 = AtomicU64::new(0);
-
 inventory::submit!(Classifier { classify, redact });
 
-/// How many writes a read-only server has refused. When the count grows, pools look for a new
-/// primary. sqlx's pool does not see the errors of its queries, so they are counted as `?` converts
-/// them.
-pub(super) fn read_only_errors() -> u64 {
-    READ_ONLY_ERRORS.load(Relaxed)
-}
-
+/// A failure is "unavailable" if the same query might work on another connection.
 fn classify(cause: &Cause) -> Option<Error> {
     let error = cause.downcast_ref()?;
-    is_unavailable(error).then(|| Error::unavailable("the database is unavailable"))
-}
-
-/// Whether the same query might work on another connection.
-fn is_unavailable(error: &sqlx::Error) -> bool {
-    if server_error(error).is_some_and(|error| error.code() == READ_ONLY_TRANSACTION) {
-        READ_ONLY_ERRORS.fetch_add(1, Relaxed);
-        return true;
+    if is_shed(error) {
+        return Some(Error::overloaded());
     }
-    matches!(error, sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed) || ends_connection(error)
+    let has_no_connection = matches!(error, sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed);
+    (has_no_connection || ends_connection(error) || is_read_only(error))
+        .then(|| Error::unavailable("the database is unavailable"))
 }
 
 fn server_error(error: &sqlx::Error) -> Option<&PgDatabaseError> {
     error.as_database_error()?.try_downcast_ref()
 }
 
-fn ends_connection(error: &sqlx::Error) -> bool {
+pub(crate) fn sqlstate(error: &sqlx::Error) -> Option<&str> {
+    server_error(error).map(PgDatabaseError::code)
+}
+
+/// Whether a read-only server or transaction has refused a write.
+pub(crate) fn is_read_only(error: &sqlx::Error) -> bool {
+    sqlstate(error) == Some("25006")
+}
+
+pub(crate) fn ends_connection(error: &sqlx::Error) -> bool {
     match server_error(error) {
         // A pooler's own errors are of the class "connection exception", and name no routine.
         Some(error) => {
@@ -46,6 +40,30 @@ fn ends_connection(error: &sqlx::Error) -> bool {
         }
         None => matches!(error, sqlx::Error::Io(_) | sqlx::Error::Tls(_)),
     }
+}
+
+pub(crate) fn cannot_connect(cause: sqlx::Error) -> Error {
+    Error::unavailable("cannot connect to PostgreSQL").caused_by(cause)
+}
+
+pub(crate) fn shed() -> sqlx::Error {
+    io::Error::new(io::ErrorKind::ResourceBusy, "the pool is overloaded").into()
+}
+
+pub(crate) fn is_shed(error: &sqlx::Error) -> bool {
+    matches!(error, sqlx::Error::Io(error) if error.kind() == io::ErrorKind::ResourceBusy)
+}
+
+pub(crate) fn connection_lost() -> sqlx::Error {
+    let why = "the connection no longer reaches its server process";
+    io::Error::new(io::ErrorKind::ConnectionAborted, why).into()
+}
+
+pub(crate) fn unfit_for_plain_sqlx() -> sqlx::Error {
+    let why = "this pooler does not track prepared statements, so outside a transaction plain sqlx \
+               could run another client's; use PgBouncer 1.21 or later with \
+               max_prepared_statements above 0, or session mode";
+    sqlx::Error::Configuration(why.into())
 }
 
 /// An error in connecting quotes the user, the database or the host, which are parts of a secret.
@@ -60,7 +78,7 @@ fn redact(cause: &Cause, text: &mut String) {
 }
 
 /// Leaves out what is quoted, and what follows a phrase that introduces a name.
-pub(super) fn without_names(message: &str) -> String {
+fn without_names(message: &str) -> String {
     const PHRASES: [&str; 4] = [
         "no such database",
         "no such user",

@@ -1,83 +1,116 @@
-//! The readiness check, which also keeps the pool on the right route and on a writable server.
+//! The readiness check, which also follows a failover and renewed certificates.
 //!
-//! It has a connection of its own, or a busy pool would make every pod unready at once. It sets none
+//! It has a connection of its own, or a busy pool would make every pod unready at once. It runs none
 //! of the pool's hooks, which are the user's.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bosun_context::error::Result;
 use bosun_engine::pem::Pem;
-use sqlx::{PgConnection, PgPool, Row};
-use tokio::task::JoinHandle;
+use sqlx::{Connection, PgConnection, Row};
+use tokio::time::timeout;
 
-use super::errors::read_only_errors;
-use super::route::DatabaseRoute;
+use crate::errors::cannot_connect;
+use crate::link::{self, IS_READ_ONLY};
+use crate::route::{ask, is_direct, marked, refuses_mark};
+use crate::server::Server;
+use crate::url::DatabaseUrl;
 
 /// Behind a pooler, a query that takes longer is taken to be in its queue.
 const QUEUE_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Monitor {
-    route: DatabaseRoute,
-    pool: PgPool,
-    /// The route and the certificates that the pool's options were made for.
-    applied: (Option<bool>, Vec<Option<Pem>>),
+    url: DatabaseUrl,
+    server: Arc<Server>,
+    /// What the certificate files held when the server's options were made.
+    certificates: Vec<Option<Pem>>,
     connection: Option<PgConnection>,
+    refuses_mark: bool,
+    is_direct: bool,
     /// What the server last was, if it has ever taken writes. A replica's pool is left alone.
     is_writable: Option<bool>,
-    read_only_errors: u64,
     /// The pool may hold read-only connections.
-    needs_sweep: bool,
-    sweep: Option<JoinHandle<sqlx::Result<()>>>,
+    has_doubts: bool,
 }
 
 impl Monitor {
-    pub(super) fn new(route: DatabaseRoute, pool: PgPool) -> Self {
+    pub(crate) fn new(url: DatabaseUrl, server: Arc<Server>) -> Self {
         Self {
-            applied: (route.is_pooled, route.url.certificates()),
-            route,
-            pool,
+            certificates: url.certificates(),
+            url,
+            server,
             connection: None,
+            refuses_mark: false,
+            is_direct: false,
             is_writable: None,
-            read_only_errors: read_only_errors(),
-            needs_sweep: false,
-            sweep: None,
+            has_doubts: false,
         }
     }
 
     pub async fn check(&mut self) -> Result<()> {
-        let errors = read_only_errors();
-        if std::mem::replace(&mut self.read_only_errors, errors) != errors {
+        let certificates = self.url.certificates();
+        if certificates != self.certificates {
+            *self.server.options.lock() = self.url.options();
+            self.certificates = certificates;
+        }
+        if self.server.refused_write.swap(false, Relaxed) {
             // Only a new connection shows where the name leads now.
-            (self.connection, self.needs_sweep) = (None, true);
+            (self.connection, self.has_doubts) = (None, true);
         }
         // That the kept connection is dead says nothing about the server.
-        let kept = match self.connection.take() {
-            Some(connection) => self.ask(connection).await.is_ok(),
-            None => false,
-        };
-        if !kept {
-            self.needs_sweep |= self.is_writable.is_some();
-            let connection = self.route.connect().await?;
-            self.ask(connection).await?;
+        if let Some(connection) = self.connection.take()
+            && self.inspect(connection).await.is_ok()
+        {
+            return Ok(());
         }
-        self.update_pool()
+        self.has_doubts |= self.is_writable.is_some();
+        let connection = self.connect().await.map_err(cannot_connect)?;
+        self.inspect(connection).await.map_err(cannot_connect)
+    }
+
+    /// Checks only that the server lets a client in, and keeps no connection.
+    pub(crate) async fn check_once(&mut self) -> Result<()> {
+        let limit = self.server.limits.get_acquire_timeout();
+        let connected = timeout(limit, self.connect()).await;
+        let connected = connected.unwrap_or(Err(sqlx::Error::PoolTimedOut));
+        link::close(connected.map_err(cannot_connect)?).await;
+        Ok(())
+    }
+
+    async fn connect(&mut self) -> sqlx::Result<PgConnection> {
+        let options = self.server.options();
+        self.is_direct = false;
+        if !self.refuses_mark {
+            match PgConnection::connect_with(&marked(&options)).await {
+                Err(error) if refuses_mark(&error) => self.refuses_mark = true,
+                connected => return connected,
+            }
+        }
+        PgConnection::connect_with(&options).await
     }
 
     /// Keeps the connection if it is worth asking again.
-    async fn ask(&mut self, mut connection: PgConnection) -> Result<()> {
-        let wait = match self.route.is_pooled {
-            Some(false) => Duration::MAX,
-            _ => QUEUE_WAIT,
+    async fn inspect(&mut self, mut connection: PgConnection) -> sqlx::Result<()> {
+        let wait = [QUEUE_WAIT, Duration::MAX][usize::from(self.is_direct)];
+        let asking = async {
+            if !self.is_direct && !self.refuses_mark {
+                self.is_direct = is_direct(&mut connection).await?;
+            }
+            ask(&mut connection, IS_READ_ONLY).await?.try_get(0)
         };
         // A pooler that has lost its server says so at once to a new client, as the next check is.
-        let Ok(answer) = tokio::time::timeout(wait, self.route.inspect(&mut connection)).await
-        else {
+        let Ok(is_read_only) = timeout(wait, asking).await else {
             return Ok(());
         };
-        let is_read_only = answer?;
+        let is_read_only: bool = is_read_only?;
+        self.server.has_primary.store(!is_read_only, Relaxed);
         if !is_read_only {
             self.is_writable = Some(true);
-            self.start_sweep();
+            if std::mem::take(&mut self.has_doubts) {
+                self.server.doubt();
+            }
         } else if let Some(was_writable) = &mut self.is_writable {
             if std::mem::take(was_writable) {
                 tracing::warn!("PostgreSQL has become read-only; looking for the new primary");
@@ -87,35 +120,4 @@ impl Monitor {
         self.connection = Some(connection);
         Ok(())
     }
-
-    fn start_sweep(&mut self) {
-        if self.needs_sweep && self.sweep.as_ref().is_none_or(JoinHandle::is_finished) {
-            self.needs_sweep = false;
-            self.sweep = Some(tokio::spawn(close_read_only(self.pool.clone())));
-        }
-    }
-
-    fn update_pool(&mut self) -> Result<()> {
-        let current = (self.route.is_pooled, self.route.url.certificates());
-        if current != self.applied {
-            self.pool.set_connect_options(self.route.options()?);
-            self.applied = current;
-        }
-        Ok(())
-    }
-}
-
-/// The pool hands its idle connections out in turn, so this meets each. Any that it misses causes
-/// an error, and so another sweep.
-async fn close_read_only(pool: PgPool) -> sqlx::Result<()> {
-    for _ in 0..pool.size() {
-        let mut connection = pool.acquire().await?;
-        let query = sqlx::raw_sql("SELECT current_setting('transaction_read_only')::bool");
-        let rows = query.fetch_all(&mut *connection).await?;
-        if rows.iter().any(|row| row.try_get(0).unwrap_or(false)) {
-            connection.close_on_drop();
-            tracing::info!("closing a read-only connection to PostgreSQL");
-        }
-    }
-    Ok(())
 }

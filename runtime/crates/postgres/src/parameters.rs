@@ -59,7 +59,6 @@ pub(super) fn refuse(why: impl Display) -> Error {
 #[derive(Default)]
 pub(super) struct Parameters {
     pub(super) socket: Option<String>,
-    pub(super) hostaddr: Option<IpAddr>,
     pub(super) root_cert: Option<String>,
     pub(super) cert: Option<String>,
     pub(super) key: Option<String>,
@@ -68,18 +67,32 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
-    /// Checks the parameters, and leaves in `url` only those for sqlx.
-    pub(super) fn extract(url: &mut Url, env: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let mut given = Self::default();
-        let host = percent_decode_str(url.host_str().unwrap_or_default()).decode_utf8_lossy();
-        if host.starts_with('/') {
-            given.socket = Some(host.into_owned());
-            url.set_host(Some("localhost")).map_err(|_| refuse(FORM))?;
+    /// Reads the URL's parts, then its parameters, which win, and then the variables for the rest.
+    pub(super) fn read(
+        url: &Url,
+        has_host: bool,
+        env: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
+        let (mut given, mut in_url) = (Self::default(), Vec::new());
+        let decode = |text| percent_decode_str(text).decode_utf8().or(Err(refuse(FORM)));
+        let port = url.port().map(|port| port.to_string());
+        for (name, part) in [
+            ("user", Some(url.username())),
+            ("password", url.password()),
+            ("host", url.host_str().filter(|_| has_host)),
+            ("port", port.as_deref()),
+            ("dbname", url.path().strip_prefix('/')),
+        ] {
+            if let Some(part) = part.filter(|part| !part.is_empty()) {
+                given.take(name, &decode(part)?).map_err(refuse)?;
+                in_url.push(name.to_owned());
+            }
         }
-        let mut in_url = Vec::new();
-        in_url.extend(url.has_host().then(|| "host".to_owned()));
-        in_url.extend(url.port().map(|_| "port".to_owned()));
-        for (index, (name, value)) in url.query_pairs().enumerate() {
+        // This is no HTML form, so a `+` is not a space.
+        let pairs = url.query().unwrap_or_default().split('&');
+        for (index, pair) in pairs.filter(|pair| !pair.is_empty()).enumerate() {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let (name, value) = (decode(name)?, decode(value)?);
             let name = canonical(&name);
             if !given.take(name, &value).map_err(refuse)? {
                 return Err(refuse(format!(
@@ -100,8 +113,12 @@ impl Parameters {
                 given.take(name, value.trim()).map_err(blame)?;
             }
         }
-        url.query_pairs_mut().clear().extend_pairs(&given.for_sqlx);
         Ok(given)
+    }
+
+    /// A URL with only what sqlx reads as libpq does.
+    pub(super) fn for_sqlx(&self) -> Result<Url> {
+        Url::parse_with_params("postgres://", &self.for_sqlx).or(Err(refuse(FORM)))
     }
 
     /// Says whether the name is known. The error says what is wrong with the value.
@@ -110,7 +127,11 @@ impl Parameters {
         let text = || Some(value.to_owned()).filter(|text| !text.is_empty());
         match name {
             "host" | "hostaddr" | "port" if value.contains(',') => return Err(ONE_HOST.into()),
-            "host" if value.starts_with('/') => self.socket = text(),
+            "host" if value.starts_with('/') => {
+                // libpq looks a socket up in the password file as `localhost`.
+                self.for_sqlx.push((name.into(), "localhost".into()));
+                self.socket = text();
+            }
             "sslrootcert" => self.root_cert = text(),
             "sslcert" => self.cert = text(),
             "sslkey" => self.key = text(),
@@ -134,8 +155,7 @@ impl Parameters {
         match name {
             "host" => self.socket = None,
             "hostaddr" => {
-                let address = value.parse();
-                self.hostaddr = Some(address.or(Err("has a hostaddr that is no IP address"))?);
+                (value.parse::<IpAddr>()).or(Err("has a hostaddr that is no IP address"))?;
             }
             "port" => _ = (value.parse::<u16>()).or(Err("has a port that is not 0 to 65535"))?,
             "sslmode" => {
@@ -180,6 +200,9 @@ fn check_unsupported(name: &str, value: &str) -> Result<bool, String> {
     }
     let remedy = match (*name, allowed.last()) {
         ("ssl" | "requiressl", _) => "use sslmode instead".into(),
+        ("channel_binding", _) => {
+            "remove it, and set sslmode=verify-full, which also keeps out a false server".into()
+        }
         ("passfile", _) => "set PGPASSFILE instead".into(),
         (_, Some(allowed)) => format!("remove it, or set it to {allowed}"),
         (_, None) => "remove it".into(),

@@ -1,100 +1,143 @@
-//! Finds out whether a pooler stands before the server, and so how sqlx must connect.
+//! Finds out whether a pooler stands before the server, and what the pooler does with prepared
+//! statements.
 //!
 //! PostgreSQL takes any dotted setting in a startup message's `options`. A pooler cannot carry one
 //! over to its server connections, so it refuses it or drops it.
 
-use std::io;
-
-use bosun_context::error::{Error, Result};
 use sqlx::error::DatabaseError;
-use sqlx::postgres::PgConnectOptions;
-use sqlx::{Connection, PgConnection, Row};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgRow};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, Row};
 
-use super::relay::Relay;
-use super::url::DatabaseUrl;
+/// How often two clients must each keep their own server connection to show session mode. In
+/// transaction mode, each time has at most an even chance.
+const SESSION_PROOFS: usize = 32;
 
-const MARKER: &str = "bosun.direct";
-
-pub(super) struct DatabaseRoute {
-    pub(super) url: DatabaseUrl,
-    /// Unknown until a connection has answered.
-    pub(super) is_pooled: Option<bool>,
-    relay: Option<Relay>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Route {
+    Direct,
+    /// A pooler gives each client a server connection of its own.
+    Session,
+    /// A pooler in transaction mode prepares a client's statements on whichever server connection
+    /// runs them.
+    Tracking,
+    /// A pooler in transaction mode does not, so a statement lasts only as long as a transaction.
+    Forgetful,
 }
 
-impl DatabaseRoute {
-    pub(super) fn new(url: DatabaseUrl) -> Self {
-        Self {
-            url,
-            is_pooled: None,
-            relay: None,
-        }
+impl Route {
+    /// Whether a connection's next transaction may run on another server connection.
+    pub(crate) fn is_multiplexed(self) -> bool {
+        matches!(self, Self::Tracking | Self::Forgetful)
     }
 
-    /// Options for any query. Until the route is known, they are those that work on both.
-    pub(super) fn options(&mut self) -> io::Result<PgConnectOptions> {
-        self.options_for(self.is_pooled != Some(false))
-    }
-
-    fn options_for(&mut self, is_pooled: bool) -> io::Result<PgConnectOptions> {
-        if !is_pooled && !self.url.needs_own_tls() {
-            return Ok(self.url.options());
-        }
-        let relay = match self.relay.take() {
-            Some(relay) => relay,
-            None => Relay::start(&self.url)?,
+    pub(crate) async fn learn(
+        limits: &PgPoolOptions,
+        options: &PgConnectOptions,
+    ) -> sqlx::Result<Self> {
+        let mut connection = match open(limits, marked(options)).await {
+            Err(error) if refuses_mark(&error) => open(limits, options.clone()).await?,
+            connection => connection?,
         };
-        Ok(self.relay.insert(relay).options(is_pooled))
+        let route = if is_direct(&mut connection).await? {
+            Self::Direct
+        } else if tracks_statements(&mut connection).await? {
+            Self::Tracking
+        } else {
+            let mut other = open(limits, options.clone()).await?;
+            let is_session = keep_their_servers([&mut connection, &mut other]).await?;
+            other.close().await?;
+            [Self::Forgetful, Self::Session][usize::from(is_session)]
+        };
+        connection.close().await?;
+        Ok(route)
     }
 
-    /// A connection for [`inspect`](Self::inspect), on which no statement may be prepared.
-    pub(super) async fn connect(&mut self) -> Result<PgConnection> {
-        if self.is_pooled != Some(true) {
-            let marked = self.options_for(false)?.options([(MARKER, "on")]);
-            match PgConnection::connect_with(&marked).await {
-                Err(sqlx::Error::Database(error)) if refuses_options(&*error) => {
-                    self.found(true);
-                }
-                connected => return connected.map_err(cannot_connect),
+    /// sqlx numbers each connection's statements from 1, so a forgetful pooler would run one
+    /// client's statement for another. With no cache, sqlx names none.
+    pub(crate) fn adapt(self, options: PgConnectOptions) -> PgConnectOptions {
+        match self {
+            Self::Direct => marked(&options),
+            Self::Session | Self::Tracking => options,
+            Self::Forgetful => options.statement_cache_capacity(0),
+        }
+    }
+
+    pub(crate) fn log(self) {
+        let how = match self {
+            Self::Direct => return,
+            Self::Session => "in session mode",
+            Self::Tracking => "that tracks prepared statements",
+            Self::Forgetful => {
+                "that does not track prepared statements, so each query takes four round trips; \
+                 use PgBouncer 1.21 or later, with max_prepared_statements above 0"
             }
-        }
-        let connected = PgConnection::connect_with(&self.options()?).await;
-        connected.map_err(cannot_connect)
-    }
-
-    /// Learns the route, and returns whether the server is read-only.
-    pub(super) async fn inspect(&mut self, connection: &mut PgConnection) -> Result<bool> {
-        // The setting is `MARKER`.
-        const QUERY: &str = "SELECT current_setting('bosun.direct', true) IS NULL, \
-                             current_setting('transaction_read_only')::bool";
-        let rows = sqlx::raw_sql(QUERY).fetch_all(connection).await;
-        let rows = rows.map_err(cannot_connect)?;
-        let row = rows.first().ok_or(sqlx::Error::RowNotFound)?;
-        self.found(row.try_get(0)?);
-        Ok(row.try_get(1)?)
-    }
-
-    /// Learns the route with a connection of its own.
-    pub(super) async fn detect(&mut self) -> Result<()> {
-        let mut connection = self.connect().await?;
-        if self.is_pooled.is_none() {
-            self.inspect(&mut connection).await?;
-        }
-        Ok(connection.close().await?)
-    }
-
-    fn found(&mut self, is_pooled: bool) {
-        if self.is_pooled.replace(is_pooled) != Some(true) && is_pooled {
-            tracing::info!("PostgreSQL is behind a pooler, so statements are not kept prepared");
-        }
+        };
+        tracing::info!("PostgreSQL is behind a pooler {how}");
     }
 }
 
-fn refuses_options(error: &dyn DatabaseError) -> bool {
+/// Connects as sqlx's pool does: it runs any `after_connect`, and until `acquire_timeout` it tries
+/// again while the server is starting or full.
+pub(crate) async fn open(
+    limits: &PgPoolOptions,
+    options: PgConnectOptions,
+) -> sqlx::Result<PgConnection> {
+    let limits = limits.clone().min_connections(0).max_connections(1);
+    let limits = limits.idle_timeout(None).max_lifetime(None);
+    let pool = limits.connect_lazy_with(options);
+    Ok(pool.acquire().await?.detach())
+}
+
+/// Runs a statement of Bosun's own without preparing it, which is safe on any route.
+pub(crate) async fn ask(connection: &mut PgConnection, sql: &str) -> sqlx::Result<PgRow> {
+    connection.fetch_one(AssertSqlSafe(sql)).await
+}
+
+pub(crate) fn marked(options: &PgConnectOptions) -> PgConnectOptions {
+    options.clone().options([("bosun.direct", "on")])
+}
+
+pub(crate) fn refuses_mark(error: &sqlx::Error) -> bool {
     // `protocol_violation`, as from PgBouncer, or `feature_not_supported`.
-    matches!(error.code().as_deref(), Some("08P01" | "0A000")) && error.message().contains("option")
+    let is_refusal = |error: &dyn DatabaseError| {
+        matches!(error.code().as_deref(), Some("08P01" | "0A000"))
+            && error.message().contains("option")
+    };
+    error.as_database_error().is_some_and(is_refusal)
 }
 
-pub(super) fn cannot_connect(cause: sqlx::Error) -> Error {
-    Error::unavailable("cannot connect to PostgreSQL").caused_by(cause)
+/// Whether the mark reached the server.
+pub(crate) async fn is_direct(connection: &mut PgConnection) -> sqlx::Result<bool> {
+    let sql = "SELECT current_setting('bosun.direct', true) IS NOT NULL";
+    ask(connection, sql).await?.try_get(0)
+}
+
+/// A pooler that tracks statements gives them names of its own.
+async fn tracks_statements(connection: &mut PgConnection) -> sqlx::Result<bool> {
+    const IS_RENAMED: &str = "SELECT coalesce(bool_and(name NOT LIKE 'sqlx%'), false) \
+                              FROM pg_prepared_statements WHERE statement = current_query()";
+    connection.execute("BEGIN").await?;
+    let is_renamed = sqlx::query_scalar(IS_RENAMED).fetch_one(&mut *connection);
+    let is_renamed = match is_renamed.await {
+        // Another client of sqlx has left a statement of the same name there.
+        Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("42P05") => false,
+        is_renamed => is_renamed?,
+    };
+    connection.clear_cached_statements().await?;
+    connection.execute("ROLLBACK").await?;
+    Ok(is_renamed)
+}
+
+/// The clients take turns in pairs, so that neither last-in-first-out nor round robin can look
+/// like session mode.
+async fn keep_their_servers(clients: [&mut PgConnection; 2]) -> sqlx::Result<bool> {
+    let mut servers = [None; 2];
+    for turn in 0..SESSION_PROOFS + 3 {
+        let own = turn / 2 % 2;
+        let server: i32 = (ask(clients[own], "SELECT pg_backend_pid()").await?).try_get(0)?;
+        if *servers[own].get_or_insert(server) != server || servers[1 - own] == Some(server) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

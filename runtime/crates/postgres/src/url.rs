@@ -2,8 +2,8 @@
 //!
 //! Invariant: no part of the URL is logged or quoted.
 
-use std::net::IpAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use bosun_config::Secret;
 use bosun_context::error::Result;
@@ -16,20 +16,20 @@ use super::parameters::{FORM, ONE_HOST, Parameters, refuse};
 
 /// libpq's default `sslrootcert`, below the user's home.
 const DEFAULT_ROOT_CERT: &str = ".postgresql/root.crt";
+const NO_VERIFY_CA: &str = "which sqlx cannot do safely; use sslmode=verify-full, with a name \
+                            from the server's certificate as the host, and hostaddr if that name \
+                            does not lead to the server";
 
-#[derive(Clone)]
 pub(super) struct DatabaseUrl {
     /// Has no certificates. A Unix socket's folder is its host.
     options: PgConnectOptions,
-    pub(super) hostaddr: Option<IpAddr>,
-    pub(super) root_cert: Option<PemSource>,
+    root_cert: Option<PemSource>,
     /// The certificate and its key.
-    pub(super) identity: Option<[PemSource; 2]>,
+    identity: Option<[PemSource; 2]>,
 }
 
 /// A file's name or, as sqlx allows, the PEM text itself.
-#[derive(Clone)]
-pub(super) struct PemSource(String);
+struct PemSource(String);
 
 impl PemSource {
     fn is_inline(&self) -> bool {
@@ -37,7 +37,7 @@ impl PemSource {
     }
 
     /// Blocks.
-    pub(super) fn read(&self) -> std::io::Result<Pem> {
+    fn read(&self) -> std::io::Result<Pem> {
         match self.is_inline() {
             true => Ok(Pem::new(self.0.as_bytes())),
             false => Pem::read(&self.0),
@@ -57,17 +57,23 @@ impl DatabaseUrl {
             .or(text.strip_prefix("postgresql://"))
             .ok_or_else(|| refuse(FORM))?;
         let authority = after_scheme.split(['/', '?']).next().unwrap_or_default();
-        if (authority.rsplit('@').next()).is_some_and(|hosts| hosts.contains(',')) {
+        let host = authority.rsplit('@').next().unwrap_or_default();
+        if host.contains(',') {
             return Err(refuse(ONE_HOST));
         }
+        // libpq takes a user or a port with no host, and `Url` does not.
+        let has_host = !host.is_empty() && !host.starts_with(':');
+        let at = text.len() - after_scheme.len() + authority.len() - host.len();
+        let stand_in = if has_host { "" } else { "none" };
         // With a bare / or # in the password, its start would be taken for the port.
-        let url = Url::parse(text).ok();
+        let url = Url::parse(&format!("{}{stand_in}{}", &text[..at], &text[at..])).ok();
         let url = url.filter(|url| url.fragment().is_none());
         let url = url.filter(|url| !url.path().contains('@'));
-        let mut url = url.ok_or_else(|| refuse(FORM))?;
+        let url = url.ok_or_else(|| refuse(FORM))?;
 
-        let given = Parameters::extract(&mut url, &env)?;
-        let mut options = PgConnectOptions::from_url(&url).map_err(|_| refuse(FORM))?;
+        let given = Parameters::read(&url, has_host, &env)?;
+        let options = PgConnectOptions::from_url(&given.for_sqlx()?);
+        let mut options = options.map_err(|_| refuse(FORM))?;
         if let Some(folder) = &given.socket {
             options = options.host(folder);
         }
@@ -84,17 +90,20 @@ impl DatabaseUrl {
                 ));
             }
             _ if is_system => PgSslMode::VerifyFull,
-            // libpq verifies the chain here, and sqlx would not.
-            PgSslMode::Require if root_cert.is_some() => PgSslMode::VerifyCa,
+            // libpq trusts only `sslrootcert` here. sqlx would verify nothing with `require`. With
+            // `verify-ca` it trusts the system's authorities too, so anybody's public certificate
+            // would pass.
+            PgSslMode::Require if root_cert.is_some() => {
+                return Err(refuse(format!(
+                    "has sslmode=require with an sslrootcert, which may be ~/{DEFAULT_ROOT_CERT}. \
+                     That means verify-ca, {NO_VERIFY_CA}"
+                )));
+            }
+            PgSslMode::VerifyCa => {
+                return Err(refuse(format!("has sslmode=verify-ca, {NO_VERIFY_CA}")));
+            }
             // libpq turns to TLS if the server insists, and sqlx never would.
             PgSslMode::Allow => PgSslMode::Prefer,
-            PgSslMode::VerifyCa if root_cert.is_none() => {
-                return Err(refuse(
-                    "asks for sslmode=verify-ca with no sslrootcert, so anybody's public \
-                     certificate would pass; set sslrootcert to a file with the server's \
-                     authority, or use sslmode=verify-full",
-                ));
-            }
             mode => mode,
         };
         let identity = match (given.cert, given.key) {
@@ -111,16 +120,17 @@ impl DatabaseUrl {
                  unencrypted key",
             ));
         }
+        // PgBouncer refuses this parameter, and PostgreSQL has not needed it since 12.
+        let options = options.ssl_mode(mode).extra_float_digits(None);
         Ok(Self {
-            // PgBouncer refuses this parameter, and PostgreSQL has not needed it since 12.
-            options: options.ssl_mode(mode).extra_float_digits(None),
-            hostaddr: given.hostaddr,
+            // sqlx's line about a slow query has no limit on its rate, and shows values.
+            options: options.log_slow_statements(log::LevelFilter::Off, Duration::MAX),
             root_cert: root_cert.map(PemSource),
             identity,
         })
     }
 
-    /// Options that connect straight to the server, and read the certificates afresh.
+    /// Options that read the certificates afresh.
     pub(super) fn options(&self) -> PgConnectOptions {
         let mut options = self.options.clone();
         options = match &self.root_cert {
@@ -143,12 +153,6 @@ impl DatabaseUrl {
             };
         }
         options
-    }
-
-    /// sqlx trusts the system's authorities as well as `sslrootcert`. With no check of the host's
-    /// name, it would take anybody's public certificate for the server's.
-    pub(super) fn needs_own_tls(&self) -> bool {
-        matches!(self.options.get_ssl_mode(), PgSslMode::VerifyCa)
     }
 
     /// What its certificate files hold now. Blocks.

@@ -39,7 +39,13 @@ impl Postgres {
 
         let (log, log_writer) = io::pipe()?;
         let server = command(&programs.join("postgres"), &folder)
-            .args(["--listen-addresses=", "--fsync=off", "-k"])
+            // Many tests may share the server, each with a pool.
+            .args([
+                "--listen-addresses=",
+                "--fsync=off",
+                "--max-connections=1000",
+                "-k",
+            ])
             .arg(&folder.0)
             .stderr(log_writer)
             .spawn()?;

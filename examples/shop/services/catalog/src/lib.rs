@@ -23,7 +23,7 @@ pub async fn setup(app: &mut bosun::App, settings: Settings) -> bosun::Result<()
     Ok(())
 }
 
-async fn migrate(settings: Settings, args: Vec<String>) -> bosun::Result<()> {
+async fn migrate(settings: bosun::postgres::Settings, args: Vec<String>) -> bosun::Result<()> {
     if !args.is_empty() {
         return Err(bosun::Error::invalid("migrate takes no arguments"));
     }

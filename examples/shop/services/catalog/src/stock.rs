@@ -2,12 +2,11 @@
 //!
 //! Invariant: an order takes stock once, and stock never goes below zero.
 
-use bosun::{Error, Result};
+use bosun::{Error, Result, postgres};
 use contracts::catalog::v1::Product;
-use sqlx::PgPool;
 use tonic::Code;
 
-pub(crate) struct Stock(pub(crate) PgPool);
+pub(crate) struct Stock(pub(crate) postgres::Pool);
 
 impl Stock {
     pub(crate) async fn list(&self, after: &str) -> Result<Vec<Product>> {

@@ -1,19 +1,18 @@
-//! Starts the real service on a PostgreSQL of its own, and calls it as checkout does.
+//! Starts the real service on a database of its own, and calls it as checkout does.
 
-use bosun::{
-    postgres::migrate,
-    testing::{self, Postgres, TestService},
-};
+use bosun::testing::{self, Database, Postgres, TestService};
 use contracts::catalog::v1::{ListProductsRequest, ReserveRequest, catalog_client::CatalogClient};
 use futures_util::future::join_all;
 use tonic::Code;
 
-async fn start() -> bosun::Result<(Postgres, TestService)> {
-    let postgres = Postgres::start()?;
-    migrate(sqlx::migrate!(), &postgres.url().into()).await?;
-    let settings = [("DATABASE_URL", postgres.url())];
-    let test = testing::start_with(catalog::service(), settings, catalog::setup).await?;
-    Ok((postgres, test))
+async fn start() -> bosun::Result<(Database, TestService)> {
+    let database = Database::migrated(sqlx::migrate!()).await?;
+    let test = start_on(database.url()).await?;
+    Ok((database, test))
+}
+
+async fn start_on(url: &str) -> bosun::Result<TestService> {
+    testing::start_with(catalog::service(), [("DATABASE_URL", url)], catalog::setup).await
 }
 
 async fn reserve(test: &TestService, order: &str, sku: &str, quantity: i32) -> Result<i64, Code> {
@@ -46,7 +45,7 @@ async fn stock(test: &TestService, after: &str) -> bosun::Result<Vec<i32>> {
 
 #[tokio::test]
 async fn an_order_takes_stock_once_however_often_it_asks() -> bosun::Result<()> {
-    let (_postgres, test) = start().await?;
+    let (_database, test) = start().await?;
     let totals = join_all((0..8).map(|_| reserve(&test, "a", "rope", 2))).await;
     assert_eq!(totals, [Ok(2500); 8]);
     assert_eq!(stock(&test, "anchor").await?, [998, 40]);
@@ -59,7 +58,7 @@ async fn an_order_takes_stock_once_however_often_it_asks() -> bosun::Result<()> 
 
 #[tokio::test]
 async fn rivals_get_no_more_than_there_is() -> bosun::Result<()> {
-    let (_postgres, test) = start().await?;
+    let (_database, test) = start().await?;
     let rival = async |order: u8| reserve(&test, &order.to_string(), "anchor", 1).await;
     let outcomes = join_all((0..12).map(rival)).await;
     let count = |wanted| {
@@ -78,7 +77,7 @@ async fn rivals_get_no_more_than_there_is() -> bosun::Result<()> {
 
 #[tokio::test]
 async fn a_bad_reservation_takes_nothing() -> bosun::Result<()> {
-    let (_postgres, test) = start().await?;
+    let (_database, test) = start().await?;
     for (order, sku, quantity, code) in [
         ("a", "kraken", 1, Code::NotFound),
         ("a", "rope", -1, Code::InvalidArgument),
@@ -94,7 +93,9 @@ async fn a_bad_reservation_takes_nothing() -> bosun::Result<()> {
 
 #[tokio::test]
 async fn without_its_database_it_is_unready_but_alive() -> bosun::Result<()> {
-    let (postgres, test) = start().await?;
+    // A server of this test's own, which can be taken away.
+    let postgres = Postgres::start()?;
+    let test = start_on(postgres.url()).await?;
     let probe = async |path| test.http().get(test.admin_url(path)).send().await;
     drop(postgres);
     let unready = async {

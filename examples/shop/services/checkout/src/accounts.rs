@@ -1,14 +1,13 @@
 //! Accounts, their passwords and their sessions. The database holds only hashes of secrets.
 
 use argon2::{Argon2, PasswordHash, PasswordHasher, PasswordVerifier};
-use bosun::{Error, Pool, Result};
+use bosun::{Error, Pool, Result, postgres};
 use serde::Deserialize;
-use sqlx::PgPool;
 use utoipa::ToSchema;
 
 #[derive(Clone)]
 pub(crate) struct Accounts {
-    pub(crate) database: PgPool,
+    pub(crate) database: postgres::Pool,
     pub(crate) hashing: Pool,
 }
 

@@ -67,7 +67,7 @@ pub async fn setup(app: &mut bosun::App, settings: Settings) -> bosun::Result<()
 }
 
 /// Once is enough for all replicas, so the chart runs it as a cron job.
-async fn forget_sessions(settings: Settings, _: Vec<String>) -> bosun::Result<()> {
+async fn forget_sessions(settings: bosun::postgres::Settings, _: Vec<String>) -> bosun::Result<()> {
     let database = bosun::postgres::connect(&settings.database_url).await?;
     let delete = sqlx::query("DELETE FROM sessions WHERE expires_at < now()");
     let sessions = delete.execute(&database).await?.rows_affected();
@@ -75,7 +75,7 @@ async fn forget_sessions(settings: Settings, _: Vec<String>) -> bosun::Result<()
     Ok(())
 }
 
-async fn migrate(settings: Settings, args: Vec<String>) -> bosun::Result<()> {
+async fn migrate(settings: bosun::postgres::Settings, args: Vec<String>) -> bosun::Result<()> {
     if !args.is_empty() {
         return Err(bosun::Error::invalid("migrate takes no arguments"));
     }

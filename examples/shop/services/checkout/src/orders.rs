@@ -3,10 +3,10 @@
 //! Invariant: an order is recorded as pending before the catalog hears of it, and stays pending
 //! until the catalog has said yes or no. So stock is never taken for an order that nobody has.
 
-use bosun::{Error, Result, Tasks, client::safe};
+use bosun::{Error, Result, Tasks, client::safe, postgres};
 use contracts::catalog::v1::{ReserveRequest, catalog_client::CatalogClient};
 use serde::Serialize;
-use sqlx::{FromRow, PgPool};
+use sqlx::FromRow;
 use tonic::Code;
 use utoipa::ToSchema;
 
@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Clone)]
 pub(crate) struct Orders {
-    pub(crate) database: PgPool,
+    pub(crate) database: postgres::Pool,
     pub(crate) catalog: CatalogClient<bosun::client::Channel>,
     pub(crate) tasks: Tasks,
     pub(crate) outbox: Option<Outbox>,

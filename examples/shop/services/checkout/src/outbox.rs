@@ -4,19 +4,18 @@
 //! broker delays receipts, loses none, and fails no order.
 
 use async_nats::{ConnectOptions, jetstream};
-use bosun::{Result, Secret};
+use bosun::{Result, Secret, postgres};
 use events::OrderPlaced;
-use sqlx::PgPool;
 
 #[derive(Clone)]
 pub(crate) struct Outbox {
-    database: PgPool,
+    database: postgres::Pool,
     nats: jetstream::Context,
 }
 
 impl Outbox {
     /// Does not wait for the broker.
-    pub(crate) async fn new(database: PgPool, nats_url: &Secret) -> Result<Self> {
+    pub(crate) async fn new(database: postgres::Pool, nats_url: &Secret) -> Result<Self> {
         let options = ConnectOptions::new().retry_on_initial_connect();
         let nats = jetstream::new(options.connect(nats_url.expose()).await?);
         Ok(Self { database, nats })

@@ -1,11 +1,10 @@
-//! Starts both real services, each on a PostgreSQL of its own, and shops as a customer does.
+//! Starts both real services, each on a database of its own, and shops as a customer does.
 
 use std::{collections::BTreeSet, fs, process::Stdio, time::Duration};
 
 use bosun::{
     Result,
-    postgres::migrate,
-    testing::{self, Postgres, TestService},
+    testing::{self, Database, TestService},
 };
 use events::{OrderPlaced, testing::Nats};
 use futures_util::future::try_join_all;
@@ -28,8 +27,8 @@ struct Shop {
     token: String,
     checkout: TestService,
     catalog: TestService,
-    checkout_database: Postgres,
-    catalog_database: Postgres,
+    checkout_database: Database,
+    catalog_database: Database,
 }
 
 impl Shop {
@@ -38,13 +37,8 @@ impl Shop {
     }
 
     async fn open_with(more: &[(&str, &str)]) -> Result<Self> {
-        let (catalog_database, checkout_database) = (Postgres::start()?, Postgres::start()?);
-        migrate(
-            sqlx::migrate!("../catalog/migrations"),
-            &catalog_database.url().into(),
-        )
-        .await?;
-        migrate(sqlx::migrate!(), &checkout_database.url().into()).await?;
+        let catalog_database = Database::migrated(sqlx::migrate!("../catalog/migrations")).await?;
+        let checkout_database = Database::migrated(sqlx::migrate!()).await?;
         let settings = [("DATABASE_URL", catalog_database.url())];
         let catalog = testing::start_with(catalog::service(), settings, catalog::setup).await?;
         let address = catalog.addr().to_string();

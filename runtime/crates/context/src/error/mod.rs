@@ -202,7 +202,7 @@ impl Error {
 
     #[doc(hidden)]
     pub fn overloaded() -> Self {
-        Self::unavailable("the service is overloaded; try again shortly")
+        Self::unavailable(OVERLOADED)
     }
 
     #[doc(hidden)]
@@ -251,6 +251,7 @@ impl Error {
 }
 
 const OPAQUE: &str = "internal error";
+const OVERLOADED: &str = "the service is overloaded; try again shortly";
 
 impl<E: Into<BoxError>> From<E> for Error {
     fn from(error: E) -> Self {
@@ -273,7 +274,11 @@ impl<E: Into<BoxError>> From<E> for Error {
         let known = chain(&*cause).find_map(classifier::classify);
         #[cfg(feature = "grpc")]
         let cause = status::naming_upstream(cause);
-        known.unwrap_or_else(Self::opaque).caused_by(cause)
+        match known.unwrap_or_else(Self::opaque) {
+            // With a cause, each refusal would be logged, and add to the overload.
+            shed if shed.0.message == OVERLOADED => shed,
+            error => error.caused_by(cause),
+        }
     }
 }
 

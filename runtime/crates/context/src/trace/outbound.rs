@@ -26,6 +26,23 @@ impl ClientSpan {
         headers: &mut HeaderMap,
         with_baggage: bool,
     ) -> Self {
+        Self::begin(request, |ids, context| {
+            inject(ids, context, request, headers, with_baggage);
+        })
+    }
+
+    /// For a protocol that carries no trace. The span belongs to the current request, if any.
+    pub fn without_headers() -> Self {
+        match recorder() {
+            Some(_) => Self::begin(crate::current().get().map(|own| &**own), |_, _| {}),
+            None => Self(None),
+        }
+    }
+
+    fn begin(
+        request: Option<&RequestContext>,
+        pass_on: impl FnOnce(Option<Ids>, &Context),
+    ) -> Self {
         let context = Context::current();
         let parent = current(&context, request);
         let own = recorder().map(|recorder| (recorder, recorder.ids_under(parent)));
@@ -34,7 +51,7 @@ impl ClientSpan {
             (None, Some(parent)) => Some(parent.ids),
             _ => own.map(|(_, ids)| ids),
         };
-        inject(ids, &context, request, headers, with_baggage);
+        pass_on(ids, &context);
         Self(recorded.map(|(recorder, ids)| {
             let state = context.span().span_context().trace_state().clone();
             let (origin, kind) = (Origin::this_thread(), SpanKind::Client);

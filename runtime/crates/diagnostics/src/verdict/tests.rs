@@ -208,3 +208,31 @@ fn under_a_model_with_one_reactor_the_remedy_is_one_that_it_allows() {
         });
     }
 }
+
+#[test]
+fn a_database_pool_is_blamed_for_a_standing_queue_unless_the_reactors_are_behind() {
+    let pool = |waiting, uses_per_second, wait_ms| DatabaseRow {
+        name: "db:5432/orders".into(),
+        limit: 10,
+        waiting,
+        uses_per_second,
+        wait_ms,
+        ..DatabaseRow::default()
+    };
+    for (kind, advice, pool) in [
+        (
+            "database",
+            "max_connections from 10",
+            pool(9, 100.0, Some(90.0)),
+        ),
+        ("database", "pool db:5432/orders is", pool(3, 0.0, None)),
+        ("none", "room", pool(2, 9000.0, Some(0.2))),
+        ("none", "room", pool(0, 1.0, Some(100.0))),
+    ] {
+        check(kind, advice, |load| load.databases.push(pool));
+    }
+    check("reactors", "busy", |load| {
+        load.databases.push(pool(9, 100.0, Some(90.0)));
+        busy(load, [0.95, 0.95]);
+    });
+}

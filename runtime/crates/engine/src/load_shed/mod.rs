@@ -5,6 +5,6 @@ mod overload;
 mod run_queue;
 mod time_slice;
 
-pub(crate) use self::overload::Overload;
+pub use self::overload::Overload;
 pub(crate) use self::run_queue::RunQueue;
 pub use self::run_queue::{Decision, Ticket};

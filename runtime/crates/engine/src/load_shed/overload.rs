@@ -26,7 +26,7 @@ const TARGET_WAIT: Duration = Duration::from_millis(100);
 const FIRST_TRIAL: Duration = Duration::from_secs(3);
 const MAX_DOUBLINGS: u32 = 3;
 
-pub(crate) struct Overload {
+pub struct Overload {
     window: Window,
     last_offer: Moment,
     windows_behind: u32,
@@ -64,7 +64,7 @@ impl Window {
 }
 
 impl Overload {
-    pub(crate) fn new(now: Moment) -> Self {
+    pub fn new(now: Moment) -> Self {
         Self {
             window: Window::new(now, WINDOW),
             last_offer: now,
@@ -76,7 +76,7 @@ impl Overload {
 
     /// Whether to admit work that would queue behind `waiting` jobs. `None` means that a thread is
     /// free.
-    pub(crate) fn offer(&mut self, now: Moment, threads: usize, waiting: Option<usize>) -> bool {
+    pub fn offer(&mut self, now: Moment, threads: usize, waiting: Option<usize>) -> bool {
         let window = &self.window;
         if waiting.is_none() && now.since(self.last_offer) >= WINDOW {
             *self = Self::new(now);
@@ -134,18 +134,18 @@ impl Overload {
         self.window = Window::new(now, length);
     }
 
-    pub(crate) fn started(&mut self) {
+    pub fn started(&mut self) {
         self.window.started += 1;
     }
 
     /// Notes that a caller left, or its deadline passed, while its work waited.
-    pub(crate) fn abandoned(&mut self) {
+    pub fn abandoned(&mut self) {
         self.window.any_abandoned = true;
     }
 
     /// Whether the oldest of `queued` jobs was admitted before the overload was known, and should
     /// be refused after all.
-    pub(crate) fn has_backlog(&self, queued: usize) -> bool {
+    pub fn has_backlog(&self, queued: usize) -> bool {
         self.shedding
             .is_some_and(|shedding| queued > 2 * shedding.allowance)
     }

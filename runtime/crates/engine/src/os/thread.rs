@@ -3,7 +3,10 @@
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::{io, thread};
+
+use parking_lot::Mutex;
 
 pub(crate) use super::sys::pin::{pinned_cpu, with_descendants};
 pub use super::sys::thread::{all, be_nicer, cpu_demand, current, idle_time, name, set_cpus};
@@ -45,5 +48,28 @@ impl ThreadGroup {
     /// Moves the calling thread into this group.
     pub fn join(self) {
         GROUP.set(self);
+    }
+}
+
+/// A value for each service, which code finds by the thread that it runs on.
+pub struct ByGroup<T>(Mutex<Vec<(ThreadGroup, Weak<T>)>>);
+
+impl<T> ByGroup<T> {
+    #[expect(clippy::new_without_default, reason = "it is always a static")]
+    pub const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
+
+    /// Makes this the current group's value, for as long as the result is kept.
+    pub fn insert(&self, value: T) -> Arc<T> {
+        let (value, mut all) = (Arc::new(value), self.0.lock());
+        all.retain(|(_, value)| value.strong_count() > 0);
+        all.push((ThreadGroup::current(), Arc::downgrade(&value)));
+        value
+    }
+
+    pub fn current(&self) -> Option<Arc<T>> {
+        let (all, own) = (self.0.lock(), ThreadGroup::current());
+        all.iter().rfind(|(group, _)| *group == own)?.1.upgrade()
     }
 }

@@ -1,5 +1,3 @@
-use std::io;
-
 use super::*;
 
 #[test]

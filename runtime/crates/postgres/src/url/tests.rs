@@ -42,7 +42,7 @@ fn a_bad_url_is_refused_without_being_quoted() {
             "verify-full",
         ),
         (
-            "postgres://db?sslcert=c&sslkey=-----BEGIN+ENCRYPTED+KEY&sslpassword=hunter2",
+            "postgres://db?sslcert=c&sslkey=-----BEGIN%20ENCRYPTED%20KEY&sslpassword=hunter2",
             "unencrypted",
         ),
     ] {
@@ -84,41 +84,31 @@ fn a_parameter_is_refused_only_if_it_asks_for_what_sqlx_does_not_do() {
 }
 
 #[test]
-fn tls_is_as_strict_as_libpqs() {
-    for (parameters, want, needs_own_tls) in [
-        ("sslmode=require", "Require", false),
-        ("sslmode=require&sslrootcert=ca.crt", "VerifyCa", true),
-        ("sslmode=verify-ca&sslrootcert=ca.crt", "VerifyCa", true),
-        (
-            "sslmode=verify-full&sslrootcert=ca.crt",
-            "VerifyFull",
-            false,
-        ),
-        ("sslrootcert=system", "VerifyFull", false),
-        ("sslmode=allow", "Prefer", false),
-    ] {
-        let url = parse(&format!("{BASE}?{parameters}")).unwrap();
-        assert_eq!((&*mode(&url), url.needs_own_tls()), (want, needs_own_tls));
-    }
-}
-
-#[test]
-fn verify_ca_needs_an_authority_which_may_be_in_libpqs_default_file() {
+fn tls_is_as_strict_as_libpqs_or_the_url_is_refused() {
     let home = tempfile::tempdir().unwrap();
     let variables = [("HOME", home.path().to_str().unwrap())];
     let parse = |parameters| parse_with(&format!("{BASE}?{parameters}"), &variables);
-    for parameters in ["sslmode=verify-ca", "sslmode=verify-ca&sslrootcert="] {
-        assert!(parse(parameters).err().unwrap().contains("set sslrootcert"));
+    let assert_refused = |parameters| {
+        let error = parse(parameters).err().expect(parameters);
+        assert!(error.contains("use sslmode=verify-full"), "{error}");
+    };
+    for (parameters, want) in [
+        ("sslmode=require", "Require"),
+        ("sslmode=verify-full&sslrootcert=ca.crt", "VerifyFull"),
+        ("sslrootcert=system", "VerifyFull"),
+        ("sslmode=allow", "Prefer"),
+    ] {
+        assert_eq!(mode(&parse(parameters).unwrap()), want);
     }
-    assert!(!parse("sslmode=require").unwrap().needs_own_tls());
+    assert_refused("sslmode=require&sslrootcert=ca.crt");
+    assert_refused("sslmode=verify-ca&sslrootcert=ca.crt");
+    assert_refused("sslmode=verify-ca");
 
     fs::create_dir(home.path().join(".postgresql")).unwrap();
     fs::write(home.path().join(DEFAULT_ROOT_CERT), "ours").unwrap();
-    for parameters in ["sslmode=verify-ca", "sslmode=require"] {
-        let url = parse(parameters).unwrap();
-        assert!(url.needs_own_tls());
-        assert!(url.certificates() == [Some(Pem::new(b"ours"))]);
-    }
+    assert_refused("sslmode=require");
+    let url = parse("sslmode=verify-full").unwrap();
+    assert!(url.certificates() == [Some(Pem::new(b"ours"))]);
 }
 
 #[test]
@@ -173,6 +163,8 @@ fn a_sockets_folder_becomes_the_host() {
     for url in [
         "postgres://ada@%2Frun%2Fpg/orders",
         "postgres:///orders?host=/run/pg",
+        "postgresql://ada:hunter2@/orders?host=/run/pg",
+        "postgresql://ada@:5433/orders?host=%2Frun%2Fpg",
     ] {
         let options = parse(url).unwrap().options();
         assert_eq!(

@@ -4,7 +4,8 @@ use bosun_context::trace::conventions::{consumer_labels, messaging_labels};
 use bosun_engine::stats::{ConsumerStats, Operation, Stats};
 use opentelemetry::KeyValue;
 
-use super::reading::{About, Reading, metrics};
+use super::reading::{About, Reading};
+use crate::metrics;
 
 metrics! {
     BUSY "bosun.thread.busy" "s" "Time spent running tasks."

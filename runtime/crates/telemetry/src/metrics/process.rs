@@ -33,7 +33,7 @@ pub(super) fn read(telemetry: &Process, out: &mut Reading) {
         (FILES, os::process::descriptor_count()),
     ] {
         if let Some(value) = value {
-            out.up_down_counter(about, value);
+            out.up_down_counter(about, &[], value);
         }
     }
     if let Some(limit) = os::files::limit() {

@@ -11,13 +11,12 @@ use opentelemetry::KeyValue;
 pub type About = (&'static str, &'static str, &'static str);
 
 /// Declares each metric's name, unit and description.
+#[macro_export]
 macro_rules! metrics {
     ($($constant:ident $name:literal $unit:literal $description:literal)*) => {
         $(const $constant: About = ($name, $unit, $description);)*
     };
 }
-
-pub(super) use metrics;
 
 /// Something that keeps its own counts, and adds their values to each reading.
 pub trait MetricSource: Send + Sync {
@@ -126,8 +125,8 @@ impl Reading {
         self.add(about, MetricKind::Gauge, labels, value.into());
     }
 
-    pub(super) fn up_down_counter(&mut self, about: About, value: u64) {
-        self.add(about, MetricKind::UpDownCounter, &[], value.into());
+    pub fn up_down_counter(&mut self, about: About, labels: &[KeyValue], value: u64) {
+        self.add(about, MetricKind::UpDownCounter, labels, value.into());
     }
 
     pub fn counter(&mut self, about: About, labels: &[KeyValue], value: impl Into<Value>) {
@@ -140,7 +139,7 @@ impl Reading {
     }
 
     /// For waits inside the process.
-    pub(super) fn fine_histogram(&mut self, about: About, labels: &[KeyValue], value: &Histogram) {
+    pub fn fine_histogram(&mut self, about: About, labels: &[KeyValue], value: &Histogram) {
         self.histogram_from(0, about, labels, value);
     }
 

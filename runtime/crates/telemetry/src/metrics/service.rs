@@ -13,7 +13,8 @@ use bosun_engine::stats::{
 use opentelemetry::KeyValue;
 
 use super::background;
-use super::reading::{About, MetricSource, Reading, metrics};
+use super::reading::{About, MetricSource, Reading};
+use crate::metrics;
 
 /// What an observer can see of a running service.
 pub struct Observed {

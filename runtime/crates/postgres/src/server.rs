@@ -1,0 +1,167 @@
+//! What a pool's connections share: the way to the server, and what is known of the server.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use bosun_engine::os::clock::{AtomicMoment, Moment, Throttle};
+use parking_lot::Mutex;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{Connection, PgConnection, Row};
+use tokio::runtime::Handle;
+use tokio::time::{sleep, timeout};
+
+use crate::backend::{Backend, CANCEL_DELAY};
+use crate::errors::{cannot_connect, connection_lost};
+use crate::route::{self, Route};
+
+/// For a question about another connection, including the time to connect.
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(2);
+/// How often the server is asked about a query that has had no reply.
+const SILENCE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Server {
+    pub(crate) limits: PgPoolOptions,
+    /// Clones share their TLS configuration, which is slow to build.
+    pub(crate) options: Mutex<PgConnectOptions>,
+    /// The runtime that made the pool. Only its tasks hold the two locks below, so a stalled
+    /// reactor holds neither.
+    pub(crate) runtime: Handle,
+    /// With the time when it was learned.
+    route: tokio::sync::Mutex<Option<(Route, Moment)>>,
+    /// For questions about the pool's connections.
+    spare: tokio::sync::Mutex<Option<PgConnection>>,
+    /// What was last checked before this time, a connection or the route, must be checked again.
+    pub(crate) doubted: AtomicMoment,
+    /// A read-only server has refused a write since the readiness check last looked.
+    pub(crate) refused_write: AtomicBool,
+    /// The readiness check's latest connection led to a server that takes writes.
+    pub(crate) has_primary: AtomicBool,
+    failed_cancels: Throttle,
+}
+
+impl Server {
+    pub(crate) fn new(options: PgConnectOptions, limits: PgPoolOptions) -> Arc<Self> {
+        Arc::new(Self {
+            limits,
+            options: Mutex::new(options),
+            runtime: Handle::current(),
+            route: tokio::sync::Mutex::default(),
+            spare: tokio::sync::Mutex::default(),
+            doubted: AtomicMoment::new(Moment::ZERO),
+            refused_write: AtomicBool::new(false),
+            has_primary: AtomicBool::new(false),
+            failed_cancels: Throttle::default(),
+        })
+    }
+
+    pub(crate) fn options(&self) -> PgConnectOptions {
+        self.options.lock().clone()
+    }
+
+    pub(crate) fn doubt(&self) {
+        self.doubted.set(Moment::now());
+    }
+
+    pub(crate) async fn route(self: &Arc<Self>) -> sqlx::Result<Route> {
+        let (server, limit) = (Arc::clone(self), self.limits.get_acquire_timeout());
+        self.run_for(limit, async move {
+            let mut known = server.route.lock().await;
+            if let Some((route, _)) = known.filter(|&(_, at)| at > server.doubted.get()) {
+                return Ok(route);
+            }
+            let without_hooks = PgPoolOptions::new().acquire_timeout(limit);
+            let route = Route::learn(&without_hooks, &server.options()).await?;
+            if known.replace((route, Moment::now())).map(|old| old.0) != Some(route) {
+                route.log();
+            }
+            Ok(route)
+        })
+        .await
+    }
+
+    /// Opens a connection that the current runtime drives.
+    pub(crate) async fn connect(
+        self: &Arc<Self>,
+    ) -> sqlx::Result<(PgConnection, Route, Option<Backend>)> {
+        loop {
+            let route = self.route().await?;
+            let options = route.adapt(self.options());
+            if route.is_multiplexed() {
+                let (backend, options) = Backend::tag(options);
+                let connection = route::open(&self.limits, options).await?;
+                return Ok((connection, route, Some(backend)));
+            }
+            match route::open(&self.limits, options).await {
+                Ok(mut connection) => {
+                    if route == Route::Session || route::is_direct(&mut connection).await? {
+                        let backend = Backend::identify(&mut connection).await;
+                        return Ok((connection, route, backend));
+                    }
+                }
+                Err(error) if route == Route::Direct && route::refuses_mark(&error) => {}
+                Err(error) => return Err(error),
+            }
+            self.doubt(); // The name now leads to a pooler.
+        }
+    }
+
+    /// Stops the query of a connection that has just been closed.
+    pub(crate) async fn cancel(self: &Arc<Self>, backend: Backend) {
+        sleep(CANCEL_DELAY).await;
+        if let Err(error) = self.ask(backend.cancel()).await
+            && let Some(count) = self.failed_cancels.allow()
+        {
+            let error = cannot_connect(error);
+            tracing::warn!(%error, count, "cannot cancel a query whose caller has gone");
+        }
+    }
+
+    /// Ends once the server is sure that no reply is coming. A long query never ends this.
+    pub(crate) async fn notice_loss(self: &Arc<Self>, backend: Option<Backend>) -> sqlx::Error {
+        // After the first answer, the reply might be on its way.
+        let mut in_a_row = 0;
+        while in_a_row < 2 {
+            sleep(SILENCE).await;
+            let Some(question) = backend.and_then(Backend::is_not_working) else {
+                return std::future::pending().await;
+            };
+            in_a_row = match self.ask(question).await {
+                Ok(true) => in_a_row + 1,
+                Ok(false) | Err(_) => 0,
+            };
+        }
+        connection_lost()
+    }
+
+    async fn ask(self: &Arc<Self>, question: String) -> sqlx::Result<bool> {
+        let server = Arc::clone(self);
+        self.run_for(QUESTION_TIMEOUT, async move {
+            let mut spare = server.spare.lock().await;
+            let mut connection = match spare.take() {
+                Some(connection) => connection,
+                None => PgConnection::connect_with(&server.options()).await?,
+            };
+            let answer = route::ask(&mut connection, &question).await?;
+            *spare = Some(connection);
+            answer.try_get(0)
+        })
+        .await
+    }
+
+    pub(crate) fn take_spare(&self) -> Option<PgConnection> {
+        self.spare.try_lock().ok()?.take()
+    }
+
+    async fn run_for<T: Send + 'static>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = sqlx::Result<T>> + Send + 'static,
+    ) -> sqlx::Result<T> {
+        let task = self
+            .runtime
+            .spawn(async move { timeout(limit, work).await });
+        let in_time = task.await.map_err(|_| sqlx::Error::PoolClosed)?;
+        in_time.map_err(|_| sqlx::Error::PoolTimedOut)?
+    }
+}
