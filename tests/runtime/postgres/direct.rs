@@ -196,7 +196,8 @@ async fn a_url_reaches_the_same_server_as_the_same_user_as_with_psql() {
     ] {
         let sql = "SELECT concat_ws(' ', user, current_database(), \
                    nullif(nullif(current_setting('application_name'), 'psql'), ''))";
-        let mut psql = Command::new(tools::postgres().unwrap().with_file_name("psql"));
+        let initdb = tools::postgres().unwrap().canonicalize().unwrap();
+        let mut psql = Command::new(initdb.with_file_name("psql"));
         let want = psql.args(["-XAtwc", sql, &url]).read().unwrap();
         let service = spawn(&url).ready().await;
         assert_eq!(query(&service, sql).await.ok(), want.trim(), "{url}");

@@ -74,7 +74,9 @@ pub(super) async fn nothing_is_left_on_a_connection(url: &str) {
             }
             4 => _ = connection.begin().now_or_never(),
             5 => {
-                let endless = sqlx::query("SELECT generate_series(1, 1000000000)");
+                let endless = sqlx::query(
+                    "SELECT repeat('x', 9000), pg_sleep(0.001) FROM generate_series(1, 100000)",
+                );
                 endless
                     .fetch(&mut *connection)
                     .next()

@@ -45,7 +45,11 @@ impl Connection {
         Ok(self.lease.raw())
     }
 
-    pub(crate) async fn run(&mut self, query: Query, sink: &mut impl Sink) -> sqlx::Result<()> {
+    pub(crate) async fn run(
+        &mut self,
+        query: &mut Query,
+        sink: &mut impl Sink,
+    ) -> sqlx::Result<()> {
         let observation = self.observer.start(&query.sql);
         run(&mut self.lease, observation, query, sink).await
     }
@@ -54,7 +58,7 @@ impl Connection {
 pub(crate) async fn run(
     link: &mut Link,
     mut observation: Observation<'_>,
-    query: Query,
+    query: &mut Query,
     sink: &mut impl Sink,
 ) -> sqlx::Result<()> {
     observation.connected();

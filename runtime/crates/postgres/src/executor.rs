@@ -4,11 +4,10 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use sqlx::postgres::{PgQueryResult, PgRow, PgStatement, PgTypeInfo};
 use sqlx::{Describe, Execute, Executor, Postgres, SqlStr};
-use sqlx_core::ext::async_stream::TryAsyncStream;
 
 use crate::connection::Connection;
 use crate::pool::Pool;
-use crate::query::{Query, Step};
+use crate::query::{Batches, Query, Sink, Step};
 
 /// The methods that run a query. `$keep` turns the executor into what their futures hold. The
 /// methods that return a whole result skip sqlx's layers of streams.
@@ -22,8 +21,11 @@ macro_rules! run_queries {
             E: 'q + Execute<'q, Postgres>,
         {
             let (executor, query) = ($keep(self), Query::of(query));
-            let run = async move |mut steps| executor.run(query?, &mut steps).await;
-            Box::pin(TryAsyncStream::new(run))
+            Box::pin(Batches::stream(async move |mut batches| {
+                let result = executor.run(&mut query?, &mut batches).await;
+                batches.flush().await;
+                result
+            }))
         }
 
         run_queries!($keep, execute -> PgQueryResult);
@@ -39,7 +41,7 @@ macro_rules! run_queries {
             let (executor, query) = ($keep(self), Query::of(query));
             Box::pin(async move {
                 let mut output = <$output>::default();
-                executor.run(query?, &mut output).await?;
+                executor.run(&mut query?, &mut output).await?;
                 Ok(output)
             })
         }

@@ -62,6 +62,14 @@ impl Lender {
         if let Some(link) = slot.connection.take_if(is_fresh) {
             return Ok(Lease(Some((slot, link))));
         }
+        Box::pin(self.fill_by(slot, deadline)).await
+    }
+
+    async fn fill_by(
+        self: &Arc<Self>,
+        slot: Slot<Box<Link>>,
+        deadline: Moment,
+    ) -> sqlx::Result<Lease> {
         // As a task, this goes on if the caller leaves, so a slow connect is not wasted.
         let (home, lender) = (slot.home.0.clone(), Arc::clone(self));
         let filling = home.spawn(async move {

@@ -18,6 +18,7 @@ mod connection;
 mod durations;
 mod errors;
 mod executor;
+mod health;
 mod lender;
 mod link;
 mod metrics;

@@ -1,24 +1,22 @@
 //! One connection to the server, and what is known of its state.
-//!
-//! Any future here may be dropped half-way. So each exchange first marks the link as busy, and only
-//! one that ends well takes the mark off.
 
-use std::pin::pin;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::Duration;
 
 use bosun_engine::os::clock::Moment;
-use futures_util::TryStreamExt;
-use futures_util::future::{Either, select};
+use futures_util::StreamExt;
 use sqlx::postgres::{PgQueryResult, PgRow, PgStatement, PgTransactionManager, PgTypeInfo};
 use sqlx::{Connection, Describe, Executor, PgConnection, Postgres, Row, SqlStr};
 use sqlx_core::transaction::TransactionManager;
+use tokio::task::yield_now;
 use tokio::time::timeout;
 
-use crate::backend::Backend;
-use crate::errors::{connection_lost, ends_connection, is_read_only, sqlstate};
-use crate::query::{Query, Sink};
+use crate::errors::sqlstate;
+use crate::health::{Health, State};
+use crate::query::{BATCH, Query, Sink};
 use crate::route::{Route, ask};
 use crate::server::Server;
 
@@ -27,6 +25,8 @@ const IDLE: Duration = Duration::from_millis(500);
 /// How long a query that nobody waits for may still take. Most end sooner, and their connections
 /// are kept.
 const GRACE: Duration = Duration::from_millis(250);
+/// sqlx reads on for as long as rows are there, so a large result would hold up its reactor.
+const BATCHES_IN_A_TURN: usize = 512;
 
 pub(crate) struct Link {
     raw: PgConnection,
@@ -41,54 +41,6 @@ pub(crate) struct Link {
     last_checked: Moment,
 }
 
-struct Health {
-    server: Arc<Server>,
-    backend: Option<Backend>,
-    state: State,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Ready,
-    /// A request may be unsent, or a reply unread.
-    Busy,
-    Broken,
-}
-
-impl Health {
-    /// Waits for a part of an exchange.
-    async fn watch<T>(&mut self, part: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-        if self.state == State::Broken {
-            return Err(connection_lost());
-        }
-        self.state = State::Busy;
-        let result = match select(pin!(part), pin!(self.server.notice_loss(self.backend))).await {
-            Either::Left((result, _)) => result,
-            Either::Right((error, _)) => Err(error),
-        };
-        result.inspect_err(|error| self.note(error))
-    }
-
-    /// Waits for a whole exchange.
-    async fn finish<T>(&mut self, all: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-        let value = self.watch(all).await?;
-        self.state = State::Ready;
-        Ok(value)
-    }
-
-    fn note(&mut self, error: &sqlx::Error) {
-        // The last is a statement name that is taken, so the route is not what it was.
-        let is_confused =
-            matches!(error, sqlx::Error::Protocol(_)) || sqlstate(error) == Some("42P05");
-        if ends_connection(error) || is_confused {
-            self.state = State::Broken;
-            self.server.doubt();
-        } else if is_read_only(error) {
-            self.server.refused_write.store(true, Relaxed);
-        }
-    }
-}
-
 impl Link {
     pub(crate) async fn open(server: &Arc<Server>) -> sqlx::Result<Box<Self>> {
         let began = Moment::now();
@@ -100,11 +52,7 @@ impl Link {
         Ok(Box::new(Self {
             raw,
             route,
-            health: Health {
-                server: Arc::clone(server),
-                backend,
-                state: State::Ready,
-            },
+            health: Health::new(Arc::clone(server), backend),
             may_be_in_transaction: false,
             owes_commit: false,
             expires: lifetime.map_or(Moment::NEVER, |lifetime| now + lifetime),
@@ -114,10 +62,34 @@ impl Link {
     }
 
     /// Sends a query as it is.
-    pub(crate) async fn send(&mut self, query: Query, sink: &mut impl Sink) -> sqlx::Result<()> {
+    pub(crate) async fn send(
+        &mut self,
+        query: &mut Query,
+        sink: &mut impl Sink,
+    ) -> sqlx::Result<()> {
         let mut steps = self.raw.fetch_many(query);
-        while let Some(step) = self.health.watch(steps.try_next()).await? {
-            sink.put(step).await;
+        for batches in 1_usize.. {
+            // Gives whether there is more to read.
+            let mut room = BATCH;
+            let batch = poll_fn(|cx| {
+                while room > 0 {
+                    match steps.poll_next_unpin(cx)? {
+                        Poll::Ready(Some(step)) => sink.put(step),
+                        Poll::Ready(None) => return Poll::Ready(Ok(false)),
+                        Poll::Pending if room == BATCH => return Poll::Pending,
+                        Poll::Pending => break,
+                    }
+                    room -= 1;
+                }
+                Poll::Ready(Ok(true))
+            });
+            if !self.health.watch(batch).await? {
+                break;
+            }
+            sink.flush().await;
+            if batches.is_multiple_of(BATCHES_IN_A_TURN) {
+                yield_now().await;
+            }
         }
         self.health.state = State::Ready;
         Ok(())
@@ -130,7 +102,7 @@ impl Link {
 
     /// Runs a statement of Bosun's own.
     pub(crate) async fn tell(&mut self, sql: &str) -> sqlx::Result<()> {
-        (self.send(Query::text(sql), &mut PgQueryResult::default())).await
+        (self.send(&mut Query::text(sql), &mut PgQueryResult::default())).await
     }
 
     /// Ends the transaction that Bosun put around a statement, as the server would have ended the
@@ -178,7 +150,7 @@ impl Link {
     /// The rollback is sent with whatever is sent next.
     pub(crate) fn queue_rollback(&mut self) {
         PgTransactionManager::start_rollback(&mut self.raw);
-        self.mark_busy();
+        self.health.mark_busy();
     }
 
     pub(crate) async fn prepare(
@@ -196,14 +168,8 @@ impl Link {
     /// For code that may leave the connection in any state.
     pub(crate) fn raw(&mut self) -> &mut PgConnection {
         self.may_be_in_transaction = true;
-        self.mark_busy();
+        self.health.mark_busy();
         &mut self.raw
-    }
-
-    fn mark_busy(&mut self) {
-        if self.health.state == State::Ready {
-            self.health.state = State::Busy;
-        }
     }
 
     /// Whether no transaction is open, and no reply unread.

@@ -125,7 +125,7 @@ impl Pool {
         self.0.lender.slots.is_closed()
     }
 
-    pub(crate) async fn run(&self, query: Query, sink: &mut impl Sink) -> sqlx::Result<()> {
+    pub(crate) async fn run(&self, query: &mut Query, sink: &mut impl Sink) -> sqlx::Result<()> {
         let observation = self.0.observer.start(&query.sql);
         match self.0.lender.lend().await {
             Ok(mut lease) => connection::run(&mut lease, observation, query, sink).await,

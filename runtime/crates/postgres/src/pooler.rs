@@ -14,7 +14,7 @@ use crate::statements::Statement;
 pub(crate) async fn run<S: Sink>(
     link: &mut Link,
     statement: &Statement,
-    mut query: Query,
+    query: &mut Query,
     sink: &mut S,
 ) -> sqlx::Result<()> {
     link.settle().await?;
@@ -37,7 +37,7 @@ pub(crate) async fn run<S: Sink>(
         },
     };
     let can_keep = run.link.route == Route::Tracking && is_planned && query.is_persistent;
-    if can_keep && run.prepared(query.clone()).await? {
+    if can_keep && run.prepared(&mut query.clone()).await? {
         return Ok(());
     }
     run.sink.learner = can_keep.then_some(&statement.shape);
@@ -53,7 +53,7 @@ struct Run<'a, S> {
 
 impl<S: Sink> Run<'_, S> {
     /// Tries one round trip. Returns `false` if the query has had no effect, and is still to be run.
-    async fn prepared(&mut self, mut query: Query) -> sqlx::Result<bool> {
+    async fn prepared(&mut self, query: &mut Query) -> sqlx::Result<bool> {
         let shape = self.statement.shape.lock().clone();
         match shape {
             Shape::Unknown if !S::READS_ROWS => {}
@@ -72,7 +72,7 @@ impl<S: Sink> Run<'_, S> {
     }
 
     /// Runs the guarded text for the first time. A refusal must not end the caller's transaction.
-    async fn try_guard(&mut self, columns: Columns, mut query: Query) -> sqlx::Result<bool> {
+    async fn try_guard(&mut self, columns: Columns, query: &mut Query) -> sqlx::Result<bool> {
         let types = self.link.ask(&columns.ask_types()).await?;
         let sql = &query.sql.as_str()[..self.statement.outline.length];
         let sql = columns.guard(sql, &types)?;
@@ -108,7 +108,7 @@ impl<S: Sink> Run<'_, S> {
     }
 
     /// Describes the query and runs it, on one server connection and under one lock of its tables.
-    async fn unnamed(mut self, mut query: Query) -> sqlx::Result<()> {
+    async fn unnamed(mut self, query: &mut Query) -> sqlx::Result<()> {
         query.is_persistent = false;
         if self.link.route == Route::Tracking {
             // sqlx would use any statement that it has kept for the very same text.
@@ -132,11 +132,15 @@ struct Watcher<'a, S> {
 }
 
 impl<S: Sink> Sink for Watcher<'_, S> {
-    fn put(&mut self, step: Step) -> impl Future<Output = ()> + Send {
+    fn put(&mut self, step: Step) {
         self.has_output = true;
         if let (Some(shape), Some(row)) = (self.learner.take(), step.as_ref().right()) {
             shape.lock().see(row);
         }
-        self.sink.put(step)
+        self.sink.put(step);
+    }
+
+    fn flush(&mut self) -> impl Future<Output = ()> + Send {
+        self.sink.flush()
     }
 }

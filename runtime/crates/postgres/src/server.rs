@@ -12,13 +12,13 @@ use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
 use crate::backend::{Backend, CANCEL_DELAY};
-use crate::errors::{cannot_connect, connection_lost};
+use crate::errors::cannot_connect;
 use crate::route::{self, Route};
 
 /// For a question about another connection, including the time to connect.
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(2);
 /// How often the server is asked about a query that has had no reply.
-const SILENCE: Duration = Duration::from_secs(5);
+const SILENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Server {
     pub(crate) limits: PgPoolOptions,
@@ -118,20 +118,20 @@ impl Server {
     }
 
     /// Ends once the server is sure that no reply is coming. A long query never ends this.
-    pub(crate) async fn notice_loss(self: &Arc<Self>, backend: Option<Backend>) -> sqlx::Error {
-        // After the first answer, the reply might be on its way.
-        let mut in_a_row = 0;
-        while in_a_row < 2 {
+    pub(crate) async fn notice_loss(self: Arc<Self>, backend: Option<Backend>) {
+        let Some(question) = backend.and_then(Backend::is_not_working) else {
+            return std::future::pending().await;
+        };
+        let mut was_not_working = false;
+        loop {
+            let is_not_working = self.ask(question.clone()).await.unwrap_or(false);
+            // After only one such answer, the reply might be on its way.
+            if is_not_working && was_not_working {
+                return;
+            }
+            was_not_working = is_not_working;
             sleep(SILENCE).await;
-            let Some(question) = backend.and_then(Backend::is_not_working) else {
-                return std::future::pending().await;
-            };
-            in_a_row = match self.ask(question).await {
-                Ok(true) => in_a_row + 1,
-                Ok(false) | Err(_) => 0,
-            };
         }
-        connection_lost()
     }
 
     async fn ask(self: &Arc<Self>, question: String) -> sqlx::Result<bool> {

@@ -207,7 +207,11 @@ fn following_the_pages_about_a_database_and_tokens() -> Result<()> {
     for page in Place::FullService.pages()? {
         terminal.follow(&page)?;
     }
-    Ok(())
+
+    // sqlx's macros need a database to compile, and the pages have left one migrated.
+    service.write("tests/macros.rs", include_str!("macros.rs"))?;
+    let printed = terminal.run("cargo test --test macros")?;
+    ensure_passed(&printed, &["checked_queries_run_on_the_pool"])
 }
 
 #[test]
