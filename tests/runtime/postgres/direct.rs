@@ -1,6 +1,6 @@
 //! With nothing between the service and the server.
 
-use std::{fs, os::unix::fs::symlink, process::Command};
+use std::{fs, net::TcpListener, os::unix::fs::symlink, process::Command};
 
 use bosun::testing::Postgres;
 use futures_util::future::join_all;
@@ -67,6 +67,18 @@ async fn a_variable_that_asks_for_a_check_is_never_passed_over() {
         assert_eq!(service.exit().await.code(), Some(1));
         assert!(service.output().contains(cause), "{}", service.output());
     }
+}
+
+#[tokio::test]
+async fn a_migration_says_why_it_cannot_connect() {
+    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr();
+    let mut job = migrate(&format!("postgres://{}", free.unwrap()), "1");
+    assert_eq!(job.exit().await.code(), Some(1));
+    assert!(
+        job.output().contains("Connection refused"),
+        "{}",
+        job.output()
+    );
 }
 
 #[tokio::test]

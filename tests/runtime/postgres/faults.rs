@@ -87,13 +87,16 @@ async fn with_no_deadline_a_lost_reply_is_noticed_and_a_long_query_is_left_alone
     )
     .await;
     let wire = Wire::to(&postgres).await;
-    let run = async |url: &str, sql: &'static str| {
-        let pool = bosun::postgres::connect(&url.into()).await.unwrap();
-        tokio::spawn(async move { pool.execute(sql).await })
+    let run = |url: &str, sql: &'static str| {
+        let url = url.into();
+        tokio::spawn(async move {
+            let pool = bosun::postgres::connect(&url).await.unwrap();
+            pool.execute(sql).await
+        })
     };
-    let long = run(postgres.url(), "SELECT pg_advisory_xact_lock(1)").await;
+    let long = run(postgres.url(), "SELECT pg_advisory_xact_lock(1)");
     await_processes(&mut holder, LOCKED_OUT, 1).await;
-    let lost = run(&wire.url, "SELECT pg_advisory_xact_lock(2)").await;
+    let lost = run(&wire.url, "SELECT pg_advisory_xact_lock(2)");
     await_processes(&mut holder, LOCKED_OUT, 2).await;
     wire.forget_connections();
     (holder.execute("SELECT pg_advisory_unlock(2)").await).unwrap();

@@ -185,6 +185,14 @@ async fn a_connection_never_comes_back_with_a_transaction_open_or_a_reply_unread
 }
 
 #[tokio::test]
+async fn a_pooler_with_one_session_to_spare_is_enough() {
+    let postgres = Postgres::start().unwrap();
+    let pgbouncer = PgBouncer::start(&postgres, V1_24, "default_pool_size = 2").await;
+    let service = spawn(&pgbouncer.url).ready().await;
+    assert_eq!(service.get("/sum/1/1").await.ok(), "2");
+}
+
+#[tokio::test]
 async fn plain_sqlx_is_refused_where_it_could_run_another_clients_statement() {
     let postgres = Postgres::start().unwrap();
     for (version, is_safe) in [(V1_18, false), (V1_24, true)] {

@@ -9,8 +9,7 @@ use sqlx::migrate::{AppliedMigration, Migrate, MigrateError, Migration, Migrator
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, Row};
 
 use crate::errors::cannot_connect;
-use crate::pool::default_limits;
-use crate::route::{self, Route, ask};
+use crate::route::{Route, ask};
 use crate::url::DatabaseUrl;
 
 const LOCK_RETRY: Duration = Duration::from_millis(200);
@@ -20,12 +19,12 @@ const UNDEFINED_TABLE: &str = "42P01";
 ///
 /// Migrations of a newer release are a warning, so that the previous one can be deployed again.
 pub async fn migrate(mut migrations: Migrator, url: &Secret) -> Result<()> {
-    let (options, limits) = (DatabaseUrl::parse(url)?.options(), default_limits());
-    let route = Route::learn(&limits, &options).await;
+    let options = DatabaseUrl::parse(url)?.options();
+    let route = Route::learn(&options, async |own| PgConnection::connect_with(&own).await).await;
     let is_multiplexed = route.map_err(cannot_connect)?.is_multiplexed();
     // A statement that a pooler kept could be older than the schema.
     let options = options.statement_cache_capacity(0);
-    let connect = || route::open(&limits, options.clone());
+    let connect = || PgConnection::connect_with(&options);
 
     // Behind a pooler, sqlx's session lock would stay with a server connection, and never be freed.
     let mut lock = None;

@@ -14,12 +14,9 @@ use tokio::time::timeout;
 
 use crate::errors::cannot_connect;
 use crate::link::{self, IS_READ_ONLY};
-use crate::route::{ask, is_direct, marked, refuses_mark};
+use crate::route::{QUEUE_WAIT, ask, is_direct, marked, refuses_mark};
 use crate::server::Server;
 use crate::url::DatabaseUrl;
-
-/// Behind a pooler, a query that takes longer is taken to be in its queue.
-const QUEUE_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Monitor {
     url: DatabaseUrl,
@@ -93,7 +90,10 @@ impl Monitor {
 
     /// Keeps the connection if it is worth asking again.
     async fn inspect(&mut self, mut connection: PgConnection) -> sqlx::Result<()> {
-        let wait = [QUEUE_WAIT, Duration::MAX][usize::from(self.is_direct)];
+        let wait = match self.is_direct {
+            true => Duration::MAX,
+            false => QUEUE_WAIT,
+        };
         let asking = async {
             if !self.is_direct && !self.refuses_mark {
                 self.is_direct = is_direct(&mut connection).await?;

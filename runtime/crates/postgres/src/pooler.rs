@@ -11,6 +11,10 @@ use crate::route::Route;
 use crate::shape::{Columns, Shape};
 use crate::statements::Statement;
 
+/// Among other things, "cached plan must not change result type".
+const NOT_SUPPORTED: &str = "0A000";
+const NO_PRIVILEGE: &str = "42501";
+
 pub(crate) async fn run<S: Sink>(
     link: &mut Link,
     statement: &Statement,
@@ -54,14 +58,15 @@ struct Run<'a, S> {
 impl<S: Sink> Run<'_, S> {
     /// Tries one round trip. Returns `false` if the query has had no effect, and is still to be run.
     async fn prepared(&mut self, query: &mut Query) -> sqlx::Result<bool> {
-        let shape = self.statement.shape.lock().clone();
+        let (shape, mut is_guarded) = (self.statement.shape.lock().clone(), true);
         match shape {
-            Shape::Unknown if !S::READS_ROWS => {}
+            Shape::Unknown if !S::READS_ROWS => is_guarded = false,
             Shape::Guarded(sql) => query.sql = sql,
             Shape::Seen(columns) => return self.try_guard(columns, query).await,
             Shape::Unknown | Shape::Unguardable(_) | Shape::Changed => return Ok(false),
         }
         match self.link.send(query, &mut self.sink).await {
+            Err(error) if !is_guarded && sqlstate(&error) != Some(NOT_SUPPORTED) => Err(error),
             Err(error) if self.is_refused_text(&error) => {
                 *self.statement.shape.lock() = Shape::Changed;
                 // The error has ended the caller's transaction.
@@ -101,8 +106,7 @@ impl<S: Sink> Run<'_, S> {
 
     /// Whether the server could not analyse the text, or found that its columns have changed.
     fn is_refused_text(&self, error: &sqlx::Error) -> bool {
-        const NO_PRIVILEGE: &str = "42501";
-        let is_about_text = |code: &str| code.starts_with("42") || code == "0A000";
+        let is_about_text = |code: &str| code.starts_with("42") || code == NOT_SUPPORTED;
         let code = sqlstate(error).filter(|code| *code != NO_PRIVILEGE);
         !self.sink.has_output && code.is_some_and(is_about_text)
     }

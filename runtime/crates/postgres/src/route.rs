@@ -4,10 +4,15 @@
 //! PostgreSQL takes any dotted setting in a startup message's `options`. A pooler cannot carry one
 //! over to its server connections, so it refuses it or drops it.
 
+use std::time::Duration;
+
 use sqlx::error::DatabaseError;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, Row};
+use tokio::time::timeout;
 
+/// Behind a pooler, a trivial query that takes longer is taken to be in the pooler's queue.
+pub(crate) const QUEUE_WAIT: Duration = Duration::from_secs(1);
 /// How often two clients must each keep their own server connection to show session mode. In
 /// transaction mode, each time has at most an even chance.
 const SESSION_PROOFS: usize = 32;
@@ -30,12 +35,12 @@ impl Route {
         matches!(self, Self::Tracking | Self::Forgetful)
     }
 
-    pub(crate) async fn learn(
-        limits: &PgPoolOptions,
+    pub(crate) async fn learn<F: Future<Output = sqlx::Result<PgConnection>>>(
         options: &PgConnectOptions,
+        connect: impl Fn(PgConnectOptions) -> F,
     ) -> sqlx::Result<Self> {
-        let mut connection = match open(limits, marked(options)).await {
-            Err(error) if refuses_mark(&error) => open(limits, options.clone()).await?,
+        let mut connection = match connect(marked(options)).await {
+            Err(error) if refuses_mark(&error) => connect(options.clone()).await?,
             connection => connection?,
         };
         let route = if is_direct(&mut connection).await? {
@@ -43,10 +48,13 @@ impl Route {
         } else if tracks_statements(&mut connection).await? {
             Self::Tracking
         } else {
-            let mut other = open(limits, options.clone()).await?;
+            let mut other = connect(options.clone()).await?;
             let is_session = keep_their_servers([&mut connection, &mut other]).await?;
             other.close().await?;
-            [Self::Forgetful, Self::Session][usize::from(is_session)]
+            match is_session {
+                true => Self::Session,
+                false => Self::Forgetful,
+            }
         };
         connection.close().await?;
         Ok(route)
@@ -134,7 +142,12 @@ async fn keep_their_servers(clients: [&mut PgConnection; 2]) -> sqlx::Result<boo
     let mut servers = [None; 2];
     for turn in 0..SESSION_PROOFS + 3 {
         let own = turn / 2 % 2;
-        let server: i32 = (ask(clients[own], "SELECT pg_backend_pid()").await?).try_get(0)?;
+        let asking = timeout(QUEUE_WAIT, ask(clients[own], "SELECT pg_backend_pid()"));
+        // A full pooler proves nothing, and what is safe in transaction mode is safe in any.
+        let Ok(row) = asking.await else {
+            return Ok(false);
+        };
+        let server: i32 = row?.try_get(0)?;
         if *servers[own].get_or_insert(server) != server || servers[1 - own] == Some(server) {
             return Ok(false);
         }

@@ -1,5 +1,6 @@
 //! What a pool's connections share: the way to the server, and what is known of the server.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -15,8 +16,11 @@ use crate::backend::{Backend, CANCEL_DELAY};
 use crate::errors::cannot_connect;
 use crate::route::{self, Route};
 
-/// For a question about another connection, including the time to connect.
-const QUESTION_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long the server may take to answer a question about another connection, or to let the
+/// question's connection in.
+const PROMPT: Duration = Duration::from_secs(2);
+/// How long a cancellation may wait in a full pooler's queue.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often the server is asked about a query that has had no reply.
 const SILENCE: Duration = Duration::from_secs(10);
 
@@ -71,7 +75,8 @@ impl Server {
                 return Ok(route);
             }
             let without_hooks = PgPoolOptions::new().acquire_timeout(limit);
-            let route = Route::learn(&without_hooks, &server.options()).await?;
+            let connect = |options| route::open(&without_hooks, options);
+            let route = Route::learn(&server.options(), connect).await?;
             if known.replace((route, Moment::now())).map(|old| old.0) != Some(route) {
                 route.log();
             }
@@ -106,15 +111,19 @@ impl Server {
         }
     }
 
-    /// Stops the query of a connection that has just been closed.
-    pub(crate) async fn cancel(self: &Arc<Self>, backend: Backend) {
-        sleep(CANCEL_DELAY).await;
-        if let Err(error) = self.ask(backend.cancel()).await
-            && let Some(count) = self.failed_cancels.allow()
-        {
-            let error = cannot_connect(error);
-            tracing::warn!(%error, count, "cannot cancel a query whose caller has gone");
-        }
+    /// Stops the query of a connection that has just been closed. If that takes long, it goes on
+    /// in the background.
+    pub(crate) async fn cancel(self: Arc<Self>, backend: Backend) {
+        let cancelling = tokio::spawn(async move {
+            sleep(CANCEL_DELAY).await;
+            if let Err(error) = self.ask(backend.cancel(), CANCEL_TIMEOUT).await
+                && let Some(count) = self.failed_cancels.allow()
+            {
+                let error = cannot_connect(error);
+                tracing::warn!(%error, count, "cannot cancel a query whose caller has gone");
+            }
+        });
+        let _ = timeout(PROMPT, cancelling).await;
     }
 
     /// Ends once the server is sure that no reply is coming. A long query never ends this.
@@ -124,7 +133,7 @@ impl Server {
         };
         let mut was_not_working = false;
         loop {
-            let is_not_working = self.ask(question.clone()).await.unwrap_or(false);
+            let is_not_working = self.ask(question.clone(), PROMPT).await.unwrap_or(false);
             // After only one such answer, the reply might be on its way.
             if is_not_working && was_not_working {
                 return;
@@ -134,13 +143,14 @@ impl Server {
         }
     }
 
-    async fn ask(self: &Arc<Self>, question: String) -> sqlx::Result<bool> {
+    async fn ask(self: &Arc<Self>, question: String, limit: Duration) -> sqlx::Result<bool> {
         let server = Arc::clone(self);
-        self.run_for(QUESTION_TIMEOUT, async move {
+        self.run_for(limit, async move {
             let mut spare = server.spare.lock().await;
             let mut connection = match spare.take() {
                 Some(connection) => connection,
-                None => PgConnection::connect_with(&server.options()).await?,
+                None => (timeout(PROMPT, PgConnection::connect_with(&server.options())).await)
+                    .map_err(io::Error::from)??,
             };
             let answer = route::ask(&mut connection, &question).await?;
             *spare = Some(connection);

@@ -54,7 +54,8 @@ impl Shape {
         let salt = match self {
             Self::Unknown => 0,
             Self::Changed => fastrand::u32(..),
-            Self::Unguardable(old) if old.all != all => fastrand::u32(..),
+            // The first refusal may have been of a statement that a pooler kept for another pod.
+            Self::Unguardable(old) if old.all != all || old.salt == 0 => fastrand::u32(..),
             Self::Seen(_) | Self::Guarded(_) | Self::Unguardable(_) => return,
         };
         *self = Self::Seen(Columns { all, salt });

@@ -1,5 +1,8 @@
 //! The places under a pool's cap, and the wait for one.
 //!
+//! General pools, such as deadpool and bb8, lend any connection to any caller. This one must keep
+//! each on its own runtime, under one cap.
+//!
 //! Invariant: no waiter is woken, and no connection is dropped, while the lock is held.
 
 mod ledger;
