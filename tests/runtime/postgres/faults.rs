@@ -54,6 +54,30 @@ async fn no_request_fails_after_a_nat_has_forgotten_the_idle_connections() {
 }
 
 #[tokio::test]
+async fn a_transaction_on_a_forgotten_connection_frees_its_locks_and_the_pod_stays_ready() {
+    let postgres = Postgres::start().unwrap();
+    let mut observer = administer(&postgres, &[]).await;
+    let wire = Wire::to(&postgres).await;
+    let service = spawn_with(&wire.url, &[]).ready().await;
+    let pool = bosun::postgres::connect(&wire.url.as_str().into()).await;
+    let mut transaction = pool.unwrap().begin().await.unwrap();
+    let lock = "SELECT pg_advisory_xact_lock(1)";
+    transaction.execute(lock).await.unwrap();
+    wire.forget_connections();
+    drop(transaction);
+    soon(observer.execute(lock)).await.unwrap();
+
+    // The readiness check's first connection is still there, as far as the server knows.
+    await_processes(
+        &mut observer,
+        "query LIKE 'SELECT current_setting(_trans%'",
+        2,
+    )
+    .await;
+    assert!(service.lines("readiness check fails").is_empty());
+}
+
+#[tokio::test]
 async fn the_pool_recovers_from_a_server_that_went_silent_in_the_middle_of_queries() {
     let postgres = Postgres::start().unwrap();
     let mut observer = administer(&postgres, &[]).await;

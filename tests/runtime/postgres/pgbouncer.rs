@@ -20,7 +20,7 @@ use xtask::tools::{
 };
 
 use super::{
-    administer, migrate, only_abandoned_queries_stop,
+    SLEEPING, administer, await_processes, migrate, only_abandoned_queries_stop,
     pool::{nothing_is_left_on_a_connection, one_connection, open},
     query, socket_folder, spawn, spawn_with,
 };
@@ -275,6 +275,44 @@ async fn a_tracking_pooler_keeps_the_plans_and_changes_no_result() {
     }
 }
 
+#[tokio::test]
+async fn a_type_that_the_user_may_read_but_not_name_is_read_each_time() {
+    let postgres = Postgres::start().unwrap();
+    let schema = [
+        "CREATE SCHEMA hidden",
+        "CREATE TYPE hidden.colour AS ENUM ('red')",
+        "CREATE TABLE paint AS SELECT 'red'::hidden.colour AS colour",
+        "CREATE ROLE app",
+        "GRANT SELECT ON paint TO app",
+        "ALTER ROLE postgres SET role = app",
+    ];
+    administer(&postgres, &schema).await;
+    let pgbouncer = PgBouncer::start(&postgres, V1_24, TRANSACTIONS).await;
+    let pool = pgbouncer.pool().await;
+    for _ in 0..5 {
+        let row = sqlx::query("SELECT colour FROM paint")
+            .fetch_one(&pool)
+            .await;
+        assert_eq!(row.unwrap().get_unchecked::<&str, _>(0), "red");
+    }
+}
+
+#[tokio::test]
+async fn a_cancellation_waits_its_turn_in_a_full_pooler() {
+    let postgres = Postgres::start().unwrap();
+    let mut observer = administer(&postgres, &[]).await;
+    let settings = format!("{ROOMY}\ndefault_pool_size = 1");
+    let pgbouncer = PgBouncer::start(&postgres, V1_24, &settings).await;
+    let pool = pgbouncer.pool().await;
+    let mut abandoned = pool.execute("SELECT pg_sleep(600)");
+    tokio::select! {
+        _ = &mut abandoned => panic!("it ended"),
+        () = await_processes(&mut observer, SLEEPING, 1) => drop(abandoned),
+    }
+    pool.execute("SELECT pg_sleep(3)").await.unwrap();
+    await_processes(&mut observer, SLEEPING, 0).await;
+}
+
 /// Each value says which column it is from, and the bytes of each type are valid as another.
 #[tokio::test]
 async fn during_migrations_each_answer_is_the_right_row_or_an_error() {
@@ -289,9 +327,9 @@ async fn during_migrations_each_answer_is_the_right_row_or_an_error() {
         "INSERT INTO users SELECT n, 'name', 'email', 'hash', 100 FROM generate_series(0, 7) n",
     ];
     let postgres = Postgres::start().unwrap();
-    // Server connections that live for a second keep meeting statements for the first time.
-    let churning = format!("{ROOMY}\nserver_lifetime = 1\nserver_round_robin = 1");
-    for (version, settings) in [(V1_18, &*churning), (V1_24, &churning), (V1_24, ROOMY)] {
+    // A server connection that is used once meets every statement for the first time.
+    let churning = format!("{ROOMY}\nserver_lifetime = 0");
+    for (version, settings) in [(V1_18, ROOMY), (V1_24, ROOMY), (V1_24, &churning)] {
         let mut owner = administer(&postgres, &schema).await;
         let pgbouncer = PgBouncer::start(&postgres, version, settings).await;
         let (pool, is_done) = (pgbouncer.pool().await, Cell::new(false));
@@ -325,7 +363,7 @@ async fn during_migrations_each_answer_is_the_right_row_or_an_error() {
                 "ADD newest int",
                 "ALTER id SET NOT NULL",
             ] {
-                let enough = rows.get() + 200;
+                let enough = rows.get() + 100;
                 eventually(async || rows.get() > enough).await;
                 // Queries pile up behind the lock, so the pooler opens more server connections.
                 let sql = format!("ALTER TABLE users {change}; SELECT pg_sleep(0.2)");

@@ -10,9 +10,6 @@ use sqlx::{Executor, PgConnection, Row};
 
 use crate::route::ask;
 
-/// How long after its connection is closed a query is cancelled. See [`Backend::cancel`].
-pub(crate) const CANCEL_DELAY: Duration = Duration::from_millis(100);
-
 /// PostgreSQL keeps 63 bytes of an application's name, and a tag takes 17.
 const MAX_NAME: usize = 46;
 const SERVER: &str = "(extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8";
@@ -83,16 +80,17 @@ impl Backend {
         }
     }
 
-    /// Cancels the query of a connection that was closed [`CANCEL_DELAY`] ago.
+    /// Ends the process if it is still in a query or a transaction that began before its connection
+    /// was closed. That rolls the work back and frees its locks.
     ///
-    /// A query that has run since before the close is that connection's. A pooler never lends a
-    /// server connection again after its client has left in the middle of a query. So the signal
-    /// cannot reach anybody else's query, however late it comes.
-    pub(crate) fn cancel(self) -> String {
-        let (condition, delay) = (self.condition(), CANCEL_DELAY.as_millis());
+    /// What began before the close is this connection's. A pooler never lends a server connection
+    /// again after its client has left in the middle of either. So nobody else's work is ended.
+    pub(crate) fn stop(self, since_close: Duration) -> String {
+        let (condition, micros) = (self.condition(), since_close.as_micros());
         format!(
-            "SELECT count(pg_cancel_backend(pid)) > 0 FROM pg_stat_activity WHERE {condition} \
-             AND state = 'active' AND query_start < now() - interval '{delay} ms'"
+            "SELECT count(pg_terminate_backend(pid)) > 0 FROM pg_stat_activity \
+             WHERE {condition} AND state <> 'idle' \
+             AND least(xact_start, query_start) < now() - interval '{micros} microseconds'"
         )
     }
 

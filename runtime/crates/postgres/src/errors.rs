@@ -3,7 +3,7 @@
 use std::io;
 
 use bosun_context::error::{Cause, Classifier, Error};
-use sqlx::postgres::{PgDatabaseError, PgSeverity};
+use sqlx::postgres::{PgDatabaseError, PgErrorPosition, PgSeverity};
 
 inventory::submit!(Classifier { classify, redact });
 
@@ -24,6 +24,12 @@ fn server_error(error: &sqlx::Error) -> Option<&PgDatabaseError> {
 
 pub(crate) fn sqlstate(error: &sqlx::Error) -> Option<&str> {
     server_error(error).map(PgDatabaseError::code)
+}
+
+/// Whether the server found the fault at a place in the statement's text, and so ran none of it.
+pub(crate) fn is_in_text(error: &sqlx::Error) -> bool {
+    let position = server_error(error).and_then(PgDatabaseError::position);
+    matches!(position, Some(PgErrorPosition::Original(_)))
 }
 
 /// Whether a read-only server or transaction has refused a write.

@@ -192,8 +192,9 @@ impl Link {
         };
         match timeout(GRACE, finishing).await {
             Ok(Ok(false)) => return Some(self),
-            Ok(Ok(true) | Err(_)) => close(self.raw).await,
-            Err(_) => {
+            Ok(Ok(true)) => close(self.raw).await,
+            // The server may not know that the connection is lost.
+            Ok(Err(_)) | Err(_) => {
                 drop(self.raw);
                 self.health.server.cancel(self.health.backend?).await;
             }

@@ -5,14 +5,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use bosun_context::error::Result;
 use bosun_engine::pem::Pem;
 use sqlx::{Connection, PgConnection, Row};
 use tokio::time::timeout;
 
-use crate::errors::cannot_connect;
+use crate::errors::{cannot_connect, connection_lost};
 use crate::link::{self, IS_READ_ONLY};
 use crate::route::{QUEUE_WAIT, ask, is_direct, marked, refuses_mark};
 use crate::server::Server;
@@ -90,19 +89,19 @@ impl Monitor {
 
     /// Keeps the connection if it is worth asking again.
     async fn inspect(&mut self, mut connection: PgConnection) -> sqlx::Result<()> {
-        let wait = match self.is_direct {
-            true => Duration::MAX,
-            false => QUEUE_WAIT,
-        };
+        let is_kept_direct = self.is_direct;
         let asking = async {
             if !self.is_direct && !self.refuses_mark {
                 self.is_direct = is_direct(&mut connection).await?;
             }
             ask(&mut connection, IS_READ_ONLY).await?.try_get(0)
         };
-        // A pooler that has lost its server says so at once to a new client, as the next check is.
-        let Ok(is_read_only) = timeout(wait, asking).await else {
-            return Ok(());
+        let Ok(is_read_only) = timeout(QUEUE_WAIT, asking).await else {
+            // A pooler that has lost its server says so at once to a new client, as the next check is.
+            return match is_kept_direct {
+                true => Err(connection_lost()),
+                false => Ok(()),
+            };
         };
         let is_read_only: bool = is_read_only?;
         self.server.has_primary.store(!is_read_only, Relaxed);

@@ -4,7 +4,7 @@
 use parking_lot::Mutex;
 use sqlx::{Arguments, AssertSqlSafe, SqlSafeStr};
 
-use crate::errors::sqlstate;
+use crate::errors::{is_in_text, sqlstate};
 use crate::link::Link;
 use crate::query::{Query, Sink, Step};
 use crate::route::Route;
@@ -13,6 +13,7 @@ use crate::statements::Statement;
 
 /// Among other things, "cached plan must not change result type".
 const NOT_SUPPORTED: &str = "0A000";
+/// A row that a policy refuses has this code, and so has a guard that may not name a type.
 const NO_PRIVILEGE: &str = "42501";
 
 pub(crate) async fn run<S: Sink>(
@@ -107,7 +108,7 @@ impl<S: Sink> Run<'_, S> {
     /// Whether the server could not analyse the text, or found that its columns have changed.
     fn is_refused_text(&self, error: &sqlx::Error) -> bool {
         let is_about_text = |code: &str| code.starts_with("42") || code == NOT_SUPPORTED;
-        let code = sqlstate(error).filter(|code| *code != NO_PRIVILEGE);
+        let code = sqlstate(error).filter(|code| *code != NO_PRIVILEGE || is_in_text(error));
         !self.sink.has_output && code.is_some_and(is_about_text)
     }
 

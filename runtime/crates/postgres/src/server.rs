@@ -12,13 +12,15 @@ use sqlx::{Connection, PgConnection, Row};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
-use crate::backend::{Backend, CANCEL_DELAY};
+use crate::backend::Backend;
 use crate::errors::cannot_connect;
-use crate::route::{self, Route};
+use crate::route::{self, QUEUE_WAIT, Route};
 
 /// How long the server may take to answer a question about another connection, or to let the
 /// question's connection in.
 const PROMPT: Duration = Duration::from_secs(2);
+/// Gives a pooler time to see that its client has gone.
+const CANCEL_DELAY: Duration = Duration::from_millis(100);
 /// How long a cancellation may wait in a full pooler's queue.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often the server is asked about a query that has had no reply.
@@ -114,13 +116,18 @@ impl Server {
     /// Stops the query of a connection that has just been closed. If that takes long, it goes on
     /// in the background.
     pub(crate) async fn cancel(self: Arc<Self>, backend: Backend) {
+        let closed = Moment::now();
         let cancelling = tokio::spawn(async move {
             sleep(CANCEL_DELAY).await;
-            if let Err(error) = self.ask(backend.cancel(), CANCEL_TIMEOUT).await
+            let stop = move || backend.stop(Moment::now().since(closed));
+            if let Err(error) = self.ask(stop, CANCEL_TIMEOUT).await
                 && let Some(count) = self.failed_cancels.allow()
             {
-                let error = cannot_connect(error);
-                tracing::warn!(%error, count, "cannot cancel a query whose caller has gone");
+                let error = match error {
+                    sqlx::Error::PoolTimedOut => "the server or its pooler did not answer".into(),
+                    error => cannot_connect(error).to_string(),
+                };
+                tracing::warn!(error, count, "cannot cancel a query whose caller has gone");
             }
         });
         let _ = timeout(PROMPT, cancelling).await;
@@ -133,7 +140,8 @@ impl Server {
         };
         let mut was_not_working = false;
         loop {
-            let is_not_working = self.ask(question.clone(), PROMPT).await.unwrap_or(false);
+            let question = question.clone();
+            let is_not_working = self.ask(|| question, PROMPT).await.unwrap_or(false);
             // After only one such answer, the reply might be on its way.
             if is_not_working && was_not_working {
                 return;
@@ -143,16 +151,26 @@ impl Server {
         }
     }
 
-    async fn ask(self: &Arc<Self>, question: String, limit: Duration) -> sqlx::Result<bool> {
+    /// The question is put into words only once the server is listening.
+    async fn ask(
+        self: &Arc<Self>,
+        question: impl FnOnce() -> String + Send + 'static,
+        limit: Duration,
+    ) -> sqlx::Result<bool> {
         let server = Arc::clone(self);
         self.run_for(limit, async move {
             let mut spare = server.spare.lock().await;
-            let mut connection = match spare.take() {
-                Some(connection) => connection,
-                None => (timeout(PROMPT, PgConnection::connect_with(&server.options())).await)
-                    .map_err(io::Error::from)??,
+            let mut connection = if let Some(mut kept) = spare.take()
+                && let Ok(Ok(())) = timeout(QUEUE_WAIT, kept.ping()).await
+            {
+                kept
+            } else {
+                let new = timeout(PROMPT, PgConnection::connect_with(&server.options())).await;
+                let mut new = new.map_err(io::Error::from)??;
+                new.ping().await?;
+                new
             };
-            let answer = route::ask(&mut connection, &question).await?;
+            let answer = route::ask(&mut connection, &question()).await?;
             *spare = Some(connection);
             answer.try_get(0)
         })
