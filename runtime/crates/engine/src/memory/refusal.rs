@@ -3,8 +3,8 @@
 //! A refused upload has to be read and thrown away, which costs half as much as serving it. Clients
 //! that retry at once would leave no CPU time for admitted uploads. So each refusal waits for the
 //! earlier refusals, which takes a few milliseconds unless there are hundreds a second. If even
-//! that pace is too much for the CPU, the reactor polls the refusal late, and the refusal then
-//! waits longer.
+//! that pace is too much for the CPU, the reactor polls the refusal late, or the retries' data piles
+//! up and keeps the budget full. The refusal then waits longer.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -23,6 +23,8 @@ const LONGEST_DELAY: Duration = Duration::from_secs(4);
 /// `LONGEST_BACKOFF`.
 const BACKOFF: u32 = 50;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(12);
+/// An overdrawn budget makes refusals wait that long when they hold this share of it.
+const CROWD: f64 = 1.0 / 16.0;
 
 /// A delayed refusal. The future is ready when the refusal may be sent to the client.
 pub struct Refusal {
@@ -53,6 +55,18 @@ impl Refusal {
             socket,
         })
     }
+
+    /// No message is admitted while the budget is overdrawn, and each retry adds to it. The more
+    /// clients are being refused, the longer they must stay away.
+    fn backoff_for_memory(&self) -> Duration {
+        let budget = self.socket.account().budget();
+        let (usage, held) = (budget.usage(), budget.refusals.lock().1);
+        let share = held as f64 / usage.capacity as f64;
+        match usage.used() > usage.capacity {
+            true => LONGEST_BACKOFF.mul_f64((share / CROWD).min(1.0)),
+            false => Duration::ZERO,
+        }
+    }
 }
 
 impl Drop for Refusal {
@@ -73,7 +87,8 @@ impl Future for Refusal {
             if !std::mem::take(&mut self.may_back_off) {
                 return Poll::Ready(());
             }
-            self.due = now + (now.since(due) * BACKOFF).min(LONGEST_BACKOFF);
+            let backoff = (now.since(due) * BACKOFF).max(self.backoff_for_memory());
+            self.due = now + backoff.min(LONGEST_BACKOFF);
         }
     }
 }
